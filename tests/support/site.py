@@ -1,12 +1,18 @@
 """A Django project on disk, for tests that need real `manage.py` processes.
 
+SITECODE = Path(__file__).with_name("sitecode")
+
 @pytest.mark.django_db(transaction=True)
 def test_a_worker_runs_an_event(site):
-    site.configure(jobs=SOURCE, durable_sched={"POLL_INTERVAL": 0.1})
+    site.configure(jobs=SITECODE / "ledger.py", durable_sched={"POLL_INTERVAL": 0.1})
     scheduler = site.start("runscheduler")
     outbox.publish("ledger.write")
     wait_until(Ledger.objects.exists, message=lambda: scheduler.output)
     assert scheduler.stop() == 0
+    site.run(SITECODE / "audit.py", "an argument")
+
+What a site runs is kept in a folder `sitecode` beside the tests, where ruff checks it, and is given as a `Path`.
+A string is taken as the text itself, which suits a single line.
 """
 
 import os
@@ -18,14 +24,7 @@ from pathlib import Path
 from .process import Process
 
 CHECKOUT = Path(__file__).parents[2]
-MANAGE = """\
-import sys
-
-from django.core.management import execute_from_command_line
-
-if __name__ == "__main__":
-    execute_from_command_line(sys.argv)
-"""
+MANAGE = Path(__file__).with_name("sitecode") / "manage.py"
 
 
 class Site:
@@ -50,7 +49,7 @@ class Site:
     def configure(self, jobs=None, *, durable_sched=None, database=None, **settings):
         """Change what is named and keep the rest. Processes that start from now on see it.
 
-        `jobs` is the source of `siteapp/jobs.py`, `durable_sched` holds keys to set in `DURABLE_SCHED`, and other
+        `jobs` is written to `siteapp/jobs.py`, `durable_sched` holds keys to set in `DURABLE_SCHED`, and other
         keywords are Django settings.
         """
         if jobs is not None:
@@ -72,16 +71,17 @@ class Site:
         return self
 
     def write(self, name, source):
+        """Put a file in the project. `source` is a `Path` to copy, or the text."""
         file = self.path / name
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(textwrap.dedent(source))
+        file.write_text(source.read_text() if isinstance(source, Path) else textwrap.dedent(source))
         # Python would trust the bytecode of a file that was rewritten within a second to the same length.
         for bytecode in file.parent.glob(f"__pycache__/{file.stem}.*.pyc"):
             bytecode.unlink()
         return file
 
     def run(self, *arguments, check=True, timeout=60, env=None, prefix=(), input=""):
-        """Run a management command to its end. With `check`, a non-zero exit fails and shows the output."""
+        """Run a management command, or the script at a `Path`, to its end. With `check`, a non-zero exit fails."""
         __tracebackhide__ = True
         result = subprocess.run(
             self._command(arguments, prefix),
@@ -96,12 +96,16 @@ class Site:
         return result
 
     def start(self, *arguments, env=None, prefix=()):
-        """Start a management command. `prefix` wraps it, as in `["faketime", "-f", "+1h"]`."""
+        """Start a management command or a script. `prefix` wraps it, as in `["faketime", "-f", "+1h"]`."""
         log = self.path / f"process-{len(self.processes)}.log"
         self.processes.append(Process(self._command(arguments, prefix), log, **self._options(env)))
         return self.processes[-1]
 
     def _command(self, arguments, prefix):
+        if isinstance(arguments[0], Path):
+            argv = list(map(str, arguments))
+            code = f"import runpy, sys; sys.argv = {argv!r}; runpy.run_path(sys.argv[0], run_name='__main__')"
+            arguments = ["shell", "--no-imports", "--command", code]
         return [*prefix, sys.executable, "manage.py", *map(str, arguments)]
 
     def _options(self, env):

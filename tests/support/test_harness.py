@@ -1,6 +1,7 @@
 """The helpers that other tests lean on do what they say."""
 
 import signal
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -12,13 +13,15 @@ from tests.support.postgres import Postgres
 from tests.support.process import is_alive
 from tests.testapp.models import Ledger
 
+SITECODE = Path(__file__).with_name("sitecode")
+
 
 @pytest.mark.django_db(transaction=True)
 def test_a_site_and_a_thread_share_the_test_database(site, in_thread):
     site.configure(jobs="LABEL = 'process'")
     with in_thread(Ledger.objects.create, label="thread"):
-        site.run("shell", "-c", "from siteapp.jobs import LABEL; Ledger.objects.create(label=LABEL)")
-    assert sorted(Ledger.objects.values_list("label", flat=True)) == ["process", "thread"]
+        site.run(SITECODE / "write_label.py", 1)
+    assert sorted(Ledger.objects.values_list("label", flat=True)) == ["process 1", "thread"]
 
 
 def test_a_threads_error_reaches_the_test(in_thread):
