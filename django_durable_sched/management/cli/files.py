@@ -1,6 +1,5 @@
 """Reading a file as people save it."""
 
-import codecs
 import json
 import re
 import sys
@@ -11,14 +10,6 @@ from typing import Any
 from ... import validate
 from ...exceptions import InvalidInput
 
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _JSON_SLIPS = (
     (re.compile(r",\s*[\]}]"), "Remove the comma before the closing bracket."),
     (re.compile(r"//|/\*|#"), "JSON has no comments: remove it."),
@@ -38,9 +29,16 @@ def read_text(path: str) -> str:
     """The text of a file, or of stdin for `-`: from UTF-8, UTF-16 or UTF-32, with no BOM and with `\\n` line ends."""
     try:
         data = getattr(sys.stdin, "buffer", sys.stdin).read() if path == "-" else Path(path).expanduser().read_bytes()
+        # Not a statistical detector: those misread short files, such as UTF-8 with one euro sign.
+        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise InvalidInput(
+            f"{source(path)} is not {error.encoding.upper()} text: line {line} has the byte "
+            f"0x{error.object[error.start]:02x}. Save it as UTF-8."
+        ) from None
     except (OSError, RuntimeError, ValueError) as error:
         raise InvalidInput(f"{source(path)} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
-    text = data if isinstance(data, str) else _decoded(data, source(path))
     # Old Windows tools end a file with Ctrl-Z.
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -62,20 +60,6 @@ def parse_json(text: str, name: str) -> Any:
         raise InvalidInput(f"{name} is nested too deeply. Flatten it.") from None
     except ValueError as error:
         raise InvalidInput(f"{name}: {error}") from None
-
-
-def _decoded(data: bytes, name: str) -> str:
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
-    # With no mark, the zero bytes beside the first character tell, in any text that starts with ASCII.
-    encoding = encoding or json.detect_encoding(data)
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise InvalidInput(
-            f"{name} is not {encoding.upper()} text: line {line} has the byte 0x{data[error.start]:02x}. "
-            "Save it as UTF-8."
-        ) from None
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
