@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from .. import codec, validate
 from ..exceptions import InvalidInput, SchedError
+from ..models import OutboxEvent
 from ..store import database, leases
 from ..store.base import to_time
 
@@ -103,8 +104,7 @@ class Event:
         if name not in finished:
             with db.transaction() if atomic else nullcontext():
                 finished[name] = codec.encode(fn(), f"The result of step {name!r}")
-                if not leases.store_step(db, self._claim, name, finished[name]):
-                    raise LeaseLost(f"event {self.id} is no longer this worker's, so step {name!r} was not stored")
+                self._store_step(name, finished[name])
         # Decoded on the first attempt too, so that every attempt sees the same value.
         return codec.decode(finished[name])
 
@@ -129,6 +129,25 @@ class Event:
             "data": self._payload,
             **{name: value for name, value in extensions.items() if value != ""},
         }
+
+    def _once(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> None:
+        """`step` for a target, which the site may register as atomic. The result then commits with the handler."""
+        if self._atomic:
+            self._store_step(name, codec.encode(fn()))
+        else:
+            self.step(name, fn, atomic=atomic)
+
+    def _store_step(self, name: str, encoded: str) -> None:
+        if not leases.store_step(database(), self._claim, name, encoded):
+            raise LeaseLost(f"event {self.id} is no longer this worker's, so step {name!r} was not stored")
+
+    def _row(self) -> OutboxEvent:
+        """The event's row as it is now, without its payload."""
+        rows = database().objects(OutboxEvent).defer("payload")
+        try:
+            return rows.get(id=self.id, lease_token=self._claim.token)
+        except OutboxEvent.DoesNotExist:
+            raise LeaseLost(f"event {self.id} is no longer this worker's, so its work was not started") from None
 
     def _context(self) -> dict[str, str]:
         return json.loads(self._claim.context or "null") or {}

@@ -5,9 +5,9 @@ from datetime import time
 from itertools import groupby, product
 
 from ._calendar import MONTHS, WEEKDAYS
-from ._cron_fields import LAST, Field
 from ._cron_pattern import Pattern
 from ._english import clock_text, listed, ordinal
+from .cron_fields import LAST, Field
 
 _MOST_TIMES_LISTED = 6
 _WEEKS = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth", LAST: "last"}

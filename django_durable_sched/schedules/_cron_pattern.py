@@ -8,18 +8,9 @@ from django_durable_sched.exceptions import InvalidSchedule
 
 from ._arguments import UTC, show
 from ._calendar import SATURDAY, SUNDAY, month_length
-from ._cron_fields import DAY, HOUR, LAST, MINUTE, MONTH, SECOND, WEEKDAY, Field, FieldError, parse_field
+from .cron_fields import DAY, HOUR, LAST, MINUTE, MONTH, NICKNAMES, SECOND, WEEKDAY, Field, FieldError, parse_field
 
 MAX_LENGTH = 1000
-NICKNAMES = {
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-    "@monthly": "0 0 1 * *",
-    "@weekly": "0 0 * * 0",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@hourly": "0 * * * *",
-}
 
 _COMMON_YEAR, _LEAP_YEAR = 2001, 2004
 

@@ -1,6 +1,5 @@
 """Sending an event to Celery's workers, as beat would."""
 
-import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,15 +11,8 @@ from django.utils.dateparse import parse_datetime
 
 from .. import extras, validate
 from ..exceptions import InvalidInput
-from ..outbox import Abort, Event
-from . import _call
-
-#: What a payload may set. `link`, `chain` and the like would run a task that the topic does not name.
-OPTIONS = (
-    *("queue", "exchange", "exchange_type", "routing_key", "priority", "headers", "delivery_mode"),
-    *("expires", "countdown", "eta", "time_limit", "soft_time_limit"),
-    *("ignore_result", "shadow", "serializer", "compression", "retry", "retry_policy"),
-)
+from ..outbox import Abort, Event, payloads
+from .celery_app import OPTIONS, import_tasks
 
 _loading = threading.Lock()
 
@@ -34,29 +26,17 @@ def celery(app: Any, *, prefix: str = "celery.") -> Callable[[Event], None]:
 
     def send_to_celery(event: Event) -> None:
         name = event.topic.removeprefix(prefix)
-        args, kwargs, given = _call.parts(event.payload, args=list, kwargs=dict, options=dict)
+        args, kwargs, given = payloads.parts(event.payload, args=list, kwargs=dict, options=dict)
         options = _options(given, event)
         with _loading:
             if not loaded.is_set():
-                _import_tasks(app)
+                import_tasks(app)
                 loaded.set()
         # Only `apply_async` knows a task's own options. A task that lives in another code base is sent by name.
         send = app.tasks[name].apply_async if name in app.tasks else partial(app.send_task, name)
         send(args, kwargs, task_id=str(event.uid), **options)
 
     return send_to_celery
-
-
-def _import_tasks(app: Any) -> None:
-    """Import the modules that `autodiscover_tasks` and `include` name. Celery puts that off until a worker starts."""
-    known = list(logging.root.manager.loggerDict.values())
-    enabled = [logger for logger in known if isinstance(logger, logging.Logger) and not logger.disabled]
-    try:
-        app.loader.import_default_modules()
-    finally:
-        # Celery calls django.setup() again, where `disable_existing_loggers` would now silence the running worker.
-        for logger in enabled:
-            logger.disabled = False
 
 
 def _options(given: dict[str, Any], event: Event) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from django.core.management import CommandError, call_command, get_commands
 from .. import validate
 from ..exceptions import InvalidInput, SchedError
 from ..outbox import Abort, Event, RetryLater
-from . import _steps
 
 TAIL_CHARACTERS = 4000
 
@@ -29,7 +28,7 @@ def command(name: str, /, *args: Any, **options: Any) -> Callable[[Event], None]
         )
 
     def run_command(event: Event) -> None:
-        _steps.once(event, "output", lambda: _run(name, args, options))
+        event._once("output", lambda: _run(name, args, options))
 
     return run_command
 

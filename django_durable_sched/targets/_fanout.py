@@ -7,10 +7,8 @@ from .. import outbox, registry, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from ..outbox import Abort, Event
-from ..store import database
-from . import _steps
 
-# What a consumer would have seen in the parent, and `publish` has no argument for.
+# Columns that a child copies from its parent after it is published, as `publish` has no argument for them.
 _INHERITED = ("context", "job_name", "scheduled_for", "period", "zone", "missed_count")
 
 
@@ -33,22 +31,21 @@ class Fanout:
 
     def __call__(self, event: Event) -> None:
         self._refuse_a_loop(())
-        # The proof is kept on the parent. Keys on the children would be forgotten when those are pruned.
-        _steps.once(event, "children", lambda: self._publish(event), atomic=True)
+        # A step, and not a `key` on each child: once a child is pruned, a late retry would publish it again.
+        event._once("children", lambda: self._publish(event), atomic=True)
 
     def _publish(self, event: Event) -> dict[str, int]:
-        rows = database().objects(OutboxEvent)
-        parent = rows.values("queue", "priority", "tenant", "project", "app", *_INHERITED).get(id=event.id)
-        inherited = {name: value for name in _INHERITED if (value := parent.pop(name))}
-        if job_id := event._claim.job_id:
+        parent = event._row()
+        options = {name: getattr(parent, name) for name in ("queue", "priority", "tenant", "project", "app")}
+        inherited = {name: value for name in _INHERITED if (value := getattr(parent, name))}
+        if job_id := parent.job_id or parent.audited_job_id:
             inherited["context"] = {**inherited.get("context", {}), "correlationid": str(job_id)}
-        key = event._claim.ordering_key
         children = {
-            topic: outbox.publish(topic, event.payload, ordering_key=_line(topic, key), **parent).id
+            topic: outbox.publish(topic, event.payload, ordering_key=_line(topic, parent.ordering_key), **options).id
             for topic in self.topics
         }
         if inherited:
-            rows.filter(id__in=children.values()).update(**inherited)
+            OutboxEvent.objects.using(parent._state.db).filter(id__in=children.values()).update(**inherited)
         return children
 
     def _refuse_a_loop(self, above: tuple["Fanout", ...]) -> None:

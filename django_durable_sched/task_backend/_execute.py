@@ -6,20 +6,9 @@ from typing import Any
 from .. import codec
 from ..engine import errors
 from ..models import OutboxEvent
-from ..outbox import Abort
-from ..outbox._event import Event, LeaseLost
-from ..store import database
-from ..targets import _steps
+from ..outbox import Abort, Event
 from . import _results
 from ._framework import TaskContext, TaskError, TaskResult, TaskResultStatus, normalize_json, signals
-
-
-def row_of(event: Event) -> OutboxEvent:
-    rows = database().objects(OutboxEvent).defer("payload")
-    try:
-        return rows.get(id=event.id, lease_token=event._claim.token)
-    except OutboxEvent.DoesNotExist:
-        raise LeaseLost(f"event {event.id} is no longer this worker's, so its task was not started") from None
 
 
 def attempt(
@@ -31,8 +20,8 @@ def attempt(
     *,
     more_allowed: bool = False,
 ) -> None:
-    """Run the task. With `more_allowed`, the engine would retry past `max_attempts` unless it is told not to."""
-    # A stored value means that an earlier attempt ran to the end, and its worker died before it could say so.
+    """Run the task. `more_allowed`: the handler has more attempts than the task, so the last error must abort it."""
+    # A stored value means that an earlier attempt ran to the end, and its worker died before acknowledging it.
     if _results.STEP not in (row.steps or {}):
         signals.task_started.send_robust(sender, task_result=result)
         try:
@@ -51,7 +40,7 @@ def attempt(
                 raise
             raise _results.TaskFailed(f"{described['type']}: {described['error'].partition(': ')[2]}") from error
         if encoded is not None:
-            _steps.keep(event, _results.STEP, encoded)
+            event._store_step(_results.STEP, encoded)
         _results.change(result, _return_value=value)
     _finish(result, sender, TaskResultStatus.SUCCESSFUL)
 

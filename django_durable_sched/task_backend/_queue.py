@@ -10,12 +10,11 @@ from django.utils import timezone
 from .. import outbox, registry, validate
 from ..exceptions import SchedError
 from ..models import OutboxEvent
-from ..outbox import Abort, Event
+from ..outbox import Abort, Event, payloads
 from ..store import database
-from ..targets import _call
-from ..targets._task import TaskTarget
 from . import _declared, _execute, _results
 from ._framework import InvalidTask, Task, TaskResult, TaskResultDoesNotExist, normalize_json, signals
+from .target import TaskTarget
 
 if TYPE_CHECKING:
     from ._backend import DurableBackend
@@ -43,7 +42,7 @@ def enqueue(backend: "DurableBackend", task: "Task[Any, Any]", args: Any, kwargs
 
 
 def run(backend: "DurableBackend", event: Event) -> None:
-    row = _execute.row_of(event)
+    row = event._row()
     result = _read(backend, row, event.payload)
     _execute.attempt(event, row, result, type(backend), backend._options.max_attempts, more_allowed=True)
 
@@ -65,7 +64,7 @@ def get_result(backend: "DurableBackend", result_id: str) -> "TaskResult[Any, An
 
 
 def _read(backend: "DurableBackend", row: OutboxEvent, payload: Any) -> "TaskResult[Any, Any]":
-    args, kwargs, voucher, run_after = _call.parts(payload, args=list, kwargs=dict, voucher=str, run_after=str)
+    args, kwargs, voucher, run_after = payloads.parts(payload, args=list, kwargs=dict, voucher=str, run_after=str)
     path = row.topic.removeprefix(backend._topics)
     if (task := _declared.find(path, voucher)) is None:
         if _declared.vouched(path, voucher):

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from django_durable_sched import jobs
-from django_durable_sched.management.importers import beat_tables
+from django_durable_sched.importers import beat_tables
 from django_durable_sched.schedules import Cron, Daily
 from tests.support.stories import MONDAY
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from django_durable_sched.management.importers import crontab
+from django_durable_sched.importers import crontab
 
 pytestmark = pytest.mark.once
 

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from django_durable_sched.management.importers import crontab_times
-from django_durable_sched.management.importers.entry import LeaveOut
+from django_durable_sched.importers import crontab_times
+from django_durable_sched.importers.entry import LeaveOut
 from tests.support.stories import utc
 
 pytestmark = pytest.mark.once

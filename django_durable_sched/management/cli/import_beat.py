@@ -11,10 +11,11 @@ from django.db import DEFAULT_DB_ALIAS, connections, router, transaction
 
 from ... import extras, validate
 from ...exceptions import InvalidInput
+from ...importers import beat_tables, reconcile
+from ...importers.beat_task import BeatTask
+from ...importers.entry import Entry, Outcome
 from ...store import Database, database
-from ..importers import beat_tables, reconcile
-from ..importers.beat_task import BeatTask
-from ..importers.entry import Entry, Outcome
+from ...targets.celery_app import import_tasks
 from . import importing
 from .base import Subcommand
 from .output import Output, counted
@@ -52,8 +53,6 @@ class ImportBeat(Subcommand):
 def _celery_app(path: str | None) -> Any:
     """The app, loaded as beat loads it, or None if the site has none."""
     celery = extras.require("celery", "celery")
-    from ...targets._celery import _import_tasks
-
     if path:
         try:
             app = extras.require("celery.app.utils", "celery").find_app(path)
@@ -66,7 +65,7 @@ def _celery_app(path: str | None) -> Any:
     elif (app := celery.current_app._get_current_object()).main == "default":
         return None  # Celery's stand-in, for a process that has made no app.
     # Tasks modules and signal receivers add entries too.
-    _import_tasks(app)
+    import_tasks(app)
     app.finalize()
     return app
 
@@ -89,7 +88,7 @@ def _writing(db: Database, source_alias: str) -> Iterator[None]:
 
 def _translate(db: Database, rows: list[BeatTask], app: Any, prefix: str) -> tuple[list[BeatTask], list[Entry]]:
     # These import Celery, which is an extra.
-    from ..importers import beat, beat_config
+    from ...importers import beat, beat_config
 
     if app is None:
         return rows, beat.translate(rows, beat.Context(db.now(), prefix))

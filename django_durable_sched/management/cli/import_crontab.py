@@ -9,9 +9,9 @@ from django.core.management import get_commands
 
 from ... import validate
 from ...exceptions import InvalidSchedule
+from ...importers import crontab, reconcile
 from ...schedules._zones import read_zone
 from ...store import database
-from ..importers import crontab, reconcile
 from . import files, importing
 from .base import Subcommand
 from .output import Output

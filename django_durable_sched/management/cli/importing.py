@@ -4,8 +4,8 @@ import argparse
 from collections import Counter
 from collections.abc import Sequence
 
-from ..importers import reconcile
-from ..importers.entry import Entry, Outcome
+from ...importers import reconcile
+from ...importers.entry import Entry, Outcome
 from .output import Output
 
 

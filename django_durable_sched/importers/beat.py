@@ -8,13 +8,11 @@ from typing import Any
 
 from celery import schedules as celery_schedules
 
-from ... import conf
-from ...exceptions import InvalidInput
-from ...jobs import Spec
-from ...jobs._plan import INSTANT
-from ...schedules import Cron, Every, Once, Schedule
-from ...schedules._periods import instant_period
-from ...targets._celery import OPTIONS
+from .. import conf
+from ..exceptions import InvalidInput
+from ..jobs import Spec
+from ..schedules import Cron, Every, Once, Schedule
+from ..targets.celery_app import OPTIONS
 from . import expressions
 from .beat_task import BeatTask, Crontab, Untranslatable
 from .entry import Entry, LeaveOut
@@ -88,7 +86,7 @@ def _schedule(task: BeatTask, context: Context) -> tuple[Schedule, datetime]:
         rest = seconds + timing.microseconds / 1e6 if timing.microseconds else seconds
         return Every(days=timing.days, hours=hours, minutes=minutes, seconds=rest, start=first), first
     cron = _cron(timing, context)
-    due = cron.next_after(max(moment for moment in (since, start and start - INSTANT) if moment))
+    due = cron.next_after(max(moment for moment in (since, start and start - timedelta.resolution) if moment))
     if due is None:
         raise OverflowError
     return cron, due
@@ -133,8 +131,8 @@ def _note_first_run(entry: Entry, task: BeatTask, due: datetime, now: datetime) 
 
 def _ends_at(schedule: Schedule, expires: datetime | None) -> datetime | None:
     """A job still fires at its `ends_at`, but beat does not at `expires`."""
-    if expires and schedule.next_after(expires - INSTANT) == expires:
-        return expires - INSTANT
+    if expires and schedule.next_after(expires - timedelta.resolution) == expires:
+        return expires - timedelta.resolution
     return expires
 
 
@@ -159,4 +157,4 @@ def _unmarked(value: Any) -> Any:
 
 
 def _shown(moment: datetime) -> str:
-    return instant_period(moment.replace(microsecond=0))
+    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")

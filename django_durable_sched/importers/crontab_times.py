@@ -3,10 +3,9 @@
 import re
 from contextlib import suppress
 
-from ...exceptions import InvalidSchedule
-from ...schedules import Cron
-from ...schedules._cron_fields import FieldError
-from ...schedules._cron_pattern import NICKNAMES
+from ..exceptions import InvalidSchedule
+from ..schedules import Cron
+from ..schedules.cron_fields import NICKNAMES, FieldError
 from .entry import LeaveOut
 from .expressions import COLUMNS, Selection, cron, plain_values
 

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from ... import codec, conf, jobs, registry, validate
-from ...exceptions import InvalidInput
-from ...jobs import Spec
-from ...jobs._timing import readable_schedule
-from ...models import Job
-from ...schedules import Every, Schedule
-from ...store import Database
-from ...store.base import batches
+from .. import codec, conf, jobs, registry, validate
+from ..exceptions import InvalidInput
+from ..jobs import Spec
+from ..jobs._timing import readable_schedule
+from ..models import Job
+from ..schedules import Every, Schedule
+from ..store import Database
+from ..store.base import batches
 from .entry import Entry, Outcome
 
 

@@ -1,4 +1,4 @@
-"""The grammar of one cron field."""
+"""The grammar of cron's fields and nicknames, which `Cron` and the importers share."""
 
 import re
 from collections.abc import Mapping
@@ -11,6 +11,15 @@ from ._arguments import show
 from ._calendar import MONTH_NUMBERS, SUNDAY, WEEKDAY_NUMBERS
 
 LAST = -1
+NICKNAMES = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
 
 _RANGE = re.compile(r"(?:(?P<all>[*?])|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>.*))?", re.ASCII)
 _NEAREST_WORKDAY = re.compile(r"([0-9]+|l)w")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from ... import conf
-from ...jobs import Spec
+from .. import conf
+from ..jobs import Spec
 
 
 class Outcome(str, Enum):

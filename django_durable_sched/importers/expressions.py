@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ...schedules import Cron
-from ...schedules._cron_fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY, Column, FieldError, parse_field
-from ...schedules._zones import read_zone
+from ..schedules import Cron
+from ..schedules._zones import read_zone
+from ..schedules.cron_fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY, Column, FieldError, parse_field
 
 COLUMNS = (MINUTE, HOUR, DAY, MONTH, WEEKDAY)
 # Every zone that puts its clocks back repeats one of these hours.

@@ -1,9 +1,9 @@
-"""A payload that holds the arguments of a call."""
+"""Reading a payload that holds the arguments of a call, for the targets and the tasks backend."""
 
 from typing import Any
 
 from .. import validate
-from ..outbox import Abort
+from ._handlers import Abort
 
 
 def parts(payload: object, **kinds: type) -> list[Any]:

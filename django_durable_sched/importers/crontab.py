@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
-from ... import validate
-from ...exceptions import InvalidInput
-from ...jobs import Spec
-from ...schedules import Schedule
+from .. import validate
+from ..exceptions import InvalidInput
+from ..jobs import Spec
+from ..schedules import Schedule
 from . import crontab_command, crontab_times
 from .crontab_command import Call
 from .entry import Entry, LeaveOut
