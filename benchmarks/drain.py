@@ -6,14 +6,14 @@ from django_durable_sched import outbox
 
 def drain(topic, n, work, processes=1):
     from django_durable_sched.models import OutboxEvent
-    from django_durable_sched.store import database, lanes
+    from django_durable_sched.store import database, ready
 
     last = OutboxEvent.objects.order_by("id").last()
     events = OutboxEvent.objects.filter(topic=topic, id__gt=last.id if last else 0)
 
     def unfinished():
         running = "SELECT 1 FROM durable_sched_outboxevent WHERE state = 'running' ORDER BY worker LIMIT 1"
-        return lanes.survey(database(), [topic]).lanes or ours.sql(running)
+        return ready.survey(database(), [topic]).lanes or ours.sql(running)
 
     with ours.scheduler("--only", "worker", "--processes", processes, workers=processes) as node:
         seconds = ours.timed(node, lambda: outbox.publish_many(topic, ({"i": i} for i in range(n))), unfinished)

@@ -10,8 +10,8 @@ from django.db import Error, transaction
 
 from . import conf, registry, validate
 from .models import Node
-from .store import Database, database, fleet, lanes, stats
-from .store.stats import Count, Scope, Waiting
+from .store import Database, database, fleet, ready, stats
+from .store.stats import Backlog, Count, Counted
 
 __all__ = ["Count", "LiveNode", "Parked", "Queue", "Report", "UnhandledTopic", "check"]
 
@@ -89,7 +89,7 @@ class Report:
 
 def check(tenant: str | None = None) -> Report:
     """Report on this application and the unowned work. With `tenant`, only that tenant's work is counted."""
-    scope = Scope(conf.get().apps, None if tenant is None else validate.name(tenant, "tenant", blank=True))
+    scope = Counted(conf.get().apps, None if tenant is None else validate.name(tenant, "tenant", blank=True))
     db = database()
     try:
         # A savepoint keeps the caller's transaction usable after an error. Beginning a transaction of our own would
@@ -105,8 +105,8 @@ def _scheduler_alive() -> bool:
     return stats.leader_id(database(), conf.get().app_name) is not None
 
 
-def _read(db: Database, scope: Scope) -> Report:
-    settings, survey = conf.get(), lanes.survey(db, ["*"])
+def _read(db: Database, scope: Counted) -> Report:
+    settings, survey = conf.get(), ready.survey(db, ["*"])
     now, leader_id, everyone = survey.now, stats.leader_id(db, settings.app_name), fleet.live_nodes(db)
     ours = [node for node in everyone if node.app == settings.app_name]
     waiting = stats.ready(db, scope, [lane for lane in survey.lanes if lane.app in scope.apps], now)
@@ -144,7 +144,7 @@ def _problems(report: Report, led: bool, unserved: set[str]) -> tuple[str, ...]:
 
 
 def _queues(
-    waiting: Sequence[Waiting], running: dict[str, int], nodes: Sequence[Node], now: datetime
+    waiting: Sequence[Backlog], running: dict[str, int], nodes: Sequence[Node], now: datetime
 ) -> tuple[Queue, ...]:
     # A queue that is no longer configured is listed for as long as it holds work.
     names = dict.fromkeys([*conf.get().queues, *sorted({*running, *(work.queue for work in waiting if work.events)})])
@@ -159,8 +159,8 @@ def _queues(
     )
 
 
-def _unhandled(waiting: Sequence[Waiting], nodes: Sequence[Node], now: datetime) -> tuple[UnhandledTopic, ...]:
-    found: dict[tuple[str, str], list[Waiting]] = {}
+def _unhandled(waiting: Sequence[Backlog], nodes: Sequence[Node], now: datetime) -> tuple[UnhandledTopic, ...]:
+    found: dict[tuple[str, str], list[Backlog]] = {}
     for work in waiting:
         # With no worker to ask, this process's own code says what a worker would handle.
         patterns = [node.patterns for node in _workers(work, nodes)] or [registry.handlers]
@@ -169,11 +169,11 @@ def _unhandled(waiting: Sequence[Waiting], nodes: Sequence[Node], now: datetime)
     return tuple(UnhandledTopic(*key, *_total(found[key], now)) for key in sorted(found))
 
 
-def _workers(work: Waiting, nodes: Sequence[Node]) -> list[Node]:
+def _workers(work: Backlog, nodes: Sequence[Node]) -> list[Node]:
     return [node for node in nodes if work.queue in node.queues and work.app in ("", node.app)]
 
 
-def _total(waiting: Sequence[Waiting], now: datetime) -> tuple[Count, timedelta | None]:
+def _total(waiting: Sequence[Backlog], now: datetime) -> tuple[Count, timedelta | None]:
     since = min((work.since for work in waiting if work.since), default=None)
     return sum((work.events for work in waiting), _NONE), _age(since, now)
 

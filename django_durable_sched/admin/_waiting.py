@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from django.utils.translation import gettext, ngettext
 
-from .. import conf, registry
-from ..engine import node
+from .. import conf, registry, versions
 from ..models import Node, OutboxEvent
 from ..store import Database, fleet, leases
 from . import _display
@@ -29,7 +28,7 @@ def reasons(db: Database, event: OutboxEvent, now: datetime) -> list[Reason]:
     able = [peer for peer in workers if _can_run(peer, event)]
     if len({peer.version for peer in able} - {""}) > 1:
         text = gettext("It is ready. Older workers leave it to those of version %(version)s, the newest.")
-        newest = max((peer for peer in able if peer.version), key=node.newness(able))
+        newest = max((peer for peer in able if peer.version), key=versions.newness(able))
         return [Reason(text % {"version": newest.version})]
     return [
         Reason(gettext("It is ready, and starts when a thread is free. Higher priorities and older events go first."))
@@ -52,7 +51,7 @@ def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
 def _line(db: Database, event: OutboxEvent) -> Iterator[Reason]:
     if event.turn == OutboxEvent.Turn.FRONT:
         return
-    # A range and not `=`, for the reason given in `store.lines`.
+    # A range and not `=`, for the reason given in `store.ordering`.
     key = (event.ordering_key, event.ordering_key)
     line = db.objects(OutboxEvent).filter(
         tenant=event.tenant, ordering_key__gt="", ordering_key__range=key, finished_at=None

@@ -13,7 +13,7 @@ from rest_framework.request import Request
 from .. import conf, validate
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
-from ..store import lanes
+from ..store import ready
 from ._fields import MAX_ID, Integer, number
 
 MAX_PAGE = 500
@@ -64,7 +64,7 @@ class _Name(filters.CharFilter):  # type: ignore[misc]
 class _Prefix(_Name):
     def filter(self, rows: QuerySet[Any], value: str) -> QuerySet[Any]:
         # A range, because LIKE ignores letter case on SQLite.
-        return rows.filter(**{f"{self.field_name}__range": lanes.span(f"{value}*")}) if value else rows
+        return rows.filter(**{f"{self.field_name}__range": ready.span(f"{value}*")}) if value else rows
 
 
 class _App(_Name):

@@ -11,7 +11,7 @@ from asgiref.sync import async_to_sync
 from django.core.cache import caches
 from django.dispatch import Signal
 
-from .. import codec, signals, tracing
+from .. import codec, signals, tracebacks, tracing
 from ..outbox import Abort, RetryLater
 from ..outbox._event import Event, LeaseLost
 from ..registry import Handler
@@ -130,7 +130,7 @@ def _fail(db: Database, event: Event, error: BaseException, *, retry_in: timedel
 
 
 def record_failure(db: Database, event: Event, error: BaseException, retry_in: timedelta | None) -> bool:
-    described = errors.describe(error)
+    described = tracebacks.describe(error)
     ours = leases.fail(db, event._claim, described, reason=described["error"], retry_in=retry_in)
     outcome = "it is dead" if retry_in is None else f"retrying in {retry_in.total_seconds():.1f} s"
     logger.log(
@@ -140,7 +140,7 @@ def record_failure(db: Database, event: Event, error: BaseException, retry_in: t
         described["error"],
         outcome if ours else "it is no longer this worker's",
         exc_info=error if error.__traceback__ else None,
-        extra={"cleaned_traceback": errors.for_a_log(described["traceback"])} if error.__traceback__ else None,
+        extra={"cleaned_traceback": tracebacks.for_a_log(described["traceback"])} if error.__traceback__ else None,
     )
     return ours
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from .. import conf, registry
+from .. import conf, registry, versions
 from ..jobs import _declared
 from ..models import Node
 from ..outbox._event import Event
@@ -97,7 +97,7 @@ def _blame(db: Database, claim: leases.Claim, *, dead: bool) -> tuple[Event, boo
 
 
 def _ours_to_declare(us: Node, peers: list[Node]) -> set[Key]:
-    newness = node.newness(peers)
+    newness = versions.newness(peers)
     return _keys(us).difference(*(_keys(peer) for peer in peers if newness(peer) > newness(us)))
 
 

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from .. import conf, registry
 from ..notifications import _deliver
-from ..notifications._deliver import Claim, Outcome
+from ..notifications._deliver import Delivery, Outcome
 from ..notifications._routes import Offer
 from ..store import Database, offers
-from ..store.offers import Lane
+from ..store.offers import OfferQueue
 from . import node
 from .errands import Errands
 from .loop import Loop
@@ -34,7 +34,7 @@ LONG_AGO = datetime.fromisoformat("1000-01-01T00:00:00+00:00")
 
 
 class _Running(NamedTuple):
-    claim: Claim
+    claim: Delivery
     kind: str
     since: float
 
@@ -48,7 +48,7 @@ class Courier(Loop):
         self._unsettled: list[Outcome] = []
         self._renew_at = 0.0
         self._misses = 0
-        self._from_newest: set[Lane] = set()
+        self._from_newest: set[OfferQueue] = set()
         self._held_until, self._started_at = 0.0, LONG_AGO
         #: Set it to leave out retries that are due later, and to stop as soon as nothing else is due or running.
         self.stop_after: datetime | None = None
@@ -120,7 +120,7 @@ class Courier(Loop):
         # Others hold what is due. They may be done in a moment, but do not spin on them.
         return min(*waits, 0.005 * 2 ** min(self._misses, 16) if missed else inf)
 
-    def _room(self, lane: Lane) -> int:
+    def _room(self, lane: OfferQueue) -> int:
         """Each kind has threads of its own, and retries leave half of them to new messages."""
         ages = [monotonic() - since for _, kind, since in self._running.values() if kind == lane.kind]
         threads = self._threads if lane.urgent else max(self._threads // 2, 1)
@@ -131,7 +131,7 @@ class Courier(Loop):
         left = (running.since + SLOW_AFTER - monotonic() for running in self._running.values())
         return min((seconds for seconds in left if seconds > -0.01), default=inf)
 
-    def _start(self, lane: Lane, since: datetime, until: datetime, room: int) -> bool:
+    def _start(self, lane: OfferQueue, since: datetime, until: datetime, room: int) -> bool:
         newest = lane in self._from_newest
         recipients = offers.due(self.db, lane, since, until, room + SPARE, newest=newest)
         # A backlog of new messages is taken from both ends in turn, so the next one need not wait behind it.

@@ -1,49 +1,7 @@
-"""A handler's error, as it is kept."""
+"""Events keep the dotted paths of these classes in their `errors`, so none may move."""
 
-import re
-import textwrap
-import traceback
-
-from .. import registry, validate
-from ..outbox import Abort
-
-MAX_BYTES = 16 * 1024
-_SUMMARY_BYTES = 1000
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029]")
-_CUT = "\n[…]\n"
+from ..tracebacks import Explained
 
 
-class HandlerStopped(Exception):
+class HandlerStopped(Explained):
     """An attempt that ended without raising anything: it crashed, ran out of time or lost its lease."""
-
-
-def describe(error: BaseException) -> dict[str, str]:
-    """Its `type`, a one-line `error` and its `traceback`: storable whatever it holds, and 16 KiB at most in all."""
-    kind = clean(registry.dotted_path(type(error)), 200)
-    try:
-        trace = "".join(traceback.format_exception(error))
-    except Exception:
-        trace = kind
-    try:
-        message = str(error)
-    except Exception:
-        message = "(its message could not be read)"
-    summary = message if isinstance(error, Abort | HandlerStopped) else f"{type(error).__name__}: {message}"
-    summary = " ".join(clean(summary, _SUMMARY_BYTES).split())
-    return {"type": kind, "error": summary, "traceback": clean(trace, MAX_BYTES - _SUMMARY_BYTES - 500)}
-
-
-def for_a_log(trace: str) -> str:
-    """Indented, and with control characters escaped, so that no line of it can pass for a log line."""
-    return textwrap.indent(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], trace.rstrip()), "  ")
-
-
-def clean(text: str, limit: int) -> str:
-    """Storable text of at most `limit` bytes. The middle goes: a traceback says most at its two ends."""
-    if len(text) > 2 * limit:
-        text = text[:limit] + text[-limit:]
-    data = validate.UNSTORABLE.sub("\ufffd", text).encode()
-    if len(data) <= limit:
-        return data.decode()
-    half = (limit - len(_CUT.encode())) // 2
-    return data[:half].decode(errors="ignore") + _CUT + data[-half:].decode(errors="ignore")

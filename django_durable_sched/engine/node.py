@@ -1,20 +1,16 @@
 """This process's row among the live nodes, and which of those nodes are the newest."""
 
 import os
-import re
 import secrets
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from hashlib import sha256
-from typing import Any
 
 from .. import conf, registry
 from ..jobs import _declared
 from ..models import Node
 from ..store import Database, fleet
-
-_COMMIT_HASH = re.compile(r"(?=.*[a-f])[0-9a-f]{7,}", re.IGNORECASE)
 
 
 def new_id() -> str:
@@ -70,17 +66,3 @@ class Presence:
         """The live nodes of this application, this one among them."""
         others = [node for node in fleet.live_nodes(self._db) if node.app == self.node.app and node.id != self.node.id]
         return [self.node, *others]
-
-
-def newness(nodes: Sequence[Node]) -> Callable[[Node], Any]:
-    """A sort key. Numbered versions compare by number; equal ones, and hashes, by when their code first ran."""
-    versions = {node.version for node in nodes} - {""}
-    if all(re.search(r"\d", version) and not _COMMIT_HASH.fullmatch(version) for version in versions):
-        return lambda node: (_numbers(node.version), node.released_at)
-    return lambda node: node.released_at
-
-
-def _numbers(version: str) -> list[tuple[int, Any]]:
-    # A word sorts before the end, and the end before a number: 2.0rc1 < 2.0 < 2.0.1.
-    parts = re.findall(r"\d+|[a-z]+", re.sub(r"^\D+", "", version.lower()))
-    return [*((2, int(part)) if part.isdecimal() else (0, part) for part in parts), (1, "")]

@@ -6,13 +6,14 @@ from itertools import groupby
 from time import monotonic
 from typing import NamedTuple
 
-from .. import conf, registry
+from .. import conf, registry, versions
 from ..models import Node
 from ..registry import Handler
-from ..store import Database, lanes, leases, lines
+from ..store import Database, leases, ordering
 from ..store.base import BATCH
-from ..store.lanes import Lane
 from ..store.leases import Claim
+from ..store.ready import Lane
+from ..store.ready import survey as survey_lanes
 from . import node
 
 Ready = list[tuple[Lane, Handler]]
@@ -42,9 +43,9 @@ class Picker:
         self.pace: dict[str, float] = {}
 
     def look(self) -> Look:
-        survey = lanes.survey(self._db, registry.handlers)
-        if sorted_some := survey.unsorted and lines.sort(self._db) > 0:
-            survey = lanes.survey(self._db, registry.handlers)
+        survey = survey_lanes(self._db, registry.handlers)
+        if sorted_some := survey.unsorted and ordering.sort(self._db) > 0:
+            survey = survey_lanes(self._db, registry.handlers)
         apps, queues = conf.get().apps, self._presence.node.queues
         ready, future = [], []
         for lane in survey.lanes:
@@ -134,5 +135,5 @@ class Picker:
 
 
 def _newer(us: Node, peers: Sequence[Node]) -> list[Node]:
-    newness = node.newness(peers)
+    newness = versions.newness(peers)
     return [peer for peer in peers if peer.version not in ("", us.version) and newness(peer) > newness(us)]

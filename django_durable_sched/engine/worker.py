@@ -9,8 +9,8 @@ from .. import conf, registry
 from ..models import Node
 from ..registry import Handler
 from ..store import Database, leases
-from ..store.lanes import Lane
 from ..store.leases import Claim
+from ..store.ready import Lane
 from . import node
 from .isolation import Isolates
 from .loop import Loop

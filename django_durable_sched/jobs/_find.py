@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from .. import conf, validate
 from ..exceptions import JobNotFound
 from ..models import Job
-from ..store import Database, database, job_rows, lanes
+from ..store import Database, database, job_rows, ready
 from ._spec import checked_key
 
 
@@ -33,7 +33,7 @@ def find(
         jobs = jobs.filter(status=validate.choice(status, "status", Job.Status.values))
     if prefix is not None:
         # A range, because LIKE ignores letter case on SQLite.
-        jobs = jobs.filter(name__range=lanes.span(validate.name(prefix, "prefix", blank=True) + "*"))
+        jobs = jobs.filter(name__range=ready.span(validate.name(prefix, "prefix", blank=True) + "*"))
     return jobs
 
 

@@ -21,7 +21,7 @@ class OutboxEvent(models.Model):
         SKIPPED = "skipped", _("skipped")
 
     class Turn(models.IntegerChoices):
-        """An event's place in the line of its ordering key. `store.lines` explains the protocol."""
+        """An event's place in the line of its ordering key. `store.ordering` explains the protocol."""
 
         FRONT = 0
         UNSORTED = 1

@@ -21,7 +21,7 @@ GONE = "its recipient no longer exists"
 TOO_OLD = "it was declined, and is older than NOTIFY_MAX_AGE"
 
 
-class Claim(NamedTuple):
+class Delivery(NamedTuple):
     """A leased recipient's oldest row. The route is given `row` and may change it, so what we need is copied."""
 
     id: int
@@ -38,7 +38,7 @@ class Claim(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    claim: Claim
+    claim: Delivery
     #: None: the row was finished by someone else before it could be offered.
     answer: Offer | None
     drop_because: str = ""
@@ -52,18 +52,18 @@ def offer(recipient: Model | str | None = None) -> int:
     return sum(_offer_line(db, whose, one_of_many=recipient is None) for whose in routed)
 
 
-def claim(db: Database, recipients: Sequence[str], limit: int, *, one_of_many: bool = True) -> list[Claim]:
+def claim(db: Database, recipients: Sequence[str], limit: int, *, one_of_many: bool = True) -> list[Delivery]:
     if not recipients:
         return []
     token, settings = secrets.token_hex(8), conf.get()
     rows = offers.read(db, offers.lease(db, recipients, limit, token, settings.worker_lease, one_of_many=one_of_many))
     return [
-        Claim(row.id, row.recipient, token, row.offer_at, row.declines, _too_old(row, settings.notify_max_age), row)
+        Delivery(row.id, row.recipient, token, row.offer_at, row.declines, _too_old(row, settings.notify_max_age), row)
         for row in rows
     ]
 
 
-def attempt(claim: Claim, guard: Guard) -> Outcome:
+def attempt(claim: Delivery, guard: Guard) -> Outcome:
     if claim.row.state != "parked":
         return Outcome(claim, None)
     answer = ask_route(claim.row, guard)
@@ -101,7 +101,7 @@ def _put_off(db: Database, declined: Sequence[Outcome]) -> None:
         offers.mark_busy(db, [claim.recipient for claim, answer, _ in declined if answer is Offer.BUSY])
 
 
-def _retry_in(claim: Claim) -> timedelta:
+def _retry_in(claim: Delivery) -> timedelta:
     return min(FIRST_RETRY * (1 << min(claim.declines, 20)), LONGEST_RETRY)
 
 

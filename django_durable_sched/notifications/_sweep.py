@@ -10,7 +10,7 @@ from datetime import timedelta
 from .. import registry
 from ..store import Database, notifications, offers
 from ..store.base import BATCH
-from ..store.offers import Waiting
+from ..store.offers import Recipient
 from ._ask import Guard, ask_gone
 from ._deliver import GONE
 from ._operate import log_drops
@@ -33,7 +33,7 @@ def sweep(db: Database, guard: Guard, *, starting: bool) -> Iterator[None]:
         offers.forget_expired(db)
 
 
-def _find_gone(page: Sequence[Waiting], unchecked: set[str], guard: Guard) -> set[str]:
+def _find_gone(page: Sequence[Recipient], unchecked: set[str], guard: Guard) -> set[str]:
     """A kind whose check fails is added to `unchecked`, so that the failure is logged once in a sweep."""
     ids = defaultdict(list)
     for waiting in page:
@@ -58,7 +58,7 @@ def _drop(db: Database, recipients: set[str], last_id: int) -> None:
         log_drops(dropped, GONE)
 
 
-def _offer(db: Database, page: Sequence[Waiting], starting: bool) -> None:
+def _offer(db: Database, page: Sequence[Recipient], starting: bool) -> None:
     if not (routed := [waiting for waiting in page if split(waiting.recipient)[0] in registry.routes]):
         return
     now = db.now()

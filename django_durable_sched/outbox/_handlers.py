@@ -7,6 +7,7 @@ from asgiref.sync import iscoroutinefunction
 
 from .. import registry, validate
 from ..exceptions import InvalidInput, SchedError
+from ..tracebacks import Explained
 
 _Function = TypeVar("_Function", bound=Callable[[Any], object])
 
@@ -22,7 +23,7 @@ class RetryLater(SchedError):
         return f"retry after {self.after.total_seconds():g} s"
 
 
-class Abort(SchedError):
+class Abort(SchedError, Explained):
     """Raise in a handler to make its event dead at once."""
 
     def __init__(self, reason: str) -> None:

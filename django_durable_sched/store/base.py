@@ -95,7 +95,7 @@ class Database(ABC):
 
     @abstractmethod
     def lanes_sql(self, spans: str) -> str:
-        """A `WITH` clause that defines `lane` as the first ready event of each lane. See `store.lanes`."""
+        """A `WITH` clause that defines `lane` as the first ready event of each lane. See `store.ready`."""
 
     @abstractmethod
     def claimable_sql(self, lanes: str) -> str:

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from ..models import Job, OutboxEvent
 from .base import EVENT, JOB_LINE, Database, Kind, columns_of, to_time
-from .lines import MARKED
+from .ordering import MARKED
 
 Turn = OutboxEvent.Turn
 

@@ -13,8 +13,8 @@ from django.db.models import Count, QuerySet
 
 from ..models import OutboxEvent
 from .base import EVENT, Database, Fragment, columns_of
-from .lanes import Lane
-from .lines import MARK, MARKED
+from .ordering import MARK, MARKED
+from .ready import Lane
 
 # A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
 INLINE_BYTES = 4096

@@ -19,12 +19,12 @@ LEASE = "durable_sched_offerlease"
 PAGE = 500
 
 
-class Lane(NamedTuple):
+class OfferQueue(NamedTuple):
     kind: str
     urgent: bool
 
 
-class Waiting(NamedTuple):
+class Recipient(NamedTuple):
     """A recipient with parked rows."""
 
     recipient: str
@@ -33,17 +33,19 @@ class Waiting(NamedTuple):
     awaits_sweep: bool
 
 
-def outlook(db: Database, kinds: Collection[str]) -> tuple[datetime, dict[Lane, datetime]]:
+def outlook(db: Database, kinds: Collection[str]) -> tuple[datetime, dict[OfferQueue, datetime]]:
     """The time, and when the first offer of each lane is due, urgent lanes first."""
-    lanes = [Lane(kind, urgent) for urgent in (True, False) for kind in kinds]
+    lanes = [OfferQueue(kind, urgent) for urgent in (True, False) for kind in kinds]
     given = db.rows("given", columns_of({"kind": "text", "urgent": "bool"}, lanes))
     first = _unleased(db, "offer_at", "given.kind", "given.urgent") + "ORDER BY offer_at, id LIMIT 1"
     sql = f"SELECT kind, urgent, {db.time(f'({first})')}, {db.time(db.now_sql())} FROM {given.sql} ORDER BY urgent DESC"
     rows = db.query(sql, **given.params)
-    return to_time(rows[0][3]), {Lane(kind, bool(urgent)): to_time(at) for kind, urgent, at, _ in rows if at}
+    return to_time(rows[0][3]), {OfferQueue(kind, bool(urgent)): to_time(at) for kind, urgent, at, _ in rows if at}
 
 
-def due(db: Database, lane: Lane, since: datetime, until: datetime, limit: int, *, newest: bool = False) -> list[str]:
+def due(
+    db: Database, lane: OfferQueue, since: datetime, until: datetime, limit: int, *, newest: bool = False
+) -> list[str]:
     """Recipients that came due between two times and that nobody has leased, from either end of the lane."""
     way = "DESC" if newest else "ASC"
     sql = f"""
@@ -151,14 +153,14 @@ def mark_busy(db: Database, recipients: Sequence[str]) -> None:
     update_lines(db, recipients, "busy = true", where="NOT busy")
 
 
-def waiting(db: Database, after: str) -> list[Waiting]:
+def waiting(db: Database, after: str) -> list[Recipient]:
     """The next page of recipients with parked rows, by address."""
     sql = f"""
         SELECT recipient, max(id), {db.time("min(offer_at)")}, count(CASE WHEN awaits_sweep THEN 1 END) FROM {NOTE}
         WHERE finished_at IS NULL AND {PARKED} AND recipient > %(after)s
         GROUP BY recipient ORDER BY recipient LIMIT {PAGE}
     """
-    return [Waiting(who, last, to_time(at), twins > 0) for who, last, at, twins in db.query(sql, after=after)]
+    return [Recipient(who, last, to_time(at), twins > 0) for who, last, at, twins in db.query(sql, after=after)]
 
 
 def make_due(db: Database, recipients: Sequence[str]) -> None:

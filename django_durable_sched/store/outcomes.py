@@ -6,9 +6,9 @@ from datetime import datetime, timedelta, timezone
 from typing import Literal, NamedTuple
 
 from .. import conf
-from . import lanes, stats
+from . import ready, stats
 from .base import EVENT, Database, Kind, columns_of, to_time
-from .stats import Count, Scope
+from .stats import Count, Counted
 
 Span = Literal["hour", "day"]
 
@@ -28,7 +28,7 @@ class Bucket(NamedTuple):
 
 def over(db: Database, span: Span, tenant: str | None = None) -> list[Bucket]:
     """The last 60 minutes or 24 hours, oldest first. The last bucket is the one that has begun."""
-    scope, survey = Scope(conf.get().apps, tenant), lanes.survey(db, ["*"])
+    scope, survey = Counted(conf.get().apps, tenant), ready.survey(db, ["*"])
     step, number = _SPANS[span]
     first = survey.now - (survey.now - _EPOCH) % step - step * (number - 1)
     spans = [(n, first + step * n, first + step * (n + 1)) for n in range(number)]
@@ -48,7 +48,7 @@ class _Finished(NamedTuple):
 
 
 def _finished(
-    db: Database, scope: Scope, state: str, spans: Sequence[tuple[int, datetime, datetime]]
+    db: Database, scope: Counted, state: str, spans: Sequence[tuple[int, datetime, datetime]]
 ) -> list[_Finished]:
     # The newest rows are counted in full, back to an edge. The buckets before it share a second, smaller window,
     # so that none of them looks idle.
@@ -80,7 +80,7 @@ def _finished(
     return [found.get(n, _Finished()) for n, _, _ in spans]
 
 
-def _retrying(db: Database, scope: Scope, survey: lanes.Survey) -> list[tuple[datetime, int]]:
+def _retrying(db: Database, scope: Counted, survey: ready.Survey) -> list[tuple[datetime, int]]:
     """When the events that are next to be retried last started, and how often each has failed."""
     ours = [lane for lane in survey.lanes if lane.app in scope.apps]
     source, params, _ = stats.in_lanes(db, ours, "run_at > %(now)s AND run_at < %(until)s")

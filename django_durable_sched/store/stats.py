@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .base import EVENT, JOB, Database, Kind, columns_of, to_time
 from .fleet import LEADER
-from .lanes import Lane
+from .ready import Lane
 
 #: The most rows that one count reads.
 WINDOW = 10_000
@@ -43,7 +43,7 @@ class Count:
         return f"{self.value:,}{'' if self.exact else '+'}"
 
 
-class Scope(NamedTuple):
+class Counted(NamedTuple):
     """Whose rows are counted."""
 
     apps: Sequence[str]
@@ -59,7 +59,7 @@ class Scope(NamedTuple):
         return {"app": self.apps[0], "tenant": self.tenant}
 
 
-class Waiting(NamedTuple):
+class Backlog(NamedTuple):
     """Pending events whose time has come."""
 
     topic: str
@@ -75,7 +75,7 @@ def leader_id(db: Database, app: str) -> str | None:
     return (rows[0][0] or None) if rows else None
 
 
-def due_since(db: Database, scope: Scope, now: datetime) -> datetime | None:
+def due_since(db: Database, scope: Counted, now: datetime) -> datetime | None:
     """Since when the tick could have fired the job that has waited longest."""
     # A job can be created, edited or resumed with a time long past. The tick is only late from that change on.
     due = "coalesce(revisit_at, next_fire_at)"
@@ -94,7 +94,7 @@ def due_since(db: Database, scope: Scope, now: datetime) -> datetime | None:
     return min((max(to_time(moment) for moment in row if moment) for row in rows), default=None)
 
 
-def ready(db: Database, scope: Scope, lanes: Sequence[Lane], now: datetime) -> list[Waiting]:
+def ready(db: Database, scope: Counted, lanes: Sequence[Lane], now: datetime) -> list[Backlog]:
     """What a worker could claim now, for each of the lanes that has any."""
     source, params, window = in_lanes(db, [lane for lane in lanes if lane.run_at <= now], "run_at <= %(now)s")
     sql = f"""
@@ -102,12 +102,12 @@ def ready(db: Database, scope: Scope, lanes: Sequence[Lane], now: datetime) -> l
         GROUP BY e.topic, e.queue, e.app, e.alone, e.priority
     """
     return [
-        Waiting(topic, queue, app, Count(count, seen < window), to_time(since))
+        Backlog(topic, queue, app, Count(count, seen < window), to_time(since))
         for topic, queue, app, seen, count, since in db.query(sql, **params, **scope.params, now=now)
     ]
 
 
-def in_line(db: Database, scope: Scope, now: datetime) -> list[Waiting]:
+def in_line(db: Database, scope: Counted, now: datetime) -> list[Backlog]:
     """Ordered events that are not at the front of their line. With no worker to sort the lines, that is all of them."""
     sql = f"""
         SELECT topic, queue, app, count(*), {_tally(db, f"{scope.sql} AND turn <> 0 AND run_at <= %(now)s")} FROM (
@@ -118,16 +118,16 @@ def in_line(db: Database, scope: Scope, now: datetime) -> list[Waiting]:
     """
     rows = db.query(sql, **scope.params, now=now)
     exact = sum(row[3] for row in rows) < SCATTERED_WINDOW
-    return [Waiting(topic, queue, app, Count(n, exact), to_time(since)) for topic, queue, app, _, n, since in rows]
+    return [Backlog(topic, queue, app, Count(n, exact), to_time(since)) for topic, queue, app, _, n, since in rows]
 
 
-def running(db: Database, scope: Scope) -> dict[str, int]:
+def running(db: Database, scope: Counted) -> dict[str, int]:
     """How many events of each queue are running. The workers' threads bound their number."""
     sql = f"SELECT queue, count(*) FROM {EVENT} e WHERE state = 'running' AND {scope.sql} GROUP BY queue"
     return dict(db.query(sql, **scope.params))
 
 
-def dead_jobs(db: Database, scope: Scope) -> int:
+def dead_jobs(db: Database, scope: Counted) -> int:
     # SQLite only uses a partial index for a query that repeats its condition.
     sql = f"""
         SELECT count(*) FROM {JOB} e
@@ -136,7 +136,7 @@ def dead_jobs(db: Database, scope: Scope) -> int:
     return int(db.query(sql, **scope.params)[0][0])
 
 
-def dead_events(db: Database, scope: Scope) -> Count:
+def dead_events(db: Database, scope: Counted) -> Count:
     sql = f"""
         SELECT count(*), count(*) FILTER (WHERE {scope.sql}) FROM (
             SELECT app, tenant FROM {EVENT} WHERE state = 'dead' AND finished_at IS NOT NULL

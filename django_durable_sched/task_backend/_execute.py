@@ -3,8 +3,7 @@
 from datetime import datetime, timezone
 from typing import Any
 
-from .. import codec
-from ..engine import errors
+from .. import codec, tracebacks
 from ..models import OutboxEvent
 from ..outbox import Abort, Event
 from . import _results
@@ -32,7 +31,7 @@ def attempt(
         except BaseException as error:
             if event.attempt < max_attempts and not isinstance(error, Abort):
                 raise
-            described = errors.describe(error)
+            described = tracebacks.describe(error)
             result.errors.append(TaskError(exception_class_path=described["type"], traceback=described["traceback"]))
             # Sent from here, because receivers look in sys.exc_info().
             _finish(result, sender, TaskResultStatus.FAILED)

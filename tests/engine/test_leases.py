@@ -9,7 +9,7 @@ from django_durable_sched import outbox
 from django_durable_sched.engine import attempt, chores
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.registry import handler_for
-from django_durable_sched.store import database, lanes, leases
+from django_durable_sched.store import database, leases, ready
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
@@ -18,7 +18,7 @@ from tests.testapp.models import Ledger
 def claim_all():
     """Claim as a worker would that then freezes."""
     db = database()
-    survey = lanes.survey(db, ["*"])
+    survey = ready.survey(db, ["*"])
     limits = {lane: handler_for(lane.topic).max_attempts for lane in survey.lanes}
     return leases.claim(db, limits, until=survey.now, limit=100, worker="frozen", lease=timedelta(seconds=30))
 

@@ -11,7 +11,7 @@ from django_durable_sched.engine import chores
 from django_durable_sched.engine.tick import tick
 from django_durable_sched.models import Job
 from django_durable_sched.schedules import Daily, Every
-from django_durable_sched.store import database, fires, lanes, leases, lines
+from django_durable_sched.store import database, fires, leases, ordering, ready
 
 CROWD = 10_000
 SERIES = f"WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {CROWD})"
@@ -91,12 +91,12 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
     with reading_little("tick"):
         assert tick(db).rows == 11
     with reading_little("sort"):
-        assert lines.sort(db) == 2
+        assert ordering.sort(db) == 2
     with reading_little("survey"):
-        survey = lanes.survey(db, ["work", "other.*"])
-    ready = {lane: 5 for lane in survey.lanes if lane.queue == "default" and lane.run_at <= sim.now}
+        survey = ready.survey(db, ["work", "other.*"])
+    due = {lane: 5 for lane in survey.lanes if lane.queue == "default" and lane.run_at <= sim.now}
     with reading_little("claim"):
-        claims = leases.claim(db, ready, until=sim.now, limit=20, worker="w", lease=timedelta(seconds=30))
+        claims = leases.claim(db, due, until=sim.now, limit=20, worker="w", lease=timedelta(seconds=30))
     with reading_little("renew, rescue and count"):
         leases.renew(db, claims, timedelta(seconds=30))
         chores.rescue_expired(db)
@@ -106,7 +106,7 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
         assert leases.acknowledge(db, claims[5:]) == 15
     most = 500 if connection.vendor == "postgresql" else 50  # enough that a join would rather scan the table
     with reading_little("a large claim"):
-        assert len(leases.claim(db, ready, until=sim.now, limit=most, worker="w", lease=timedelta(seconds=30))) == most
+        assert len(leases.claim(db, due, until=sim.now, limit=most, worker="w", lease=timedelta(seconds=30))) == most
     if statistics != "none":  # with none, a table this small is cheaper to scan than a batch is to look up
         with reading_little("prune"):
             assert not any(chores.prune(db))

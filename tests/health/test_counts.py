@@ -9,7 +9,7 @@ from django_durable_sched import health, jobs, notifications, outbox
 from django_durable_sched.health import Count, Parked, Queue, UnhandledTopic
 from django_durable_sched.models import Job, OutboxEvent, ParkedNotification
 from django_durable_sched.schedules import Every
-from django_durable_sched.store import database, lines, outcomes, stats
+from django_durable_sched.store import database, ordering, outcomes, stats
 
 pytestmark = pytest.mark.usefixtures("runs")
 MINUTE = timedelta(minutes=1)
@@ -34,7 +34,7 @@ def test_depth_counts_what_is_due_in_every_lane_and_line(clock):
     outbox.publish("work", priority=5)
     outbox.publish("work", run_at=clock.now + 10 * MINUTE)
     outbox.publish_many("work", [1, 2, 3], ordering_key="order-1")
-    lines.sort(database())
+    ordering.sort(database())
     clock.outage(MINUTE)
     assert health.check().queues == (Queue("default", Count(5), 2 * MINUTE, 0, 0), Queue("mail", Count(), None, 0, 0))
 

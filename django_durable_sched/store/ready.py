@@ -29,7 +29,7 @@ class Lane(NamedTuple):
 class Survey(NamedTuple):
     now: datetime
     lanes: list[Lane]
-    #: Whether `lines.sort` has work to do.
+    #: Whether `ordering.sort` has work to do.
     unsorted: bool
 
 
