@@ -1,4 +1,4 @@
-"""A cache whose values say what they are newer than."""
+"""A cache that stamps each value with the database's position, so that a receipt can tell whether it is stale."""
 
 import logging
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from ._servers import known_alias, read_alias, standing
 
 logger = logging.getLogger("django_durable_sched.consistency")
 
-#: How many events a stamp vouches for, beside those of the reader who computed the value.
+#: How many done events a stamp carries over from the stamp that it replaces.
 REMEMBERED_EVENTS = 500
 _Value = TypeVar("_Value")
 
@@ -34,7 +34,7 @@ class _Stamp:
     version: object
     alias: str
     server: Standing
-    #: Events that were seen done. No time can stand in for this: `finished_at` is read before the handler commits.
+    #: Events that were seen done. Comparing times would not do: `finished_at` is set before the handler commits.
     done: tuple[int, ...] = ()
     span: tuple[int, int] | None = None
 
@@ -82,7 +82,7 @@ def cached(
         if old.version == version and old.covers(wanted) and _same_schema(old, using):
             value: _Value = entry[1]
             return value
-    # The stamp comes first. Read afterwards, it would vouch for a write that committed while `compute` ran.
+    # Stamp before computing. A later stamp would cover a write that committed while `compute` ran, unseen by it.
     stamp = _read_stamp(using or read_alias(), version, wanted, old)
     value = compute()
     if stamp:
@@ -106,7 +106,7 @@ def _same_schema(stamp: _Stamp, using: str | None) -> bool:
 
 
 def _read_stamp(alias: str, version: object, receipt: WriteReceipt, old: _Stamp | None) -> _Stamp | None:
-    """None: the value must not be stored."""
+    """The stamp for a value that is about to be computed, or None if the value must not be cached."""
     # A transaction may hold writes that never commit, or a snapshot that is older than the stamp.
     if any(map(replication.in_transaction, {alias, replication.primary_alias(), database().alias})):
         return None
@@ -116,7 +116,7 @@ def _read_stamp(alias: str, version: object, receipt: WriteReceipt, old: _Stamp 
     except Error as error:
         logger.warning("A value is not cached, as database %r could not be read: %r", alias, error)
         return None
-    # What this server showed done before is still done. Otherwise two readers would keep undoing each other's proof.
+    # Keep the old stamp's done events, or two readers with different receipts would keep evicting each other's value.
     before = old.done[-REMEMBERED_EVENTS:] if old and old.alias == alias and _moved_on(old.server, server) else ()
     done = tuple(sorted({*before, *(receipt.event_ids if handled else ())}))
     return _Stamp(checksum, version, alias, server, done, receipt._span if handled else None)

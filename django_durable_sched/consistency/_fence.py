@@ -103,7 +103,7 @@ class Fence:
         return max(0.0, min(self.poll, self.deadline - time.monotonic()))
 
     def look(self) -> FenceOutcome | None:
-        """Check once. None: it is worth checking again."""
+        """Check once. Returns None if the fence has not cleared, but still may."""
         if not self.receipt:
             return FenceOutcome(True)
         if self.receipt._rolled_back:
@@ -134,8 +134,8 @@ class Fence:
             if missing := open_events(self.receipt, db.alias):
                 return missing
             self.receipt = replace(self.receipt, event_ids=(), _span=None).merge(take())
-        # The position comes first, in a statement of its own. Only a server that is known to have had an event's row
-        # can be believed when it has none: otherwise "not yet replayed" would pass for "pruned".
+        # Check the position first, in a statement of its own. A missing row counts as done and pruned, so a replica
+        # that has not yet replayed the event's INSERT would otherwise clear the fence.
         if not (self.using == db.alias != self.primary or self._has_write()):
             return None
         return open_events(self.receipt, self.using)
@@ -149,7 +149,7 @@ class Fence:
         if server.standby:
             if [position.timeline for position in self.receipt._positions] == [server.receiving]:
                 return True
-            # It may have followed a failover, and reached the position with other writes. The primary knows.
+            # After a failover, a standby can pass this position without the write. Ask the primary if it survived.
             server, standby = standing(self.primary), server
             if not (standby.position and server.position and standby.position.timeline <= server.position.timeline):
                 return False

@@ -1,4 +1,4 @@
-"""Whether what a server has includes a receipt's write."""
+"""Comparing a server's position in the write-ahead log with a receipt's."""
 
 from ..store.replication import Position, Standing
 from ._receipt import WriteReceipt
@@ -11,12 +11,12 @@ def holds(primary: Standing, wanted: Position) -> bool:
         return False
     if wanted.timeline in (0, here.timeline):
         return here.lsn >= wanted.lsn
-    # Past the fork, the same positions hold other writes. Only the last fork is known.
+    # A write on the previous timeline survived only if it came before the failover. Older timelines cannot be checked.
     return here.timeline == wanted.timeline + 1 and primary.forked_at is not None and primary.forked_at >= wanted.lsn
 
 
 def caught_up(server: Standing, receipt: WriteReceipt) -> bool:
-    """Whether the server has the receipt's last write, unless a failover took it from the primary too."""
+    """Whether the server has reached the receipt's position. A standby may have, although a failover lost the write."""
     here, wanted = server.position, receipt._position
     if not server.standby:
         if server.frozen and receipt.written_at and server.at <= receipt.written_at:

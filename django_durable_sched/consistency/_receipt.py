@@ -10,7 +10,7 @@ from .. import validate
 from ..exceptions import InvalidInput
 from ..store.replication import Position, format_lsn, parse_lsn
 
-#: A token names this many events. Older ones become a span, which is waited for whole.
+#: A token lists this many event ids. Older ones become a range, and a fence waits for every event in it.
 TOKEN_EVENTS = 100
 MAX_TOKEN = 4000
 # A new layout needs a new salt, so that each release refuses what it cannot read.
@@ -31,11 +31,11 @@ class WriteReceipt:
 
     _cluster: int = field(default=0, repr=False)
     _timeline: int = field(default=0, repr=False)
-    #: Every event with an id in this range, as some of them did not fit in a token.
+    #: The range of the event ids that did not fit in a token.
     _span: tuple[int, int] | None = field(default=None, repr=False)
     #: A merged position from before a failover, which the later position does not imply.
     _earlier: Position | None = field(default=None, repr=False)
-    #: Those of the events that never committed. Their rows are missing, just as those of pruned events are.
+    #: Events that never committed. A fence would otherwise take their missing rows for done and pruned.
     _rolled_back: tuple[int, ...] = field(default=(), repr=False)
     #: When the last write in `_earlier` or `_rolled_back` was made.
     _doubted_at: datetime | None = field(default=None, repr=False)
@@ -56,7 +56,7 @@ class WriteReceipt:
         latest = max(parts, key=lambda part: (part.written_at or _EPOCH, part.schema_checksum))
         position, earlier = _ends([position for part in parts for position in part._positions], latest._cluster)
         if latest.written_at and not latest.source_lsn:
-            # The last write's position could not be read, and no earlier one may stand in for it.
+            # The last write's position is unknown. An earlier one would let a replica without that write qualify.
             position, earlier = None, earlier or position
         doubts = [part._doubted_at for part in parts]
         doubts += [part.written_at for part in parts if earlier and part._position == earlier]
@@ -141,7 +141,7 @@ def checked(value: object, field: str = "receipt") -> WriteReceipt:
 def _ends(positions: list[Position], cluster: int) -> tuple[Position | None, Position | None]:
     """The last position in the cluster, and the last of the oldest timeline if that is another.
 
-    Timelines between them need no mention: no server can vouch for a position that is two failovers old.
+    Timelines between them need no mention: no server can check a position that is two failovers old.
     """
     if not positions:
         return None, None

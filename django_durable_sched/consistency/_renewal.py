@@ -1,4 +1,4 @@
-"""The receipt that a request which wrote hands back: its own, and what still matters of the one that it came with."""
+"""The receipt for the response to a request that wrote: a new one, merged with what is still open in the old."""
 
 import logging
 from dataclasses import replace
@@ -15,7 +15,7 @@ from ._visit import Visit
 
 logger = logging.getLogger("django_durable_sched.consistency")
 
-#: How long a browser keeps a receipt, and so how long a write that can never show is held against later ones.
+#: How long a browser keeps a receipt. A lost write or a dead event is carried into later receipts for as long.
 LIFETIME = timedelta(minutes=15)
 
 
@@ -36,7 +36,7 @@ def renewed(visit: Visit) -> WriteReceipt:
 
 
 def _still_open(receipt: WriteReceipt) -> WriteReceipt:
-    """Without this, the token of a client that keeps writing would grow, and one dead event would spoil it for good."""
+    """Drop what is settled, or a busy client's token would keep growing, and one dead event would fail every fence."""
     if not (receipt._has_events or receipt._earlier):
         return receipt
     db = database()

@@ -1,4 +1,4 @@
-"""Asking a server how far it is, and choosing the one that a request reads from."""
+"""Reading a server's replication position, and choosing the one that a request reads from."""
 
 import logging
 import random
@@ -35,7 +35,7 @@ def read_alias() -> str:
         try:
             visit.reads_from = _choose(visit.incoming) or primary
         except SynchronousOnlyOperation:
-            return primary  # Asked in the event loop, where no query runs. The thread that runs one asks again.
+            return primary  # On the event loop. Django asks again from the thread that runs the query.
     return visit.reads_from
 
 
@@ -58,7 +58,7 @@ def _can_serve(alias: str, receipt: WriteReceipt) -> bool:
         return caught_up(standing(alias), receipt)
     _limit_connecting(alias)
     connection = connections[alias]
-    # A connection that was kept, by this thread or by a pool, may have outlived its server or only itself.
+    # A persistent or pooled connection may be broken while its server is fine, so try a second one.
     for _ in range(2):
         connection.ensure_connection()
         if connection.in_atomic_block or connection.is_usable():

@@ -75,7 +75,7 @@ def take(events: Sequence[OutboxEvent] = (), lost: Sequence[OutboxEvent] = ()) -
 def rolled_back(events: Sequence[OutboxEvent]) -> list[OutboxEvent]:
     """Those of the events that have no row and are too young to have been pruned.
 
-    This is the last moment at which the two can be told apart: a fence has only the id.
+    It must be decided now: a fence has only an event's id, and cannot tell a rollback from pruning.
     """
     if not events:
         return []

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Visit:
-    """It is changed in place, so that every thread and task that works for the request sees the same."""
+    """One request's state. It is mutable, so that threads and tasks with a copy of the context still share it."""
 
     incoming: "WriteReceipt"
     #: Where it reads from. None until the first read.

@@ -21,7 +21,7 @@ _CHANGE = re.compile(r"\b(?:INSERT|DELETE|MERGE|REPLACE\s+INTO|(?<!FOR )(?<!KEY 
 
 
 def is_write(sql: object) -> bool:
-    """In doubt it is one: that costs a query for a receipt, whereas a write that is missed costs a stale page."""
+    """True when in doubt: a false alarm costs one query, whereas a missed write costs a stale page."""
     if not isinstance(sql, str) or not (first := _FIRST_WORD.match(sql)):
         return True
     word = first[1].upper()

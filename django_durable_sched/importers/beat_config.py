@@ -53,7 +53,7 @@ def _timing(schedule: Any, *, relative: bool) -> Timing:
             f"Its schedule, {validate.show(schedule)}, runs code of its own. Create this job by hand."
         )
     if isinstance(schedule, schedules.crontab):
-        # The spelling is only there to be recognised. An iterator has been used up, so the values come from the sets.
+        # Keep a field's text where it was given as text. Otherwise use the parsed set: an iterator is exhausted by now.
         spelt = [getattr(schedule, f"_orig_{name}", None) for name in CRONTAB_FIELDS]
         sets = [getattr(schedule, name) for name in CRONTAB_FIELDS]
         return Crontab(tuple(a if isinstance(a, str) else b for a, b in zip(spelt, sets, strict=True)), None)

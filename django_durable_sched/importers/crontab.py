@@ -29,7 +29,7 @@ TOPIC_PREFIX = "crontab."
 
 @dataclass(frozen=True)
 class Context:
-    """`zone` is for lines under no `CRON_TZ`. `has_users` is None if each line's looks are to decide."""
+    """`zone` is for lines under no `CRON_TZ`. `has_users`: whether there is a user column, or None to guess."""
 
     zone: str | None
     commands: Collection[str]

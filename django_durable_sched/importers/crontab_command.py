@@ -31,7 +31,7 @@ NOT_A_COMMAND = "It is not a management command."
 
 @dataclass
 class Call:
-    """A management command, and those of its surroundings that a job can keep."""
+    """A management command, with what a job can keep of its directory, variables and wrappers."""
 
     arguments: list[str] = field(default_factory=list)
     directory: str = ""
@@ -41,7 +41,7 @@ class Call:
 
 
 def is_user(word: str) -> bool:
-    """Whether the first word after the times is, by its looks, a user and not a program."""
+    """Whether the first word after the times looks like a user, and not a program."""
     return bool(re.fullmatch(r"[A-Za-z_][\w.-]*", word)) and word not in _PROGRAMS and not _PYTHON.fullmatch(word)
 
 

@@ -26,7 +26,7 @@ def cron(fields: Sequence[Selection], zone: str) -> Cron:
     minute, hour = fields[:2]
     is_fixed = not minute.text.startswith("*") and not hour.text.startswith("*")
     if is_fixed and _NIGHT.intersection(hour.values) and read_zone(zone).key not in ("UTC", "Etc/UTC"):
-        # To us a range is a rhythm, which goes on through a repeated hour. A list fires once, as the source did.
+        # When the clocks go back, our ranges fire in both passes of the hour. A list fires once, as the source did.
         texts[:2] = _listed(minute.values), _listed(hour.values)
     return Cron(" ".join(texts), zone)
 

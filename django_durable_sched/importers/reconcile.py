@@ -1,4 +1,4 @@
-"""Setting translated entries against the jobs that exist, and writing what is new.
+"""Comparing translated entries with the jobs that exist, and writing what is new.
 
 An import creates jobs and, unless told to replace them, never edits one. That is what makes a second run harmless:
 by then the source's state has moved on (`last_run_at`, `enabled`), and an operator may have changed the job.
@@ -70,7 +70,7 @@ def _is_served(topic: str) -> bool:
 
 
 def _names(entry: Entry) -> list[str]:
-    """An entry that is left out today, such as a one-off task that is now disabled, may have been imported before."""
+    """The names to look up. An entry that is left out today has one too, as it may have been imported before."""
     is_storable = entry.name and not validate.UNSTORABLE.search(entry.name)
     return [*(spec.name for spec in entry.specs), *entry.obsolete] or ([entry.name] if is_storable else [])
 
@@ -122,7 +122,7 @@ def _compare(job: Job, spec: Spec) -> list[str]:
 
 
 def _rule(schedule: Schedule | None) -> object:
-    """An interval's start comes from the source's last run, which moves."""
+    """What to compare. An interval's start is left out: it comes from the source's last run, which moves."""
     return schedule._interval if isinstance(schedule, Every) else schedule
 
 

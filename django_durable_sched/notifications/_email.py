@@ -40,5 +40,5 @@ def _address(recipient: str) -> str | None:
 def _subject(meta: object, body: str) -> str:
     given = meta.get("subject") if isinstance(meta, dict) else None
     words = str(given) if given else body.strip().partition("\n")[0]
-    # The email package would decode a subject that looks like an encoded word, line breaks and all.
+    # Break up "=?": the email package would decode an RFC 2047 encoded word, and it may hide a line break.
     return Truncator(one_line(words[: 10 * SUBJECT_LENGTH]).replace("=?", "= ?")).chars(SUBJECT_LENGTH)

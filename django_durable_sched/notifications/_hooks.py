@@ -1,4 +1,4 @@
-"""The receivers that keep a durable twin of each message that a site parks in a memory queue of its own."""
+"""Signal receivers that store a copy, or twin, of each message that a site parks in an in-memory queue of its own."""
 
 import logging
 from collections.abc import Callable
@@ -16,7 +16,8 @@ from ._send import checked
 
 logger = logging.getLogger(__name__)
 
-#: For this long after a clear, a framed message with the same words is that message, parked again.
+#: A message that we offered (its text is framed) and that the site parks again is not stored a second time if one with
+#: the same words was delivered this recently.
 ECHO = timedelta(minutes=1)
 
 
@@ -50,8 +51,8 @@ def _persist(db: Database, given: dict[str, Any]) -> None:
 
 def _clear(db: Database, given: dict[str, Any]) -> None:
     message = _message(given, given.get("text") or "")
-    # The row that this stores keeps the key, so a persist that comes late finds it taken. One that is under way
-    # makes this insert wait for it, and is then cleared below.
+    # The delivery may be reported before the parking. A delivered row takes the key, so a later `_persist` stores
+    # nothing. If a `_persist` is uncommitted, this insert waits for it, and its row is cleared below.
     early = message.key is not None and notifications.insert(db, message, delivered=True)
     if not early and (id := _twins(db, message).select_for_update().values_list("id", flat=True).first()):
         notifications.finish(db, [id], "delivered")

@@ -48,7 +48,7 @@ class MessagesMiddleware:
         return response
 
     def process_view(self, request: Any, view: Callable[..., Any], *arguments: object) -> None:
-        # An async view renders on the event loop, where it would be too late to query.
+        # Load them now: an async view renders on the event loop, where Django refuses to query.
         if iscoroutinefunction(view):
             user = async_to_sync(_auser)(request) if hasattr(request, "auser") else None
             request._sched_inbox.load(user if user and user.is_authenticated else request.user)
@@ -100,7 +100,7 @@ class _Inbox:
         return self._notes or []
 
     def load(self, user: Any) -> None:
-        # A page that the browser fetches on a guess may never be seen.
+        # A prefetched page may never be seen, so it must not use up the notifications.
         prefetch = "prefetch" in self._request.headers.get("Sec-Purpose", "")
         if not prefetch and user.is_authenticated and isinstance(user, Model):
             rows = notifications.pending(user).values_list("id", "display_text", "text")[:AT_ONCE]

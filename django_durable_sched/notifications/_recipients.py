@@ -40,7 +40,7 @@ def split(address: str) -> tuple[str, str]:
 
 
 def kind_of(name: str | type[models.Model]) -> str:
-    """A proxy, and a label in any letter case, come to the same kind as the model that has the table."""
+    """For a model, a proxy of it or its label in any case: the concrete model's label. Any other name is kept."""
     model = model_of(name) if isinstance(name, str) else name
     return str(name) if model is None else (model._meta.concrete_model or model)._meta.label_lower
 
@@ -94,7 +94,7 @@ def _parse(text: str) -> tuple[str, str]:
 
 
 def _spelling(model: type[models.Model], id: object) -> str:
-    """One way to write each key: a UUID is the same with or without its hyphens."""
+    """The key's canonical text, so that a UUID gives the same address with or without its hyphens."""
     key = primary_key(model, id)
     return str(id if key is None or isinstance(key, tuple) else key)
 

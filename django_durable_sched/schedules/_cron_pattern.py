@@ -67,7 +67,7 @@ class Pattern:
         return _matching_days(self.day.text, self.weekday.text, month_length(year, month), first_weekday)
 
     def _ever_fires(self) -> bool:
-        """Which days match depends on a month's length and first weekday alone, and each pairing comes round."""
+        """Which days match depends on a month's length and first weekday alone, and every such pair occurs."""
         lengths = {month_length(year, month) for month in self.months for year in (_COMMON_YEAR, _LEAP_YEAR)}
         return any(
             _matching_days(self.day.text, self.weekday.text, length, first_weekday)

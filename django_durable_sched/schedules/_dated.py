@@ -31,15 +31,15 @@ class _Dated(Schedule):
         fire_time = to_utc(fire_time, "fire_time")
         day = self._local_date(fire_time)
         with suppress(OverflowError):
-            # A gap can push a fire over midnight. Where it skips a whole date, that date's fire may land on the
-            # next date's, and the one fire that they make belongs to the date that exists.
+            # A clock change can push a fire over midnight. If a zone skips a whole date, that date's fire may
+            # coincide with the next date's. They fire once, with the period of the date that exists.
             if not self._is_fire_of(day, fire_time) and self._is_fire_of(day - _DAY, fire_time):
                 day -= _DAY
         return self._period_of(day)
 
     def _next_after(self, moment: datetime) -> datetime:
         today = self._local_date(moment)
-        # Yesterday's fire is still to come if a gap pushed it over midnight.
+        # Yesterday's fire is still to come if a clock change pushed it over midnight.
         day = self._first_date_from(today - _DAY if today > date.min else today)
         while (fire := self._fire_on(day)) <= moment:
             day = self._first_date_from(day + _DAY)

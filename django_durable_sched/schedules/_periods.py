@@ -8,7 +8,7 @@ from ._calendar import month_length
 
 _CALENDAR_PERIOD = re.compile(r"([0-9]{4,5})-(?:W([0-9]{2})|([0-9]{2})(?:-([0-9]{2}))?)")
 
-# The last zone ends a day 12 hours after UTC does, and a gap can push a fire as much as a day later.
+# The last zone ends a day 12 hours after UTC does, and a clock change can push a fire as much as a day later.
 _LONGEST_LAG = timedelta(hours=12 + 24)
 
 

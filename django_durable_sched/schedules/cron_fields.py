@@ -133,7 +133,7 @@ def _nth(text: str | None) -> int:
 
 
 def _expand(ranges: set[tuple[int, int, int]]) -> set[int]:
-    # croniter reads a range of one value, such as 5-5, as the whole field, so those are kept from it.
+    # croniter reads a range of one value, such as 5-5, as the whole field, so it is not given those.
     values = {first for first, _, _ in ranges}
     spans = ",".join(f"{first}-{last}/{step}" for first, last, step in ranges if first + step <= last)
     if spans:

@@ -23,7 +23,7 @@ from . import _network
 MAX_BODY = 64 * 1024
 _BROKEN = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError)
 
-# At DEBUG it logs the answer's headers, and a redirect's repeat the URL.
+# At DEBUG httpcore logs the answer's headers, and a redirect's Location may repeat a secret in the URL.
 logging.getLogger("httpcore.http11").addFilter(lambda record: not _network.in_request())
 
 

@@ -58,7 +58,7 @@ class Network(httpcore.NetworkBackend):
         addresses = _resolve(host, port)
         if self._public_only and not all(map(is_public, addresses)):
             raise NotPublic
-        # By number: asked for the name again, its owner's DNS could give another address than the one we checked.
+        # Connect by address. A second look-up of the name could give another one than we checked (DNS rebinding).
         while True:
             share = _left() / min(len(addresses), 2)  # An address that is silent leaves time for the next.
             try:

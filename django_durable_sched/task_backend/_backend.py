@@ -13,7 +13,7 @@ from ..exceptions import InvalidInput
 from ._framework import BaseTaskBackend, InvalidTask, Task, TaskResult
 from ._install import TOPICS
 
-# However few errors a task is allowed, a worker that is killed or stopped must not be the end of it.
+# A crashed worker uses an attempt too, so the handler gets at least this many, whatever MAX_ATTEMPTS allows for errors.
 _ATTEMPTS_WHEN_INTERRUPTED = 5
 
 
