@@ -2,31 +2,13 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 pytestmark = pytest.mark.once
 
-ROUTER = """
-    class Router:
-        def db_for_write(self, model, **hints):
-            return "jobs" if model._meta.app_label == "durable_sched" else None
-
-        def allow_migrate(self, db, app_label, **hints):
-            return (db == "jobs") == (app_label == "durable_sched")
-"""
-SEED = """
-from django.core.management import call_command
-from django_celery_beat.models import *
-
-call_command("migrate")
-call_command("migrate", database="jobs")
-for name, schedule in {
-    "interval": IntervalSchedule.objects.create(every=1, period="hours"),
-    "crontab": CrontabSchedule.objects.create(minute="0"),
-}.items():
-    PeriodicTask.objects.create(name=name, task="t", **{name: schedule})
-"""
+SITECODE = Path(__file__).with_name("sitecode")
 
 
 def test_rows_are_read_and_switched_off_on_their_own_alias_with_no_celery_app(make_site, tmp_path):
@@ -34,7 +16,7 @@ def test_rows_are_read_and_switched_off_on_their_own_alias_with_no_celery_app(ma
         alias: {"ENGINE": "django.db.backends.sqlite3", "NAME": str(tmp_path / alias)} for alias in ("default", "jobs")
     }
     site = make_site(databases["default"])
-    site.write("router.py", ROUTER)
+    site.write("router.py", SITECODE / "jobs_router.py")
     site.configure(
         DATABASES=databases,
         DATABASE_ROUTERS=["router.Router"],
@@ -42,7 +24,7 @@ def test_rows_are_read_and_switched_off_on_their_own_alias_with_no_celery_app(ma
         MIDDLEWARE=[],
         durable_sched={"EXTERNAL_TOPICS": ["celery.*"]},
     )
-    site.run("shell", "-c", SEED)
+    site.run(SITECODE / "seed_two_databases.py")
     site.configure(INSTALLED_APPS=["django_durable_sched"])
 
     report = site.run("sched", "import-beat", "--apply", "--disable-source").stdout

@@ -12,37 +12,7 @@ from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.once
 PAGES = Path(__file__).parents[2] / "docs" / "how-to"
-
-CELERY = """
-    from celery import Celery
-
-    app = Celery("mysite")
-    app.config_from_object("django.conf:settings", namespace="CELERY")
-    app.autodiscover_tasks()
-"""
-TASKS = """
-    from celery import shared_task
-
-    @shared_task
-    def record(*values):
-        with open("ran.txt", "a") as file:
-            print(*map(repr, values), file=file)
-"""
-ROWS = """
-import uuid
-from django.utils import timezone
-from django_celery_beat.models import *
-from kombu.utils.json import dumps
-
-def row(name, *args, **columns):
-    PeriodicTask.objects.create(name=name, task="siteapp.tasks.record", args=dumps(args), **columns)
-
-row("nightly report", crontab=CrontabSchedule.objects.create(minute="0", hour="3", timezone="Europe/Berlin"))
-row("lights", enabled=False, solar=SolarSchedule.objects.create(event="sunset", latitude=1, longitude=2))
-row("once", "once", one_off=True, clocked=ClockedSchedule.objects.create(clocked_time=timezone.now()))
-row("often", uuid.UUID(int=1), interval=IntervalSchedule.objects.create(every=1, period="seconds"))
-"""
-RUN_CELERY = "from mysite.celery import app; app.start({!r}.split())"
+SITECODE = Path(__file__).with_name("sitecode")
 
 
 def blocks(page, language):
@@ -65,18 +35,18 @@ def test_moving_from_django_celery_beat(new_site, settings):
     ran = site.write("ran.txt", "")
 
     with Redis() as redis:
-        site.write("mysite/celery.py", CELERY)
+        site.write("mysite/celery.py", SITECODE / "celery_app.py")
         site.write("siteapp/__init__.py", "import mysite.celery")
-        site.write("siteapp/tasks.py", TASKS)
+        site.write("siteapp/tasks.py", SITECODE / "celery_tasks.py")
         site.configure(
             INSTALLED_APPS=[*settings.INSTALLED_APPS, "django_celery_beat", "siteapp"],
             CELERY_BROKER_URL=redis.url,
             CELERY_BEAT_SCHEDULE={"from code": {"task": "siteapp.tasks.record", "schedule": 1, "args": ["code"]}},
         )
         site.run(*migrate)
-        site.run("shell", "-c", ROWS)
-        worker = site.start("shell", "-c", RUN_CELERY.format("worker -P solo --without-mingle"))
-        beat = site.start("shell", "-c", RUN_CELERY.format("beat -S django"))
+        site.run(SITECODE / "seed_beat.py")
+        worker = site.start(SITECODE / "run_celery.py", "worker", "-P", "solo", "--without-mingle")
+        beat = site.start(SITECODE / "run_celery.py", "beat", "-S", "django")
         wait_until(lambda: "once" in ran.read_text(), 90, message=lambda: worker.output + beat.output)
 
         report = site.run(*dry_run).stdout

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from django.utils import timezone
 
@@ -8,26 +10,7 @@ from tests.support.redis import Redis
 from tests.support.stories import reloaded
 from tests.testapp.models import Ledger
 
-JOBS = """
-    from celery import Celery
-
-    from django_durable_sched import outbox, targets
-
-    app = Celery("site")
-    app.config_from_object("django.conf:settings", namespace="CELERY")
-    app.autodiscover_tasks()
-    outbox.handler("celery.*", max_attempts=100, backoff=0.2)(targets.celery(app))
-"""
-TASKS = """
-    from celery import shared_task
-
-    from tests.testapp.models import Ledger
-
-    @shared_task(bind=True, queue="reports")
-    def report(self, value):
-        Ledger.objects.create(label=self.request.id, value=value)
-"""
-WORKER = "from siteapp.jobs import app; app.worker_main('worker -P solo -Q reports --without-mingle'.split())"
+SITECODE = Path(__file__).with_name("sitecode")
 # It leaves `disable_existing_loggers` on, and Celery applies it a second time.
 LOGGING = {"version": 1, "handlers": {"out": {"class": "logging.StreamHandler"}}, "root": {"handlers": ["out"]}}
 
@@ -44,15 +27,15 @@ def test_a_fire_made_while_redis_is_down_arrives_when_it_returns(site, settings)
         return wait_until(job.events.first, timeout=60)
 
     with Redis() as redis:
-        site.write("siteapp/tasks.py", TASKS)
+        site.write("siteapp/tasks.py", SITECODE / "celery_tasks.py")
         site.configure(
-            JOBS,
+            SITECODE / "celery_jobs.py",
             CELERY_BROKER_URL=redis.url,
             LOGGING=LOGGING,
             durable_sched={"POLL_INTERVAL": 0.1},
         )
         scheduler = site.start("runscheduler")
-        site.start("shell", "-c", WORKER)
+        site.start(SITECODE / "run_celery_worker.py")
         before = fire(1)
         wait_until(Ledger.objects.exists, timeout=60)
 

@@ -8,23 +8,19 @@ from django_durable_sched import targets
 from tests.support.site import CHECKOUT
 
 
-def python(code):
-    return subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT, check=True, stdout=subprocess.PIPE, text=True)
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=CHECKOUT, check=True, stdout=subprocess.PIPE, text=True)
 
 
 def test_no_extra_is_imported_until_its_target_is_used():
-    loaded = python(
-        "import django, sys; django.setup(); from django_durable_sched import targets\n"
-        "targets.command('check'), targets.fanout('a'), targets.celery, targets.webhook\n"
-        "print(*sys.modules)"
-    ).stdout.split()
+    loaded = python("-m", "tests.targets.sitecode.list_modules").stdout.split()
     assert "django_durable_sched.targets._webhook" in loaded
     assert not {"celery", "httpx", "httpcore", "django.tasks", "django_tasks"} & set(loaded)
 
 
 def test_the_backend_loads_before_the_apps_do():
     code = "from django_durable_sched.task_backend import DurableBackend; print(DurableBackend('default', {}).alias)"
-    assert python(code).stdout == "default\n"
+    assert python("-c", code).stdout == "default\n"
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support import wait_until
@@ -5,27 +7,12 @@ from tests.testapp.models import Ledger
 
 from .conftest import BACKEND
 
-# Not in a `tasks` module, and imported by nothing that a worker loads.
-EMAILS = """
-    import os
-    from pathlib import Path
-
-    from tests.targets.tasks import task
-    from tests.testapp.models import Ledger
-
-    @task
-    def send(name):
-        if not Path("crashed").exists():
-            Path("crashed").touch()
-            os._exit(9)
-        Ledger.objects.create(label=name)
-        return name.upper()
-"""
+SITECODE = Path(__file__).with_name("sitecode")
 
 
 @pytest.mark.django_db(transaction=True)
 def test_with_only_the_setting_a_worker_finds_a_task_and_it_survives_a_crash(site):
-    site.write("siteapp/emails.py", EMAILS)
+    site.write("siteapp/emails.py", SITECODE / "emails.py")
     site.configure(TASKS={"default": {"BACKEND": BACKEND}}, durable_sched={"POLL_INTERVAL": 0.1})
 
     def shell(code):
