@@ -9,11 +9,25 @@ from typing import Any
 from django.db import Error, transaction
 
 from . import conf, registry, validate
+from .db import explain
 from .models import Node
+from .outbox._waiting import handling, serving
 from .store import Database, database, fleet, ready, stats
+from .store.outcomes import Bucket, Span, over
 from .store.stats import Backlog, Count, Counted
 
-__all__ = ["Count", "LiveNode", "Parked", "Queue", "Report", "UnhandledTopic", "check"]
+__all__ = [
+    "Bucket",
+    "Count",
+    "LiveNode",
+    "Parked",
+    "Queue",
+    "Report",
+    "UnhandledTopic",
+    "check",
+    "has_leader",
+    "outcomes",
+]
 
 _LATE_AFTER = timedelta(seconds=30)
 _OLD_AFTER = timedelta(hours=24)
@@ -97,12 +111,21 @@ def check(tenant: str | None = None) -> Report:
         with transaction.atomic(using=db.alias) if db.connection.in_atomic_block else nullcontext():
             return _read(db, scope)
     except Error as error:
-        return Report(problems=(_unreadable(error),))
+        return Report(problems=(explain(error),))
 
 
-def _scheduler_alive() -> bool:
+def has_leader() -> bool:
     """Whether a node leads this application, in one query."""
     return stats.leader_id(database(), conf.get().app_name) is not None
+
+
+def outcomes(span: Span = "hour", tenant: str | None = None) -> list[Bucket]:
+    """How runs ended in each of the last 60 minutes, or for `"day"` 24 hours, oldest first."""
+    validate.choice(span, "span", ("hour", "day"))
+    return over(database(), span, None if tenant is None else validate.name(tenant, "tenant", blank=True))
+
+
+_scheduler_alive, _unreadable = has_leader, explain
 
 
 def _read(db: Database, scope: Counted) -> Report:
@@ -124,7 +147,7 @@ def _read(db: Database, scope: Counted) -> Report:
         unhandled_topics=_unhandled(waiting, everyone, now),
         parked=_parked(db, scope.tenant, now),
     )
-    unserved = {work.queue for work in waiting if work.events and not _workers(work, everyone)}
+    unserved = {work.queue for work in waiting if work.events and not serving(everyone, work.app, work.queue)}
     return replace(report, problems=_problems(report, leader_id is not None, unserved))
 
 
@@ -162,15 +185,11 @@ def _queues(
 def _unhandled(waiting: Sequence[Backlog], nodes: Sequence[Node], now: datetime) -> tuple[UnhandledTopic, ...]:
     found: dict[tuple[str, str], list[Backlog]] = {}
     for work in waiting:
+        workers = serving(nodes, work.app, work.queue)
         # With no worker to ask, this process's own code says what a worker would handle.
-        patterns = [node.patterns for node in _workers(work, nodes)] or [registry.handlers]
-        if work.events and not any(registry.best_pattern(known, work.topic) for known in patterns):
+        if work.events and not (handling(workers, work.topic) if workers else registry.handler_for(work.topic)):
             found.setdefault((work.topic, work.queue), []).append(work)
     return tuple(UnhandledTopic(*key, *_total(found[key], now)) for key in sorted(found))
-
-
-def _workers(work: Backlog, nodes: Sequence[Node]) -> list[Node]:
-    return [node for node in nodes if work.queue in node.queues and work.app in ("", node.app)]
 
 
 def _total(waiting: Sequence[Backlog], now: datetime) -> tuple[Count, timedelta | None]:
@@ -192,14 +211,6 @@ def _age(since: datetime | None, now: datetime) -> timedelta | None:
 def _live(node: Node) -> LiveNode:
     queues = tuple(node.queues)
     return LiveNode(node.id, node.role, node.host, node.pid, node.version, queues, node.started_at, node.last_seen)
-
-
-def _unreadable(error: Error) -> str:
-    said = str(error).strip().partition("\n")[0]
-    # PostgreSQL's codes for an undefined table and column. SQLite has only its words.
-    if getattr(error.__cause__, "sqlstate", None) in ("42P01", "42703") or said.startswith("no such "):
-        return f"The database is not migrated ({said}). Run: manage.py migrate"
-    return f"The database cannot be read: {said}"
 
 
 def _plain(value: Any) -> Any:

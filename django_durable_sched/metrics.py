@@ -10,9 +10,8 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from . import extras, health
+from .health import Count
 from .models import Node
-from .store import database, outcomes
-from .store.stats import Count
 
 
 class _Gauge(NamedTuple):
@@ -66,7 +65,7 @@ def _queues(report: health.Report) -> Iterator[_Gauge]:
 
 
 def _outcomes(tenant: str | None) -> dict[str, Count]:
-    buckets = outcomes.over(database(), "hour", tenant)
+    buckets = health.outcomes("hour", tenant)
     return {name: sum((getattr(bucket, name) for bucket in buckets), Count()) for name in ("done", "failed", "dead")}
 
 

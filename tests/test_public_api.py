@@ -17,7 +17,8 @@ from django.db import models
 LISTING = Path(__file__).with_name("public_api.txt")
 PACKAGE = "django_durable_sched"
 MODULES = """
-    admin consistency exceptions health jobs models notifications outbox schedules signals targets task_backend testing
+    admin consistency db exceptions health jobs models notifications outbox schedules signals targets task_backend
+    testing
 """
 
 
@@ -40,7 +41,7 @@ def members(name, cls):
     else:
         ours = [base for base in cls.__mro__ if base.__module__.startswith(PACKAGE)]
         fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
-        if any("__init__" in vars(base) for base in ours) and cls.__name__ not in NOT_BUILT_BY_USERS:
+        if any("__init__" in vars(base) for base in ours) and cls.__name__ not in NOT_BUILT_BY_USERS.split():
             yield f"{name}{signature(cls.__init__)}"
         for member in sorted({*fields, *(key for base in ours for key in vars(base))}):
             if not member.startswith("_"):
@@ -48,7 +49,7 @@ def members(name, cls):
                 yield f"{name}.{member}{signature(value) if inspect.isroutine(value) else ''}"
 
 
-NOT_BUILT_BY_USERS = {"Event", "Simulation", "Report", "LiveNode", "Parked", "Queue", "UnhandledTopic", "Count"}
+NOT_BUILT_BY_USERS = "Count Entry Event LiveNode Parked Queue Reason Report Simulation UnhandledTopic"
 DOCUMENTED_FIELDS = {
     "Job": "id name tenant project app topic payload schedule schedule_data status next_fire_at last_fired_at events"
     " queue priority missed catch_up overlap jitter starts_at ends_at paused",

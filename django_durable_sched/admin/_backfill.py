@@ -6,11 +6,9 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from .. import jobs
+from .. import db, human_time, jobs
 from ..exceptions import InvalidSchedule, SchedError
-from ..jobs._run_now import Occurrence, preview_backfill
 from ..models import Job, OutboxEvent
-from ..store import database
 from . import _display
 from ._fields import Form, MomentField, moment_text
 from ._preview import zone_of
@@ -28,7 +26,7 @@ class BackfillForm(Form):
     )
 
     def __init__(self, job: Job, data: Any) -> None:
-        now = database().now().replace(microsecond=0)
+        now = db.now().replace(microsecond=0)
         start = now.replace(second=0) - timedelta(days=1)
         if job.rule_changed_at:
             start = min(max(start, job.rule_changed_at + timedelta(seconds=1)), now)
@@ -45,7 +43,7 @@ class BackfillForm(Form):
             "runs": sum(each.would_run for each in found),
             "unlisted": max(len(found) - _MOST_LISTED, 0),
             "rows": [
-                {"occurrence": each, "at": _display.exact(each.at, zone), "state_label": labels.get(each.state or "")}
+                {"occurrence": each, "at": human_time.exact(each.at, zone), "state_label": labels.get(each.state or "")}
                 for each in found[:_MOST_LISTED]
             ],
         }
@@ -61,11 +59,11 @@ class BackfillForm(Form):
             return None
         return sum(each.would_run for each in found)
 
-    def _occurrences(self) -> list[Occurrence] | None:
+    def _occurrences(self) -> list[jobs.Occurrence] | None:
         if not self.is_valid():
             return None
         try:
-            return preview_backfill(self._job, **self.cleaned_data)
+            return jobs.preview_backfill(self._job, **self.cleaned_data)
         except InvalidSchedule as error:  # its `field` is the schedule's, and may be called "start" too
             self.add_error(None, _display.sentence(error))
         except SchedError as error:

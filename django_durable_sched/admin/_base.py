@@ -77,7 +77,7 @@ class Section(_ModelAdmin):
                 "sections": [listed[name] for name in _SECTIONS if listed.get(name, {}).get("admin_url")],
                 "section": listed.get(self.opts.model_name),
                 "only_tenant": tenancy.tenant_of(request),
-                "scheduler_alive": health._scheduler_alive,
+                "scheduler_alive": health.has_leader,
                 "list_breadcrumbs": django.VERSION >= (6, 1),
                 **context,
             },

@@ -5,9 +5,8 @@ from typing import Any
 
 from django.utils.translation import gettext
 
-from ..store.outcomes import Bucket
-from ..store.stats import Count
-from . import _display
+from .. import human_time
+from ..health import Bucket, Count
 
 _SERIES = ("done", "failed", "dead")
 # One dead event among thousands of done ones must still be seen.
@@ -23,7 +22,7 @@ def chart(buckets: Sequence[Bucket]) -> dict[str, Any]:
         "middle": Count(top // 2),
         "width": len(buckets),
         "bars": [_bar(x, bucket, top) for x, bucket in enumerate(buckets)],
-        "ticks": [f"{_display.local(bucket.start):%H:%M}" for bucket in buckets[:: len(buckets) // 4]],
+        "ticks": [f"{human_time.local(bucket.start):%H:%M}" for bucket in buckets[:: len(buckets) // 4]],
         "exact": all(total.exact for total in totals.values()),
     }
 
@@ -37,7 +36,7 @@ def _bar(x: int, bucket: Bucket, top: int) -> dict[str, Any]:
         # As text, since a template would write a number with the reader's decimal comma.
         parts.append({"name": name, "y": f"{y:.2f}", "height": f"{height * scale:.2f}"})
     title = gettext("%(time)s: %(done)s done, %(failed)s failed, %(dead)s dead")
-    return {"x": str(x), "parts": parts, "title": title % {"time": f"{_display.local(bucket.start):%H:%M}", **counts}}
+    return {"x": str(x), "parts": parts, "title": title % {"time": f"{human_time.local(bucket.start):%H:%M}", **counts}}
 
 
 def _round_up(most: int) -> int:

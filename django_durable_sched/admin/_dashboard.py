@@ -13,10 +13,9 @@ from django.urls import URLPattern
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, health, tenancy
+from .. import conf, db, health, human_time, tenancy
 from ..models import Job, OutboxEvent, ParkedNotification
-from ..store import database, outcomes
-from . import _chart, _display, _job_page
+from . import _chart, _job_page
 from ._base import APP_LABEL, Section
 
 _UPCOMING = 6
@@ -59,7 +58,7 @@ class DashboardAdmin(Section):
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         self.require(request, "view")
-        db, tenant, title = database(), tenancy.tenant_of(request), gettext("Dashboard")
+        tenant, title = tenancy.tenant_of(request), gettext("Dashboard")
         report = health.check(tenant)
         if (now := report.checked_at) is None:
             return self.render(request, "dashboard", title, report=report, scheduler_alive=True)
@@ -73,22 +72,22 @@ class DashboardAdmin(Section):
             title,
             report=report,
             links=links,
-            lag=_display.roughly(report.tick_lag) if report.tick_lag >= timedelta(seconds=1) else "",
+            lag=human_time.roughly(report.tick_lag) if report.tick_lag >= timedelta(seconds=1) else "",
             depth=sum((queue.depth for queue in report.queues), health.Count()),
             running=sum(queue.running for queue in report.queues),
             attention=list(_attention(report, links)),
             charts=[
-                {"label": gettext("Last hour"), **_chart.chart(outcomes.over(db, "hour", tenant))},
-                {"label": gettext("Last 24 hours"), **_chart.chart(outcomes.over(db, "day", tenant))},
+                {"label": gettext("Last hour"), **_chart.chart(health.outcomes("hour", tenant))},
+                {"label": gettext("Last 24 hours"), **_chart.chart(health.outcomes("day", tenant))},
             ],
-            queues=[(queue, queue.oldest_age and _display.roughly(queue.oldest_age)) for queue in report.queues],
-            nodes=[(node, _display.roughly(now - node.started_at)) for node in report.nodes],
+            queues=[(queue, queue.oldest_age and human_time.roughly(queue.oldest_age)) for queue in report.queues],
+            nodes=[(node, human_time.roughly(now - node.started_at)) for node in report.nodes],
             upcoming=_upcoming(tenant, now) if links["jobs"] else [],
         )
 
 
 def _upcoming(tenant: str | None, now: datetime) -> list[dict[str, Any]]:
-    active = database().objects(Job).filter(status="active", deleted_at=None, next_fire_at__isnull=False)
+    active = db.objects(Job).filter(status="active", deleted_at=None, next_fire_at__isnull=False)
     if tenant is not None:
         active = active.filter(tenant=tenant)
     # One application at a time and in this order, to read the tick's own index.
@@ -129,5 +128,5 @@ def _attention(report: health.Report, links: dict[str, str]) -> Iterator[dict[st
             "%(count)s notifications have been parked for up to %(age)s",
             old.value,
         )
-        text %= {"count": old, "age": _display.roughly(report.parked.oldest_age)}
+        text %= {"count": old, "age": human_time.roughly(report.parked.oldest_age)}
         yield item("missed", text, "notifications", state="parked")

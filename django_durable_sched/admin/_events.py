@@ -16,13 +16,11 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, conf, outbox, registry, tenancy
+from .. import codec, conf, db, lookups, outbox, registry, tenancy
 from ..exceptions import SchedError
+from ..lookups import RETRYABLE
 from ..models import Job, OutboxEvent
-from ..outbox._manage import RETRYABLE
-from ..outbox._repair import repair
-from ..store import database
-from . import _display, _fields, _listing, _waiting
+from . import _display, _fields, _listing
 from ._actions import Action
 from ._listing import Filter, Page, parameter
 from ._table import Table
@@ -71,10 +69,7 @@ class EventAdmin(Table):
         rows, state = super().matching(request), parameter(request, "state")
         if job := parameter(request, "job"):
             rows = rows.filter(job_id=_listing.number(job) or 0)
-        # These add nothing but the conditions of the partial indexes that hold such events.
-        if state == "pending":
-            return rows.filter(Q(state="pending", turn=0) | Q(ordering_key__gt="", finished_at=None))
-        return rows.filter(finished_at__isnull=False) if state in RETRYABLE else rows
+        return rows.filter(lookups.in_state(state)) if state else rows
 
     def search(self, rows: QuerySet[OutboxEvent], text: str) -> QuerySet[OutboxEvent]:
         if identity := _identity(text):
@@ -87,12 +82,11 @@ class EventAdmin(Table):
         text, state = parameter(request, "q"), parameter(request, "state")
         if state in RETRYABLE and not text:
             return _listing.by_number(request, rows.order_by("-finished_at", "-id"))
-        if _identity(text) or parameter(request, "job") or (state in ("pending", "running") and not text):
+        if _identity(text) or parameter(request, "job") or (state in lookups.UNFINISHED and not text):
             return _listing.by_id(request, rows)
         return _listing.by_id(request, rows, window=SEARCH_WINDOW if text else FILTER_WINDOW)
 
     def describe(self, request: HttpRequest, rows: Sequence[OutboxEvent], now: datetime) -> list[dict[str, Any]]:
-
         return [
             {
                 "when": _display.when(_moment(event), now),
@@ -105,7 +99,7 @@ class EventAdmin(Table):
         steps = row.steps if isinstance(row.steps, dict) else {}
         return {
             "job_url": self._job_url(request, row),
-            "waiting": _waiting.reasons(database(), row, now) if row.state == "pending" else [],
+            "waiting": outbox.why_waiting(row.id) if row.state == "pending" else [],
             "payload": _display.payload(row.payload),
             "repair_url": self.url("outboxevent_change", row.pk) if self._may_repair(request, row) else "",
             "failures": [_failure(error, now) for error in reversed(row.errors) if isinstance(error, dict)],
@@ -122,7 +116,7 @@ class EventAdmin(Table):
         form = RepairForm(request.POST if request.method == "POST" else None, initial={"payload": event.payload.text})
         if form.is_valid():
             try:
-                repair(event.id, form.cleaned_data["payload"])
+                outbox.repair(event.id, form.cleaned_data["payload"])
             except SchedError as error:
                 form.refuse(error)
             else:
@@ -140,7 +134,7 @@ class EventAdmin(Table):
         )
 
     def _job_url(self, request: HttpRequest, event: OutboxEvent) -> str:
-        live = database().objects(Job).filter(id=event.job_id or 0, deleted_at=None)
+        live = db.objects(Job).filter(id=event.job_id or 0, deleted_at=None)
         return self.url("job_detail", event.job_id) if self.may_view(request, Job) and live.exists() else ""
 
 

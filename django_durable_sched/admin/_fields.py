@@ -1,7 +1,6 @@
 """Form fields that read what people type, each with the reverse: the text that it shows for a value."""
 
 import json
-import re
 from datetime import datetime, timedelta
 from datetime import timezone as fixed_zone
 from typing import Any
@@ -12,12 +11,9 @@ from django.utils import timezone
 from django.utils.dateparse import parse_datetime
 from django.utils.translation import gettext
 
-from .. import conf, registry, validate
+from .. import conf, human_time, registry, validate
 from ..exceptions import SchedError
 from . import _display
-
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_AMOUNT = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?|$)\s*")
 
 
 class Form(forms.Form):
@@ -53,7 +49,7 @@ class MomentField(forms.CharField):
 def moment_text(moment: datetime | None) -> str:
     if moment is None:
         return ""
-    shown = _display.local(moment).replace(tzinfo=None)
+    shown = human_time.local(moment).replace(tzinfo=None)
     return shown.isoformat(timespec="seconds" if shown.second else "minutes")
 
 
@@ -61,16 +57,11 @@ class SpanField(forms.CharField):
     """A duration such as "90s" or "1h 30m". A bare number is seconds."""
 
     def clean(self, value: Any) -> timedelta | None:
-        if not (text := super().clean(value).lower()):
-            return None
-        if len(text) > 100 or _AMOUNT.sub("", text):
-            problem = gettext("%(text)s is not a duration. Write it like 90s, 15m or 1d 12h.")
-            raise ValidationError(problem, params={"text": validate.show(text)})
-        seconds = sum(float(amount) * _UNITS[unit[:1] or "s"] for amount, unit in _AMOUNT.findall(text))
-        if seconds > validate.MAX_DURATION.total_seconds():
-            problem = gettext("%(text)s is too long. The most is 100 years.")
-            raise ValidationError(problem, params={"text": validate.show(text)})
-        return timedelta(seconds=seconds)
+        text = super().clean(value)
+        try:
+            return human_time.parse_duration(text, gettext("The value")) if text else None
+        except SchedError as error:
+            raise ValidationError(str(error)) from None
 
 
 def span_text(span: timedelta | None) -> str:

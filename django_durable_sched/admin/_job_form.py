@@ -13,12 +13,10 @@ from django import forms
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, conf, jobs
+from .. import codec, conf, db, jobs
 from ..exceptions import JobExists, SchedError
-from ..jobs._find import locked
-from ..jobs._timing import readable_schedule
 from ..models import Job
-from ..store import database
+from ..records import readable_schedule
 from ..tenancy import Scope
 from . import _fields, _schedule_form
 from ._schedule_form import ScheduleForm
@@ -102,9 +100,8 @@ class JobForm(ScheduleForm):
         sent = self.cleaned_data["shown"]
         shown, wanted = self.initial["shown"] | (sent if isinstance(sent, dict) else {}), _digests(options)
         changes = {name: value for name, value in options.items() if wanted[name] != shown[name]}
-        db = database()
-        with db.transaction():
-            latest = locked(db, job.name, job.tenant)
+        with db.atomic():
+            latest = jobs.lock(job.name, tenant=job.tenant)
             self._scope.check_changes(latest, changes)
             stored = _options(latest)
             current = _digests(stored)

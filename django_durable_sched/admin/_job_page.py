@@ -6,12 +6,10 @@ from typing import Any
 from django.utils.text import capfirst
 from django.utils.translation import gettext
 
-from .. import registry
+from .. import human_time, jobs, registry
 from ..exceptions import InvalidSchedule
-from ..jobs import _timeline
-from ..jobs._timing import readable_schedule
-from ..models import Declaration, Job
-from ..store import database
+from ..models import Job
+from ..records import readable_schedule
 from . import _display, _fields
 from ._preview import zone_of
 
@@ -32,16 +30,11 @@ def timing(job: Job, now: datetime) -> dict[str, Any]:
     }
 
 
-def source(job: Job) -> str:
-    """The function that declares it, if one does."""
-    return database().objects(Declaration).filter(job=job).values_list("source", flat=True).first() or ""
-
-
 def context(job: Job, now: datetime) -> dict[str, Any]:
-    zone, entries = zone_of(readable_schedule(job)), _timeline.timeline(job, _ENTRIES)
+    zone, entries = zone_of(readable_schedule(job)), jobs.timeline(job, _ENTRIES)
     return {
         **timing(job, now),
-        "source": source(job),
+        "source": jobs.declared_by(job),
         "paused": _display.when(job.paused_at, now, zone),
         "last": _display.when(job.last_fired_at, now, zone),
         "payload": _display.payload(job.payload),
@@ -74,8 +67,8 @@ def _facts(job: Job, now: datetime) -> list[tuple[str, object]]:
         (gettext("Catch up within"), _fields.span_text(job.catch_up)),
         (gettext("If a run is unfinished"), job.get_overlap_display()),
         (gettext("jitter"), _fields.span_text(job.jitter)),
-        (gettext("Not before"), job.starts_at and _display.exact(job.starts_at)),
-        (gettext("Not after"), job.ends_at and _display.exact(job.ends_at)),
+        (gettext("Not before"), job.starts_at and human_time.exact(job.starts_at)),
+        (gettext("Not after"), job.ends_at and human_time.exact(job.ends_at)),
         (gettext("created"), _display.when(job.created_at, now)),
     ]
     return [(capfirst(label), value) for label, value in facts if value]

@@ -14,11 +14,9 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext, ngettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, jobs, tenancy
+from .. import conf, human_time, jobs, schedules, tenancy
 from ..models import Job, OutboxEvent
-from ..schedules._zones import _packaged_names
-from ..store import database, history
-from . import _display, _fields, _job_page, _listing
+from . import _fields, _job_page, _listing
 from ._actions import Action
 from ._backfill import BackfillForm
 from ._job_form import JobForm
@@ -105,7 +103,7 @@ class JobAdmin(Table):
         return super().changelist_view(request, {"sorts": sorts, "add_url": add_url, **(extra_context or {})})
 
     def describe(self, request: HttpRequest, rows: Sequence[Job], now: datetime) -> list[dict[str, Any]]:
-        runs = history.last_runs(database(), [job.id for job in rows], RUNS_IN_STRIP)
+        runs = jobs.last_runs(rows, RUNS_IN_STRIP)
         labels = {state: str(label) for state, label in OutboxEvent.State.choices}
         zone = timezone.get_current_timezone()
         return [{**_job_page.timing(job, now), "strip": _strip(runs[job.id], labels, zone)} for job in rows]
@@ -183,9 +181,9 @@ class JobAdmin(Table):
             form=form,
             preview=preview_of(ScheduleForm(form.data if form.is_bound else form.initial, job), scope.tenant),
             preview_url=self.url("job_preview", **({"job": job.pk} if job else {})),
-            source=_job_page.source(job) if job else "",
+            source=jobs.declared_by(job) if job else "",
             topics=list(filter(scope.may_use, _fields.known_topics())),
-            zones=_packaged_names().values(),
+            zones=schedules.zone_names(),
         )
 
     def _render_form(
@@ -196,12 +194,12 @@ class JobAdmin(Table):
         return self.render(request, template, title, object=job, back=back, nested=True, zone=zone, **context)
 
 
-def _strip(runs: Sequence[history.Run], labels: dict[str, str], zone: tzinfo) -> str:
+def _strip(runs: Sequence[jobs.Run], labels: dict[str, str], zone: tzinfo) -> str:
     """A mark for each run. A page has 500, and a template with localized dates would spend most of its time on them."""
     if not runs:
         return ""
     words = [labels.get(run.state, run.state) for run in runs]
-    times = [f"{_display.local(run.scheduled_for, zone):%Y-%m-%d %H:%M:%S %Z}" for run in runs]
+    times = [f"{human_time.local(run.scheduled_for, zone):%Y-%m-%d %H:%M:%S %Z}" for run in runs]
     states = [run.state for run in runs]
     marks = format_html_join("", '<i class="ds-{}" title="{}: {}"></i>', zip(states, times, words, strict=True))
     return format_html('<span class="ds-strip" role="img" aria-label="{}">{}</span>', ", ".join(words), marks)

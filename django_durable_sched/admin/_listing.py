@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from .. import validate
-from ..store import database
+from .. import db, validate
 
 PAGE_SIZE = 50
 _LARGEST_ID = 2**63 - 1
@@ -60,7 +59,7 @@ def by_id(request: HttpRequest, rows: QuerySet[Any], *, window: int | None = Non
     if before is not None:
         rows = rows.filter(id__lt=before)
     if window:
-        ids = database().objects(rows.model).order_by("-id").values_list("id", flat=True)
+        ids = db.objects(rows.model).order_by("-id").values_list("id", flat=True)
         newest = (ids if before is None else ids.filter(id__lt=before)).first() or 0
         if ids.filter(id__lte=newest - window).first() is not None:
             floor = newest - window + 1

@@ -11,10 +11,8 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import registry
+from .. import notifications, registry
 from ..models import ParkedNotification
-from ..notifications import _operate
-from ..outbox._origin import acting
 from . import _display, _listing
 from ._actions import Action
 from ._listing import Filter, Page, parameter
@@ -27,7 +25,7 @@ _OPERATIONS = [
     Action(
         "offer",
         _("Offer now"),
-        lambda request, row: _operate.offer_now([row.id]),
+        lambda request, row: notifications.offer_now([row.id]),
         ngettext_lazy(
             "%(count)d notification is due an offer now.", "%(count)d notifications are due an offer now.", "count"
         ),
@@ -36,14 +34,14 @@ _OPERATIONS = [
     Action(
         "drop",
         _("Drop"),
-        lambda request, row: _operate.drop([row.id], f"dropped by {acting()[0]}"),
+        lambda request, row: notifications.drop([row.id]),
         ngettext_lazy("Dropped %(count)d notification.", "Dropped %(count)d notifications.", "count"),
         states=("parked",),
     ),
     Action(
         "restore",
         _("Restore"),
-        lambda request, row: _operate.restore([row.id]),
+        lambda request, row: notifications.restore([row.id]),
         ngettext_lazy("Restored %(count)d notification.", "Restored %(count)d notifications.", "count"),
         states=("dropped",),
     ),

@@ -1,30 +1,16 @@
 """What a schedule would do if it were saved now: its next fires, and what might surprise."""
 
 from datetime import datetime, timedelta, tzinfo
-from typing import Any, NamedTuple
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from django.utils import timezone
 from django.utils.translation import gettext
 
-from .. import uids
-from ..jobs._plan import CALENDAR_KINDS, Rule
-from ..schedules import Cron, Every, Once, Schedule
-from ..store import database, events
-from . import _display
+from .. import db, human_time, jobs
+from ..exceptions import InvalidInput
+from ..schedules import Cron, Daily, Every, Monthly, Once, Schedule, Weekly
 from ._schedule_form import ScheduleForm
-
-FIRES = 5
-# An earlier rule may have used a few periods ahead, and five fires must be left without them.
-_SPARE = 4
-
-
-class Fire(NamedTuple):
-    exact: str
-    relative: str
-    period: str
-    used: bool
-    shift: str
 
 
 def zone_of(schedule: Schedule | None) -> tzinfo:
@@ -43,43 +29,26 @@ def preview_of(form: ScheduleForm, tenant: str | None) -> dict[str, Any] | None:
     name = job.name if job else form.data.get("name", "").strip()
     if tenant is None:
         tenant = job.tenant if job else form.data.get("tenant", "").strip()
-    return _preview(cleaned["schedule"], tenant, name, cleaned.get("starts_at"), cleaned.get("ends_at"))
-
-
-def _preview(
-    schedule: Schedule, tenant: str, name: str, starts_at: datetime | None, ends_at: datetime | None
-) -> dict[str, Any]:
-    db, zone = database(), zone_of(schedule)
-    now = db.now()
-    times = _upcoming(Rule(schedule, ends_at), now, starts_at)
-    periods = {at: schedule.period(at) for at in times}
-    candidates = {uids.occurrence(tenant, name, period): at for at, period in periods.items()}
-    used = {candidates[uid] for uid in events.existing_uids(db, list(candidates))}
-    times = times[: FIRES + len(used)]
-    fires = [
-        Fire(
-            exact=_display.exact(at, zone),
-            relative=_display.relative(at, now),
-            period=periods[at] if isinstance(schedule, CALENDAR_KINDS) else "",
-            used=at in used,
-            shift=_shift(schedule, earlier, at, zone),
-        )
-        for earlier, at in zip([max(now, starts_at or now), *times], times, strict=False)
+    schedule, bounds = cleaned["schedule"], {bound: cleaned.get(bound) for bound in ("starts_at", "ends_at")}
+    try:
+        fires = jobs.preview(schedule, name=name, tenant=tenant, **bounds)
+    except InvalidInput:  # no job can have such a name or tenant, so none has used a period
+        fires = jobs.preview(schedule, **bounds)
+    now, zone = db.now(), zone_of(schedule)
+    times = [max(now, bounds["starts_at"] or now), *(fire.at for fire in fires)]
+    rows = [
+        {
+            "exact": human_time.exact(fire.at, zone),
+            "relative": human_time.relative(fire.at, now),
+            "used": fire.used,
+            "shift": _shift(schedule, earlier, fire.at, zone),
+        }
+        for earlier, fire in zip(times, fires, strict=False)
     ]
-    warnings = _warnings(schedule, [at for at in times if at not in used], now)
-    for at in sorted(used):
-        text = gettext("The period %(period)s has already been used under this name, so it will not fire again.")
-        warnings.append(text % {"period": periods[at]})
-    return {"words": schedule.describe(), "fires": fires, "warnings": warnings}
-
-
-def _upcoming(rule: Rule, now: datetime, starts_at: datetime | None) -> list[datetime]:
-    times: list[datetime] = []
-    at = rule.first(now, starts_at)
-    while at and len(times) < FIRES + _SPARE:
-        times.append(at)
-        at = rule.after(at)
-    return times
+    used = gettext("The period %(period)s has already been used under this name, so it will not fire again.")
+    warnings = _warnings(schedule, [fire.at for fire in fires if not fire.used], now)
+    warnings += [used % {"period": fire.period} for fire in fires if fire.used]
+    return {"words": schedule.describe(), "fires": rows, "warnings": warnings}
 
 
 def _warnings(schedule: Schedule, times: list[datetime], now: datetime) -> list[str]:
@@ -100,13 +69,13 @@ def _warnings(schedule: Schedule, times: list[datetime], now: datetime) -> list[
 
 def _shift(schedule: Schedule, earlier: datetime, at: datetime, zone: tzinfo) -> str:
     """A note for the first fire after the clocks change."""
-    before, after = _display.local(earlier, zone), _display.local(at, zone)
+    before, after = human_time.local(earlier, zone), human_time.local(at, zone)
     change = (after.utcoffset() or timedelta()) - (before.utcoffset() or timedelta())
     if not change or at < earlier:
         return ""
-    if isinstance(schedule, CALENDAR_KINDS) and after.time() != schedule.at:
+    if isinstance(schedule, Daily | Weekly | Monthly) and after.time() != schedule.at:
         text = gettext("Daylight saving: the clocks skip %(time)s, so it fires later.")
         return text % {"time": f"{schedule.at:%H:%M}"}
     if change > timedelta():
-        return gettext("Daylight saving: the clocks have gone forward %(span)s.") % {"span": _display.roughly(change)}
-    return gettext("Daylight saving: the clocks have gone back %(span)s.") % {"span": _display.roughly(change)}
+        return gettext("Daylight saving: the clocks have gone forward %(span)s.") % {"span": human_time.roughly(change)}
+    return gettext("Daylight saving: the clocks have gone back %(span)s.") % {"span": human_time.roughly(change)}

@@ -12,7 +12,6 @@ from django.utils.translation import gettext_lazy as _
 from .. import schedules, validate
 from ..exceptions import InvalidInput, InvalidSchedule
 from ..models import Job
-from ..schedules._arguments import read_instant
 from ._fields import Form, MomentField, moment_text, suggesting
 
 _AMOUNTS = ("days", "hours", "minutes", "seconds")
@@ -118,12 +117,12 @@ def texts(data: object) -> dict[str, Any]:
     return {"kind": kind} | {name: _text(name, data.get(argument)) for argument, name in FIELDS[kind].items()}
 
 
-def _text(name: str, value: object) -> object:
+def _text(name: str, value: Any) -> object:
     if name == "next_week":
         return value is True
     if name in ("start", "at"):
         try:
-            return moment_text(read_instant(value, name))
+            return moment_text(schedules.Once(value).at)
         except InvalidSchedule:
             return ""
     if name in _AMOUNTS:

@@ -14,8 +14,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 from django.utils.translation import gettext
 
-from .. import tenancy
-from ..store import database
+from .. import db, tenancy
 from . import _listing
 from ._actions import MOST_ROWS, Action, perform
 from ._base import Section
@@ -62,7 +61,7 @@ class Table(Section):
         ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return tenancy.scope_of(request).limit(database().objects(self.model))
+        return tenancy.scope_of(request).limit(db.objects(self.model))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -89,7 +88,7 @@ class Table(Section):
         if request.method == "POST":
             return self._act_on_many(request)
         page = self.page(request, self.matching(request).defer(*self.unlisted))
-        described = self.describe(request, page.rows, database().now())
+        described = self.describe(request, page.rows, db.now())
         state, offered = parameter(request, self.state_field), self._permitted(request)
         return self.render(
             request,
@@ -114,7 +113,7 @@ class Table(Section):
 
     def detail_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         row = self.row(request, object_id)
-        context = {**self._common(row, self._permitted(request)), **self.details(request, row, database().now())}
+        context = {**self._common(row, self._permitted(request)), **self.details(request, row, db.now())}
         return self.render(request, self.template_prefix, context.pop("title", str(row)), **context)
 
     def change_view(

@@ -22,9 +22,8 @@ from rest_framework.response import Response
 from rest_framework.settings import api_settings
 from rest_framework.throttling import BaseThrottle
 
-from .. import consistency, jobs, tenancy
+from .. import consistency, db, jobs, tenancy
 from ..models import Job, OutboxEvent
-from ..store import database
 from . import _errors, _json, _results
 from ._bodies import Body
 from ._fields import number
@@ -137,7 +136,7 @@ class Endpoint(GenericAPIView[Any]):
     def writing(self) -> Iterator[None]:
         """A transaction whose changes are recorded as the user's."""
         method = type(self.request.successful_authenticator).__name__.removesuffix("Authentication").lower()
-        with jobs.acting_as(self.request.user, method), self.scope.discreet_errors(), database().transaction():
+        with jobs.acting_as(self.request.user, method), self.scope.discreet_errors(), db.atomic():
             yield
 
     def written(self, data: object, *events: OutboxEvent) -> Response:

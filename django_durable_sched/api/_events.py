@@ -7,10 +7,9 @@ from drf_spectacular.utils import OpenApiParameter
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from .. import outbox, validate
+from .. import db, outbox, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
-from ..store import database
 from . import _bodies, _fields, _lists, _results
 from ._endpoint import Endpoint, Operation
 from ._errors import Conflict
@@ -26,7 +25,7 @@ _KEY = OpenApiParameter(
 
 class _Events(Endpoint):
     def rows(self) -> QuerySet[OutboxEvent]:
-        return self.scope.limit(database().objects(OutboxEvent).defer("steps", "context"))
+        return self.scope.limit(db.objects(OutboxEvent).defer("steps", "context"))
 
 
 class EventList(_Events):
@@ -59,10 +58,10 @@ class EventList(_Events):
 
 
 class EventDetail(_Events):
-    @Operation("get_event", needs=["view_outboxevent"], returns=_results.Event)
+    @Operation("get_event", needs=["view_outboxevent"], returns=_results.EventDetail)
     def get(self, request: Request, **route: Any) -> Response:
-        """Read an event."""
-        return Response(_results.Event(self.one(self.rows())).data)
+        """Read an event, and why it waits if it is pending."""
+        return Response(_results.EventDetail(self.one(self.rows())).data)
 
 
 class Retry(_Events):

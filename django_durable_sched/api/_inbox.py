@@ -10,7 +10,6 @@ from rest_framework.response import Response
 
 from .. import notifications
 from ..exceptions import InvalidInput
-from ..notifications._recipients import address
 from . import _bodies, _lists, _results, _stream
 from ._endpoint import Endpoint, Operation
 
@@ -18,7 +17,7 @@ from ._endpoint import Endpoint, Operation
 class _Own(Endpoint):
     def recipient(self) -> str:
         try:
-            return address(self.request.user)
+            return notifications.address(self.request.user)
         except InvalidInput:
             raise PermissionDenied("Only a user who is a row in the database has an inbox.") from None
 

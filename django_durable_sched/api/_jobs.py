@@ -11,9 +11,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from .. import jobs, validate
-from ..exceptions import InvalidInput, JobExists
+from ..exceptions import InvalidInput, JobExists, JobNotFound
 from ..models import Job
-from ..store import database, job_rows
 from . import _bodies, _lists, _results
 from ._endpoint import Endpoint, Operation
 from ._errors import Conflict
@@ -32,8 +31,11 @@ class _Jobs(Endpoint):
         found, body = self.one(self.rows()), self.body()
         with self.writing():
             # `jobs` goes by name. Before we held the lock, this job may have been deleted and its name used again.
-            job = job_rows.lock(database(), found.tenant, found.name)
-            if job is None or job.pk != found.pk or not self.scope.reaches(job):
+            try:
+                job = jobs.lock(found.name, tenant=found.tenant)
+            except JobNotFound:
+                raise NotFound from None
+            if job.pk != found.pk or not self.scope.reaches(job):
                 raise NotFound
             yield job, body
 

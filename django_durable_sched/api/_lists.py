@@ -3,17 +3,16 @@
 from typing import Any
 
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 from drf_spectacular.plumbing import append_meta
 from rest_framework.exceptions import NotFound
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
-from .. import conf, validate
+from .. import conf, lookups, validate
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
-from ..store import ready
 from ._fields import MAX_ID, Integer, number
 
 MAX_PAGE = 500
@@ -63,8 +62,7 @@ class _Name(filters.CharFilter):  # type: ignore[misc]
 
 class _Prefix(_Name):
     def filter(self, rows: QuerySet[Any], value: str) -> QuerySet[Any]:
-        # A range, because LIKE ignores letter case on SQLite.
-        return rows.filter(**{f"{self.field_name}__range": ready.span(f"{value}*")}) if value else rows
+        return rows.filter(lookups.starts_with(self.field_name, value)) if value else rows
 
 
 class _App(_Name):
@@ -80,12 +78,7 @@ class _Id(filters.NumberFilter):  # type: ignore[misc]
 
 class _State(filters.ChoiceFilter):  # type: ignore[misc]
     def filter(self, rows: QuerySet[OutboxEvent], value: str) -> QuerySet[OutboxEvent]:
-        if not value:
-            return rows
-        # These conditions say nothing new about a state, but let its partial indexes serve.
-        if value == "pending":
-            rows = rows.filter(Q(state=value, turn=0) | Q(ordering_key__gt="", finished_at=None))
-        return rows.filter(state=value, finished_at__isnull=value in ("pending", "running"))
+        return rows.filter(lookups.in_state(value)) if value else rows
 
 
 class _Filters(filters.FilterSet):  # type: ignore[misc]

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from ..store import database
+from .. import db, jobs
 from . import _bodies, _results
 from ._endpoint import Endpoint, Operation
 
@@ -24,8 +24,8 @@ class Preview(Endpoint):
         schedule = query["schedule"]
         zone = ZoneInfo(schedule.timezone)
         upcoming = [
-            {"at": at, "local_time": at.astimezone(zone).isoformat(), "period": schedule.period(at)}
-            for at in schedule.upcoming(query.get("after") or database().now(), query.get("count", 5))
+            {"at": fire.at, "local_time": fire.at.astimezone(zone).isoformat(), "period": fire.period}
+            for fire in jobs.preview(schedule, query.get("count", 5), after=query.get("after") or db.now())
         ]
         preview = {"schedule": schedule, "description": schedule.describe(), "upcoming": upcoming}
         return Response(_results.Preview(preview).data)

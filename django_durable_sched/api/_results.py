@@ -1,11 +1,11 @@
 """What responses hold."""
 
+from collections.abc import Callable
 from typing import Any
 
 from rest_framework import serializers
 
-from .. import codec, models
-from ..exceptions import InvalidSchedule
+from .. import models, outbox, records
 from . import _fields as fields
 from . import _json
 
@@ -14,6 +14,10 @@ Result = serializers.Serializer[Any]
 
 class _Object(fields.Field):
     schema = {"type": "object", "additionalProperties": {}}
+
+
+class _Reasons(fields.Field):
+    schema = {"type": "object", "additionalProperties": fields.Text.schema}
 
 
 class _Errors(fields.Field):
@@ -29,44 +33,23 @@ class _Errors(fields.Field):
     }
 
 
-class _Computed(fields.Field):
-    """A field whose value the serializer fills in."""
+class _Record(Result):
+    """A row, shown from the dict that `record` makes of it. One of its fields is stored by the codec."""
 
-    def __init__(self, schema: dict[str, Any], **options: Any) -> None:
-        super().__init__(**options)
-        self.schema = schema
-
-    def get_attribute(self, instance: object) -> None:
-        return None
-
-
-class _Decoded(Result):
-    """A row with one field that the codec stores."""
-
+    record: Callable[[Any], dict[str, Any]]
     stored_field = "payload"
 
-    unreadable = _Computed(
-        {"type": "object", "additionalProperties": fields.Text.schema},
-        help_text="Each field whose stored value cannot be read, with the reason. Normally empty.",
-    )
+    unreadable = _Reasons(help_text="Each field whose stored value cannot be read, with the reason. Normally empty.")
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
-        shown: dict[str, Any] = super().to_representation(instance)
-        value = getattr(instance, self.stored_field)
-        shown["unreadable"] = shown.pop("unreadable")  # last, where a reader's eye passes over it
-        if problem := _why_unreadable(value):
-            return shown | {"unreadable": {self.stored_field: problem}}
-        return shown | {self.stored_field: value, "unreadable": {}}
-
-
-def _why_unreadable(payload: object) -> str | None:
-    if isinstance(payload, codec.Unreadable):
-        return payload.error
-    try:
-        _json.dumps(payload)
-    except (TypeError, ValueError, RecursionError) as error:  # another SERIALIZER can give anything
-        return f"It cannot be shown as JSON: {error}"
-    return None
+        shown: dict[str, Any] = super().to_representation(self.record(instance))
+        shown["unreadable"] = shown.pop("unreadable")  # moved to the end, since it is rarely of interest
+        try:
+            _json.dumps(shown[self.stored_field])
+        except (TypeError, ValueError, RecursionError) as error:  # another SERIALIZER can give anything
+            shown[self.stored_field] = None
+            shown["unreadable"][self.stored_field] = f"It cannot be shown as JSON: {error}"
+        return shown
 
 
 class JobStatus(Result):
@@ -76,17 +59,19 @@ class JobStatus(Result):
     status = fields.Choice(models.Job.Status.values)
 
 
-class Job(JobStatus, _Decoded):
+class Job(JobStatus, _Record):
     """A rule for when to publish an event."""
+
+    record = staticmethod(records.of_job)
 
     name = fields.Text()
     tenant = fields.Text()
     project = fields.Text()
     app = fields.Text()
     topic = fields.Text()
-    payload = _Computed({}, allow_null=True)
-    schedule = _Computed(_Object.schema, allow_null=True, help_text="As in a request. If unreadable, as it is stored.")
-    description = _Computed(fields.Text.schema, allow_null=True, help_text="The schedule in English.")
+    payload = fields.Field(allow_null=True)
+    schedule = _Object(allow_null=True, help_text="As in a request. If unreadable, as it is stored.")
+    description = fields.Text(allow_null=True, help_text="The schedule in English.")
     queue = fields.Text()
     priority = fields.Integer()
     missed = fields.Choice(models.Job.Missed.values)
@@ -99,15 +84,6 @@ class Job(JobStatus, _Decoded):
     next_fire_at = fields.Moment(allow_null=True)
     last_fired_at = fields.Moment(allow_null=True)
     created_at = fields.Moment()
-
-    def to_representation(self, instance: models.Job) -> dict[str, Any]:
-        shown = super().to_representation(instance)
-        try:
-            schedule = instance.schedule
-        except InvalidSchedule as error:
-            shown["unreadable"]["schedule"] = str(error)
-            return shown | {"schedule": instance.schedule_data if isinstance(instance.schedule_data, dict) else None}
-        return shown | {"schedule": schedule.to_dict(), "description": schedule.describe()}
 
 
 class EventState(Result):
@@ -124,19 +100,21 @@ class Occurrence(EventState):
     period = fields.Text()
 
 
-class Event(Occurrence, _Decoded):
+class Event(Occurrence, _Record):
     """A queue entry, and the history of its runs."""
+
+    record = staticmethod(records.of_event)
 
     uid = fields.Text()
     topic = fields.Text()
-    payload = _Computed({}, allow_null=True)
+    payload = fields.Field(allow_null=True)
     tenant = fields.Text()
     project = fields.Text()
     app = fields.Text()
     queue = fields.Text()
     priority = fields.Integer()
     ordering_key = fields.Text()
-    job = fields.Id(source="job_id", allow_null=True)
+    job = fields.Id(allow_null=True)
     job_name = fields.Text()
     missed_count = fields.Integer()
     attempts = fields.Integer()
@@ -146,6 +124,22 @@ class Event(Occurrence, _Decoded):
     created_at = fields.Moment()
     started_at = fields.Moment(allow_null=True)
     finished_at = fields.Moment(allow_null=True)
+
+
+class Reason(Result):
+    code = fields.Text()
+    text = fields.Text(source="*")
+    stuck = fields.Flag(help_text="It will not pass until someone acts.")
+    behind = fields.Id(allow_null=True, help_text="The event that holds this one up.")
+
+
+class EventDetail(Event):
+    why_waiting = Reason(many=True, help_text="Empty unless the event is pending.")
+
+    @staticmethod
+    def record(event: models.OutboxEvent) -> dict[str, Any]:
+        reasons = outbox.why_waiting(event.pk) if event.state == "pending" else []
+        return records.of_event(event) | {"why_waiting": reasons}
 
 
 class Fire(Result):
@@ -160,7 +154,7 @@ class Preview(Result):
     upcoming = Fire(many=True)
 
 
-class Notification(_Decoded):
+class Notification(_Record):
     """A message that waits for its recipient's acknowledgement."""
 
     stored_field = "meta"
@@ -170,9 +164,13 @@ class Notification(_Decoded):
     display_text = fields.Text()
     framed_text = fields.Text()
     origin = fields.Text()
-    meta = _Computed({}, allow_null=True)
+    meta = fields.Field(allow_null=True)
     key = fields.Text(allow_null=True)
     created_at = fields.Moment()
+
+    @staticmethod
+    def record(row: models.ParkedNotification) -> dict[str, Any]:
+        return vars(row) | {"framed_text": row.framed_text} | records.decoded("meta", row.meta)
 
 
 class Acked(Result):

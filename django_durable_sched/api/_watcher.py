@@ -8,12 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from django.db import connections, reset_queries
-from django.db.models import Count, Max, QuerySet, Sum
+from django.db.models import Count, Max, Sum
 
+from ..lookups import batches
 from ..models import ParkedNotification
-from ..store import database
-from ..store.base import batches
-from ..store.notifications import all_parked
+from ..notifications import all_pending
 
 logger = logging.getLogger("django_durable_sched.api")
 
@@ -112,19 +111,15 @@ def _look(watches: Sequence[Watch]) -> None:
 
 def _fingerprints(recipients: set[str]) -> dict[str, _Fingerprint]:
     # The highest id alone would miss a row that commits after one with a higher id.
-    inboxes = _parked().filter(recipient__in=recipients).values_list("recipient")
+    inboxes = all_pending().filter(recipient__in=recipients).values_list("recipient")
     return {row[0]: row[1:] for row in inboxes.annotate(Count("id"), Max("id"), Sum("id"))}
 
 
 def _catch_up(watch: Watch, fingerprint: _Fingerprint) -> None:
-    parked = set(_parked().filter(recipient=watch.recipient).values_list("id", flat=True))
+    parked = set(all_pending().filter(recipient=watch.recipient).values_list("id", flat=True))
     unsent = sorted(parked - watch.sent)
-    rows = list(_parked().filter(id__in=unsent[:BATCH]).order_by("id"))
+    rows = list(all_pending().filter(id__in=unsent[:BATCH]).order_by("id"))
     watch.sent = (watch.sent & parked) | {row.pk for row in rows}
     watch.seen = fingerprint if len(unsent) <= BATCH else None
     if rows:
         watch.deliver(rows)
-
-
-def _parked() -> QuerySet[ParkedNotification]:
-    return all_parked(database())

@@ -8,22 +8,30 @@ from ._scheduled import scheduled
 from ._spec import Spec
 
 if TYPE_CHECKING:
-    from ._apply import aapply, acreate, apply, create
+    from ._apply import aapply, acreate, apply, create, differences
     from ._change import delete, pause, resume, update
-    from ._find import find, get
-    from ._run_now import backfill, trigger
+    from ._find import declared_by, find, get, get_many, lock
+    from ._preview import Fire, preview
+    from ._run_now import Occurrence, backfill, preview_backfill, trigger
+    from ._timeline import Entry, Run, last_runs, timeline
 else:
     __getattr__ = _lazy.exports(
         __name__,
         {
-            "_apply": ["aapply", "acreate", "apply", "create"],
+            "_apply": ["aapply", "acreate", "apply", "create", "differences"],
             "_change": ["delete", "pause", "resume", "update"],
-            "_find": ["find", "get"],
-            "_run_now": ["backfill", "trigger"],
+            "_find": ["declared_by", "find", "get", "get_many", "lock"],
+            "_preview": ["Fire", "preview"],
+            "_run_now": ["Occurrence", "backfill", "preview_backfill", "trigger"],
+            "_timeline": ["Entry", "Run", "last_runs", "timeline"],
         },
     )
 
 __all__ = [
+    "Entry",
+    "Fire",
+    "Occurrence",
+    "Run",
     "Spec",
     "aapply",
     "acreate",
@@ -31,12 +39,20 @@ __all__ = [
     "apply",
     "backfill",
     "create",
+    "declared_by",
     "delete",
+    "differences",
     "find",
     "get",
+    "get_many",
+    "last_runs",
+    "lock",
     "pause",
+    "preview",
+    "preview_backfill",
     "resume",
     "scheduled",
+    "timeline",
     "trigger",
     "update",
 ]

@@ -9,12 +9,12 @@ from asgiref.sync import sync_to_async
 from .. import conf, validate
 from ..exceptions import InvalidInput, JobExists
 from ..models import Job
+from ..records import label
 from ..schedules import Schedule
 from ..store import Database, database, job_rows
 from ..store.base import batches
 from ..store.job_rows import Key
 from . import _audit, _edit, _timing
-from ._find import label
 from ._plan import Rule
 from ._spec import Options, Spec
 
@@ -60,6 +60,11 @@ def apply(specs: Iterable[Spec]) -> list[Job]:
             for keys in batches(sorted(wanted)):
                 jobs |= _write(db, {key: wanted[key] for key in keys}, given)
     return [jobs[key] for key in given]
+
+
+def differences(spec: Spec, job: Job) -> list[str]:
+    """The names of the options that `apply` would change in the job, sorted."""
+    return sorted(_edit.differences(job, spec._options()))
 
 
 acreate = sync_to_async(create)

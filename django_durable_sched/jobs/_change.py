@@ -6,10 +6,11 @@ from typing import Any
 from .. import conf, validate
 from ..exceptions import InvalidInput
 from ..models import Declaration, Job
+from ..records import label, readable_schedule
 from ..schedules import Once
 from ..store import Database, database, job_rows
 from . import _audit, _edit, _spec, _timing
-from ._find import label, locked
+from ._find import lock
 
 
 def update(name: str, *, tenant: str = "", cancel_pending: bool = False, **changes: Any) -> Job:
@@ -17,7 +18,7 @@ def update(name: str, *, tenant: str = "", cancel_pending: bool = False, **chang
     options, db = _spec.checked_options(changes), database()
     validate.flag(cancel_pending, "cancel_pending")
     with db.transaction():
-        job = locked(db, name, tenant)
+        job = lock(name, tenant=tenant)
         now = db.now()
         differences = _edit.differences(job, options)
         _check(job, differences)
@@ -34,7 +35,7 @@ def pause(name: str, *, tenant: str = "") -> Job:
     """Stop a job from firing. Events that it has fired already still run."""
     db = database()
     with db.transaction():
-        job = locked(db, name, tenant)
+        job = lock(name, tenant=tenant)
         _pause(db, job, db.now())
     return job
 
@@ -43,7 +44,7 @@ def resume(name: str, *, tenant: str = "") -> Job:
     """Let a paused or dead job fire again."""
     db = database()
     with db.transaction():
-        job = locked(db, name, tenant)
+        job = lock(name, tenant=tenant)
         _resume(db, job, db.now())
     return job
 
@@ -92,7 +93,7 @@ def _pause(db: Database, job: Job, now: datetime) -> None:
 def _resume(db: Database, job: Job, now: datetime) -> None:
     if job.status not in (Job.Status.PAUSED, Job.Status.DEAD):
         return
-    was_due, paused_at, schedule = job.next_fire_at, job.paused_at, _timing.readable_schedule(job)
+    was_due, paused_at, schedule = job.next_fire_at, job.paused_at, readable_schedule(job)
     skips = job.paused and job.missed == Job.Missed.LATEST and not isinstance(schedule, Once)
     job.status, job.paused_at = Job.Status.ACTIVE, None
     if skips and schedule and was_due and was_due <= now:

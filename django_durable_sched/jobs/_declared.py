@@ -12,11 +12,11 @@ from django.db.models import Q
 from .. import conf, registry
 from ..exceptions import SchedError
 from ..models import Declaration, Job
+from ..records import label, readable_schedule
 from ..store import Database, job_rows
 from ..store.job_rows import Key
 from . import _audit, _edit, _timing
 from ._apply import apply
-from ._find import label
 
 logger = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ def _bring_back(db: Database, job: Job) -> bool:
     """Undo a retirement. False: another job has taken the name since."""
     if job_rows.lock(db, job.tenant, job.name):
         return False
-    now, schedule = db.now(), _timing.readable_schedule(job)
+    now, schedule = db.now(), readable_schedule(job)
     job.deleted_at = None
     if schedule and job.next_fire_at:
         _timing.aim(db, [(job, schedule)], now)  # nothing was owed while it was retired

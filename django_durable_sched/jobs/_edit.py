@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import codec, validate
 from ..models import Job, OutboxEvent
+from ..records import readable_schedule
 from ..schedules import Schedule
 from ..store import Database, events, fires, job_rows
 from . import _audit, _timing
@@ -58,7 +59,7 @@ def withdraw(db: Database, jobs: Sequence[Job], now: datetime, why: str) -> int:
 def _has(job: Job, name: str, value: Any) -> bool:
     if name == "schedule":
         # Equal dicts save parsing the rule. Unequal ones may still be one rule: 60 minutes, and an hour.
-        return codec.same(job.schedule_data, value.to_dict()) or _timing.readable_schedule(job) == value
+        return codec.same(job.schedule_data, value.to_dict()) or readable_schedule(job) == value
     return codec.same(job.payload, value) if name == "payload" else bool(getattr(job, name) == value)
 
 
@@ -89,7 +90,7 @@ def _described(job: Job, changes: Options) -> dict[str, Any]:
 
 def _old(job: Job, name: str) -> object:
     if name == "schedule":
-        return _timing.readable_schedule(job) or validate.show(job.schedule_data)
+        return readable_schedule(job) or validate.show(job.schedule_data)
     return getattr(job, name)
 
 

@@ -1,11 +1,14 @@
 """Looking jobs up."""
 
+from collections.abc import Iterable
+
 from django.db.models import QuerySet
 
-from .. import conf, validate
+from .. import conf, lookups, validate
 from ..exceptions import JobNotFound
-from ..models import Job
-from ..store import Database, database, job_rows, ready
+from ..models import Declaration, Job
+from ..records import label as label
+from ..store import database, job_rows
 from ._spec import checked_key
 
 
@@ -32,18 +35,23 @@ def find(
     if status is not None:
         jobs = jobs.filter(status=validate.choice(status, "status", Job.Status.values))
     if prefix is not None:
-        # A range, because LIKE ignores letter case on SQLite.
-        jobs = jobs.filter(name__range=ready.span(validate.name(prefix, "prefix", blank=True) + "*"))
+        jobs = jobs.filter(lookups.starts_with("name", validate.name(prefix, "prefix", blank=True)))
     return jobs
 
 
-def locked(db: Database, name: str, tenant: str) -> Job:
-    """Lock a job until the transaction ends. Read the clock after this, never before."""
+def get_many(keys: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Job]:
+    """The jobs that have these `(tenant, name)` keys, in batched SQL. A key with no job is left out."""
+    return job_rows.read(database(), [checked_key(name, tenant) for tenant, name in keys])
+
+
+def lock(name: str, *, tenant: str = "") -> Job:
+    """Lock a job until the caller's transaction ends. Read the clock after this: the tick may fire while we wait."""
     key = checked_key(name, tenant)
-    if job := job_rows.lock(db, *key):
+    if job := job_rows.lock(database(), *key):
         return job
     raise JobNotFound(f"{label(*key)} does not exist.")
 
 
-def label(tenant: str, name: str) -> str:
-    return f"job {name!r} of tenant {tenant!r}" if tenant else f"job {name!r}"
+def declared_by(job: Job) -> str | None:
+    """Where the code declares a job, such as a function's dotted path. None: it was created at run time."""
+    return database().objects(Declaration).filter(job=job).values_list("source", flat=True).first()

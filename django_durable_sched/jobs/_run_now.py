@@ -10,12 +10,13 @@ from .. import uids, validate
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
 from ..outbox import _origin
+from ..records import readable_schedule
 from ..schedules import Daily, Monthly, Weekly
 from ..schedules._periods import period_over
 from ..store import Database, database, events, fires, job_rows, pruning
 from ..store.base import batches
 from . import _fire, _timing
-from ._find import locked
+from ._find import lock
 from ._plan import INSTANT, Owed, Rule
 
 _NOT_RUN = ("missed", "skipped")
@@ -41,8 +42,8 @@ def trigger(name: str, *, tenant: str = "") -> OutboxEvent:
     """Run a job now, paused or not. It uses no period and does not move the job."""
     db, uid = database(), uids.fresh()
     with db.transaction():
-        job = locked(db, name, tenant)
-        now, schedule = db.now(), _timing.readable_schedule(job)
+        job = lock(name, tenant=tenant)
+        now, schedule = db.now(), readable_schedule(job)
         row = fires.NewFire(job.id, uid, now, "pending", "", now, "", schedule.timezone if schedule else "", 0, None)
         fires.insert(db, [row], now, _origin.context(operation="triggered"))
         return events.with_uids(db, [uid]).get()
@@ -52,7 +53,7 @@ def backfill(name: str, start: datetime, end: datetime, *, tenant: str = "", for
     """Run the occurrences strictly between `start` and `end` that have not run, and return the events of them all."""
     db = database()
     with db.transaction():
-        job = locked(db, name, tenant)
+        job = lock(name, tenant=tenant)
         now = db.now()
         times = _occurrences(db, job, start, end, now, force)
         _move_past(db, job, times, now)

@@ -35,6 +35,11 @@ class Spec:
     paused: bool = False
     app: str | None = None
 
+    def check(self, *, routing: bool = True) -> None:
+        """Raise `InvalidInput` as `apply` would. Without `routing`, the topic and the queue need not be known."""
+        self._key()
+        (self._checked if routing else self._options)()
+
     def _key(self) -> tuple[str, str]:
         return checked_key(self.name, self.tenant)
 

@@ -1,6 +1,6 @@
-"""One job's story: what it ran, what it did not, and who changed it."""
+"""The history of jobs: what ran, what did not, and who changed them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,10 +9,11 @@ from typing import Any
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
 
-from .. import schedules
+from .. import schedules, validate
 from ..exceptions import InvalidSchedule
 from ..models import Job, OutboxEvent
-from ..store import database
+from ..store import database, history
+from ..store.history import Run as Run
 
 _MOST_SORTED = 1000
 _CHANGES = {
@@ -43,12 +44,19 @@ class Entry:
     event: OutboxEvent
 
 
+def last_runs(jobs: Iterable[Job], count: int = 10) -> dict[int, list[Run]]:
+    """By job id, each job's newest `count` runs, oldest first, in one query."""
+    ids = [job.id for job in jobs]
+    runs = history.last_runs(database(), ids, validate.integer(count, "count", least=0))
+    return {id: runs.get(id, []) for id in ids}
+
+
 def timeline(job: Job, limit: int = 50) -> list[Entry]:
     """The newest `limit` runs and the newest `limit` changes, newest first, in three queries.
 
     Each has its own limit, so that a job that fires every second does not push yesterday's edit off the page.
     """
-    events = database().objects(OutboxEvent)
+    events, limit = database().objects(OutboxEvent), validate.integer(limit, "limit", least=0)
     runs = events.defer("payload", "errors", "steps")
     fires = runs.filter(job=job)
     # No index orders a backlog by time, so only the end of it, as the index holds it, is sorted.

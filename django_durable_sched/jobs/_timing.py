@@ -5,8 +5,9 @@ from datetime import datetime
 from functools import cache, partial
 
 from .. import conf, uids
-from ..exceptions import InvalidInput, InvalidSchedule
+from ..exceptions import InvalidInput
 from ..models import Job
+from ..records import readable_schedule as readable_schedule
 from ..schedules import Once, Schedule
 from ..store import Database, events, pruning
 from . import _fire, _plan
@@ -14,7 +15,7 @@ from ._plan import CALENDAR_KINDS, Owed, Plan, Rule, Terms
 
 MOST_FIRES = 100_000
 # An earlier rule may have used a period or two ahead: zones are up to 26 hours apart, and `next_week` looks a week on.
-_LOOK_AHEAD = 4
+LOOK_AHEAD = 4
 
 
 def settle(db: Database, jobs: Sequence[Job], now: datetime, why: str, *, cancel: bool = False) -> None:
@@ -88,13 +89,6 @@ def write_off_forgotten(db: Database, jobs: Sequence[Job], now: datetime) -> lis
     return forgotten
 
 
-def readable_schedule(job: Job) -> Schedule | None:
-    try:
-        return job.schedule
-    except InvalidSchedule:
-        return None
-
-
 def _periods_ahead(schedule: Schedule, starts_at: datetime | None, now: datetime) -> list[str]:
     """The periods that could be both ahead and used. An instant in the future cannot be, so a cron has none."""
     if isinstance(schedule, Once):
@@ -102,7 +96,7 @@ def _periods_ahead(schedule: Schedule, starts_at: datetime | None, now: datetime
     if not isinstance(schedule, CALENDAR_KINDS):
         return []
     since = max(now, starts_at - _plan.INSTANT) if starts_at else now
-    return [schedule.period(at) for at in schedule.upcoming(since, _LOOK_AHEAD)]
+    return [schedule.period(at) for at in schedule.upcoming(since, LOOK_AHEAD)]
 
 
 class _TooMany(Exception):

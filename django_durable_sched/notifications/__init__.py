@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from ._deliver import offer
     from ._email import email_route
     from ._middleware import MessagesMiddleware
+    from ._operate import all_pending, drop, offer_now, restore
+    from ._recipients import address
     from ._send import ack, asend, pending, send
 else:
     __getattr__ = _lazy.exports(
@@ -18,8 +20,26 @@ else:
             "_deliver": ["offer"],
             "_email": ["email_route"],
             "_middleware": ["MessagesMiddleware"],
+            "_operate": ["all_pending", "drop", "offer_now", "restore"],
+            "_recipients": ["address"],
             "_send": ["ack", "asend", "pending", "send"],
         },
     )
 
-__all__ = ["MessagesMiddleware", "Offer", "ack", "asend", "email_route", "frame", "offer", "pending", "route", "send"]
+__all__ = [
+    "MessagesMiddleware",
+    "Offer",
+    "ack",
+    "address",
+    "all_pending",
+    "asend",
+    "drop",
+    "email_route",
+    "frame",
+    "offer",
+    "offer_now",
+    "pending",
+    "restore",
+    "route",
+    "send",
+]

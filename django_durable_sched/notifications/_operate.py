@@ -1,17 +1,25 @@
-"""What an operator does to notifications, by id. Each call returns the number of rows that it applied to."""
+"""Offer, drop and restore notifications by id. Each of those returns the number of rows that it applied to."""
 
 import logging
 from collections.abc import Iterable
 
+from django.db.models import QuerySet
 from django.utils.functional import Promise
 
 from .. import validate
+from ..models import ParkedNotification
+from ..outbox import _origin
 from ..store import database, notifications
 from ..store.base import batches
 from ..store.notifications import PREVIEW, Finished
 from ._send import checked_ids
 
 logger = logging.getLogger(__name__)
+
+
+def all_pending() -> QuerySet[ParkedNotification]:
+    """The parked notifications of every recipient."""
+    return notifications.all_parked(database())
 
 
 def offer_now(ids: Iterable[int]) -> int:
@@ -25,9 +33,13 @@ def offer_now(ids: Iterable[int]) -> int:
     return count
 
 
-def drop(ids: Iterable[int], reason: str | Promise) -> int:
+def drop(ids: Iterable[int], reason: str | Promise = "") -> int:
     """Give up on those rows that are parked. They stay, with the reason, and can be restored."""
-    wanted, why, db = checked_ids(ids), validate.storable(str(reason), "reason"), database()
+    wanted, why, db = (
+        checked_ids(ids),
+        validate.storable(str(reason) or _origin.signed("dropped"), "reason"),
+        database(),
+    )
     with db.transaction():
         dropped = notifications.finish(db, wanted, "dropped", reason=why)
     log_drops(dropped, why)
@@ -58,5 +70,5 @@ def log_drops(dropped: list[Finished], reason: str) -> None:
 
 
 def one_line(text: str) -> str:
-    """Text that can neither start a line of its own in a log nor steer a terminal."""
+    """Text that is safe in a log: on one line, and without terminal escapes."""
     return "".join(char if char.isprintable() else "\ufffd" for char in " ".join(text.split()))

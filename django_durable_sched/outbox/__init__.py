@@ -7,12 +7,34 @@ from ._handlers import Abort, RetryLater, handler
 
 if TYPE_CHECKING:
     from ._event import Event
-    from ._manage import cancel, retry
+    from ._manage import cancel, cancel_many, find, repair, retry, retry_many
     from ._publish import apublish, publish, publish_many
+    from ._waiting import Reason, why_waiting
 else:
     __getattr__ = _lazy.exports(
         __name__,
-        {"_event": ["Event"], "_manage": ["cancel", "retry"], "_publish": ["apublish", "publish", "publish_many"]},
+        {
+            "_event": ["Event"],
+            "_manage": ["cancel", "cancel_many", "find", "repair", "retry", "retry_many"],
+            "_publish": ["apublish", "publish", "publish_many"],
+            "_waiting": ["Reason", "why_waiting"],
+        },
     )
 
-__all__ = ["Abort", "Event", "RetryLater", "apublish", "cancel", "handler", "publish", "publish_many", "retry"]
+__all__ = [
+    "Abort",
+    "Event",
+    "Reason",
+    "RetryLater",
+    "apublish",
+    "cancel",
+    "cancel_many",
+    "find",
+    "handler",
+    "publish",
+    "publish_many",
+    "repair",
+    "retry",
+    "retry_many",
+    "why_waiting",
+]

@@ -1,25 +1,48 @@
-"""An operator's two moves on an event."""
+"""Find, retry, cancel and repair events."""
 
-from django.db.models import QuerySet
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from .. import validate
+from django.db.models import Q, QuerySet
+
+from .. import codec, conf, lookups, validate
 from ..exceptions import InvalidInput
-from ..models import OutboxEvent
-from ..store import Database, database, events
+from ..models import Job, OutboxEvent
+from ..store import database
+from ..store.events import cancel as cancel_pending
+from ..store.events import revive
 from . import _origin
 
-RETRYABLE = ("dead", "cancelled", "missed", "skipped")
+
+def find(
+    *,
+    tenant: str | None = None,
+    state: str | None = None,
+    topic: str | None = None,
+    queue: str | None = None,
+    job: Job | str | int | None = None,
+    audit: bool = False,
+) -> QuerySet[OutboxEvent]:
+    """The events of this application and the unowned, or else those of `job`, newest first. None matches any value."""
+    events = database().objects(OutboxEvent).filter(Q(app__in=conf.get().apps) if job is None else _fired_by(job))
+    for field, value in (("tenant", tenant), ("topic", topic), ("queue", queue)):
+        if value is not None:
+            events = events.filter(**{field: validate.name(value, field, blank=True)})
+    if not validate.flag(audit, "audit"):
+        events = events.filter(audited_job_id=None)
+    if state is not None:
+        events = events.filter(lookups.in_state(validate.choice(state, "state", OutboxEvent.State.values)))
+    # Each of these orders has an index.
+    return events.order_by("-id") if state in (None, *lookups.UNFINISHED) else events.order_by("-finished_at", "-id")
 
 
 def retry(event_id: int) -> OutboxEvent:
     """Give a dead, cancelled, missed or skipped event a fresh set of attempts."""
     db = database()
-    row = _row(db, event_id)
+    row = by_id(event_id)
     with db.transaction():
-        revived = events.revive(row.filter(state__in=RETRYABLE), run_at=db.now())
-        event = row.first()
-        if event is None:
-            raise InvalidInput(f"event {event_id} does not exist. It may have been pruned.", "event_id")
+        revived = revive(row.filter(state__in=lookups.RETRYABLE), run_at=db.now())
+        event = existing(event_id)
         if not revived:
             raise InvalidInput(
                 f"event {event_id} is {event.state}. Only a dead, cancelled, missed or skipped event can be retried.",
@@ -29,18 +52,72 @@ def retry(event_id: int) -> OutboxEvent:
     return event
 
 
+def retry_many(events: QuerySet[OutboxEvent]) -> int:
+    """Retry those of the events that are dead, cancelled, missed or skipped, and return how many."""
+    return _in_batches(events, lookups.RETRYABLE, partial(revive, run_at=database().now()))
+
+
 def cancel(event_id: int) -> bool:
     """Cancel an event. False: it is not pending, and nothing changed."""
-    db = database()
-    actor, _ = _origin.acting()
-    cancelled = events.cancel(_row(db, event_id), db.now(), f"cancelled by {actor}" if actor else "cancelled")
+    cancelled = _cancel(by_id(event_id))
     if cancelled:
-        db.wake("events")  # it may have held up a line
+        database().wake("events")  # the next event with its ordering key may now run
     return bool(cancelled)
 
 
-def _row(db: Database, event_id: int) -> QuerySet[OutboxEvent]:
+def cancel_many(events: QuerySet[OutboxEvent]) -> int:
+    """Cancel those of the events that are pending, and return how many."""
+    return _in_batches(events, ["pending"], _cancel)
+
+
+def repair(event_id: int, payload: object) -> None:
+    """Replace a payload that cannot be decoded, and leave the event's state alone. A readable one is never replaced."""
+    row = by_id(event_id)
+    codec.encode(payload)
+    with database().transaction():
+        event = row.select_for_update(no_key=True).first()
+        if event is None or not isinstance(event.payload, codec.Unreadable):
+            raise InvalidInput(f"event {event_id} has no unreadable payload. It may have been repaired or pruned.")
+        if event.state == "running":
+            raise InvalidInput(f"event {event_id} is running. Repair it when this attempt has ended.")
+        row.update(payload=payload)
+
+
+def by_id(event_id: int) -> QuerySet[OutboxEvent]:
     try:
-        return db.objects(OutboxEvent).filter(id=int(str(event_id)))
+        return database().objects(OutboxEvent).filter(id=int(str(event_id)))
     except ValueError:
         raise InvalidInput(f"event_id must be an event's id, not {validate.show(event_id)}.", "event_id") from None
+
+
+def existing(event_id: int, *deferred: str) -> OutboxEvent:
+    if event := by_id(event_id).defer(*deferred).first():
+        return event
+    raise InvalidInput(f"event {event_id} does not exist. It may have been pruned.", "event_id")
+
+
+def _fired_by(job: object) -> Q:
+    if isinstance(job, Job) or type(job) is int:
+        return Q(job=job)
+    # Live jobs and deleted ones are in two partial indexes.
+    named = database().objects(Job).filter(Q(deleted_at=None) | Q(deleted_at__isnull=False), app__in=conf.get().apps)
+    return Q(job__in=named.filter(name=validate.name(job, "job")))
+
+
+def _cancel(events: QuerySet[OutboxEvent]) -> int:
+    return cancel_pending(events, database().now(), _origin.signed("cancelled"))
+
+
+def _in_batches(events: object, states: Sequence[str], change: Callable[[QuerySet[OutboxEvent]], int]) -> int:
+    """Outside a transaction each batch commits by itself, so that no worker waits long for a lock."""
+    if not isinstance(events, QuerySet) or not issubclass(events.model, OutboxEvent):
+        given = f"one of {events.model.__name__}" if isinstance(events, QuerySet) else validate.show(events)
+        raise InvalidInput(f"events must be a queryset of events, as outbox.find() gives, not {given}.", "events")
+    db, changed = database(), 0
+    # Each UPDATE tests the state again: a worker or another operator may get to an event after its id was read.
+    suitable = db.objects(OutboxEvent).filter(state__in=states)
+    ids = suitable.filter(id__in=events.using(db.alias).values("id")).values_list("id", flat=True)
+    for batch in lookups.batches(sorted(ids)):
+        changed += change(suitable.filter(id__in=batch))
+        db.wake("events")
+    return changed

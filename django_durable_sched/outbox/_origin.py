@@ -27,6 +27,12 @@ def acting() -> tuple[str, str]:
     return _acting.get()
 
 
+def signed(verb: str) -> str:
+    """A reason such as "cancelled by alice", or the bare verb if no actor is set."""
+    actor, _ = _acting.get()
+    return f"{verb} by {actor}" if actor else verb
+
+
 def context(**extensions: str) -> str | None:
     """The JSON for an event's `context` column."""
     name, auth_method = _acting.get()

@@ -32,6 +32,11 @@ def read_zone(value: object) -> ZoneInfo:
     raise InvalidSchedule(f"invalid timezone {show(value)}: there is no such zone. {advice}", field="timezone")
 
 
+def zone_names() -> list[str]:
+    """The IANA names, sorted, for a list of choices."""
+    return list(_packaged_names().values())
+
+
 @cache
 def _load(name: str) -> ZoneInfo:
     """ZoneInfo itself keeps only eight zones alive, and reads the others from disk again."""

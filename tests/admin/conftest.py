@@ -6,7 +6,6 @@ from django.test import Client
 
 from django_durable_sched import jobs, notifications, outbox
 from django_durable_sched.models import Job, OutboxEvent, ParkedNotification
-from django_durable_sched.notifications import _operate
 from django_durable_sched.schedules import Daily
 from tests.admin.pages import DASHBOARD, EVENTS, JOBS, NOTIFICATIONS, corrupt_payload
 
@@ -56,7 +55,7 @@ def populate(operator, lenient_sim):
             notifications.send(f"chat:{word}", word, display_text=word, origin=word, meta={word: word}) for _ in "12"
         )
         ParkedNotification.objects.filter(pk__in=[parked.pk, dropped.pk]).update(tenant=tenant)
-        _operate.drop([dropped.pk], word)
+        notifications.drop([dropped.pk], word)
         past = {"start": "2026-10-01T00:00", "end": "2026-10-04T00:00"}
         single = [
             (JOBS, job, "trigger"),

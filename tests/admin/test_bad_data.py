@@ -4,7 +4,7 @@ import pytest
 
 from django_durable_sched import jobs, outbox
 from django_durable_sched.exceptions import InvalidInput
-from django_durable_sched.outbox._repair import repair
+from django_durable_sched.outbox import repair
 from django_durable_sched.schedules import Daily
 from tests.admin.pages import DASHBOARD, EVENTS, JOBS, Page, corrupt_payload, corrupt_schedule
 from tests.support.stories import reloaded

@@ -24,11 +24,11 @@ def test_a_leader_and_nothing_to_do_is_healthy(lead):
 def test_a_lease_that_ran_out_is_no_leader(clock, lead, django_assert_num_queries):
     lead()
     with django_assert_num_queries(1):
-        assert health._scheduler_alive()
+        assert health.has_leader()
     clock.outage(seconds=4)
     report = health.check()
     assert report.problems == ("No leader is alive, so no job fires. Run: manage.py runscheduler",)
-    assert (report.ok, report.leader, health._scheduler_alive()) == (False, None, False)
+    assert (report.ok, report.leader, health.has_leader()) == (False, None, False)
 
 
 def test_a_job_left_due_makes_the_tick_late(clock, lead):

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 
 from django_durable_sched import jobs
-from django_durable_sched.jobs._timeline import timeline
+from django_durable_sched.jobs import timeline
 from django_durable_sched.models import Job
 from django_durable_sched.schedules import Daily, Every
 

@@ -4,7 +4,6 @@ import pytest
 
 from django_durable_sched import jobs, outbox
 from django_durable_sched.exceptions import InvalidInput
-from django_durable_sched.jobs._run_now import preview_backfill
 from django_durable_sched.schedules import Daily, Every, Monthly, Weekly
 from tests.support.stories import reloaded, rows
 
@@ -64,7 +63,7 @@ def test_what_was_missed_or_skipped_runs_and_what_was_cancelled_does_not(sim, ru
     outbox.cancel(job.events.get(state="pending").id)
     sim.advance(minutes=1)
     with writes_nothing():
-        preview = preview_backfill(reloaded(job), at(hours=-1), sim.now)
+        preview = jobs.preview_backfill(reloaded(job), at(hours=-1), sim.now)
 
     jobs.backfill("sync", at(hours=-1), sim.now)
 

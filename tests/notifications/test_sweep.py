@@ -4,7 +4,7 @@ import pytest
 
 from django_durable_sched import notifications, testing
 from django_durable_sched.models import ParkedNotification
-from django_durable_sched.notifications import Offer, _operate
+from django_durable_sched.notifications import Offer
 from django_durable_sched.store import database, offers
 from django_durable_sched.store.notifications import prune
 from tests.support.stories import MONDAY, reloaded
@@ -106,7 +106,7 @@ def test_a_restored_message_gets_a_whole_new_life(sim, chat):
     sent = notifications.send("chat:1", "hi")
     sim.outage(hours=73)
     sim.advance()
-    assert (_operate.restore([sent.id]), _operate.restore([sent.id])) == (1, 0)
+    assert (notifications.restore([sent.id]).restore([sent.id])) == (1, 0)
     sim.outage(hours=71)
     sim.advance()
     assert (reloaded(sent).state, sent.reason, sent.finished_at) == ("parked", "", None)
@@ -119,8 +119,8 @@ def test_an_operator_can_drop_a_message_and_have_another_offered_at_once(sim, ch
     unwanted, wanted = notifications.send("chat:1", "a"), notifications.send("chat:2", "b")
     sim.advance(minutes=5)
     chat.answers.clear()
-    assert _operate.drop([unwanted.id], "spam") == 1
-    assert _operate.offer_now([unwanted.id, wanted.id]) == 1
+    assert notifications.drop([unwanted.id], "spam") == 1
+    assert notifications.offer_now([unwanted.id, wanted.id]) == 1
     sim.advance()
     assert (chat.taken, reloaded(unwanted).reason) == (["b"], "spam")
 
@@ -128,7 +128,7 @@ def test_an_operator_can_drop_a_message_and_have_another_offered_at_once(sim, ch
 def test_delivered_rows_are_pruned_before_dropped_ones_and_parked_ones_never(sim):
     delivered, dropped, _ = (notifications.send("inbox:1", text) for text in "abc")
     notifications.ack("inbox:1", [delivered.id])
-    _operate.drop([dropped.id], "spam")
+    notifications.drop([dropped.id], "spam")
     sim.advance(days=13)
     assert ParkedNotification.objects.count() == 3
     sim.advance(days=2)

@@ -1,0 +1,42 @@
+"""The database that holds our tables: its alias, its clock and its transactions."""
+
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import TypeVar
+
+from django.db import Error
+from django.db.models import Model, QuerySet
+
+from .store import database
+
+__all__ = ["alias", "atomic", "explain", "now", "objects"]
+
+_Row = TypeVar("_Row", bound=Model)
+
+
+def alias() -> str:
+    return database().alias
+
+
+def now() -> datetime:
+    """The clock that decides what is due. Under `testing.simulate` it is the simulated one."""
+    return database().now()
+
+
+def atomic() -> AbstractContextManager[None]:
+    """`transaction.atomic` on this database. On SQLite it takes the write lock first, so that it can wait for it."""
+    return database().transaction()
+
+
+def objects(model: type[_Row]) -> QuerySet[_Row]:
+    """Every row of one of our models, deleted jobs included, and never from a replica."""
+    return database().objects(model)
+
+
+def explain(error: Error) -> str:
+    """A database error as one sentence, with the remedy if migrations are missing."""
+    said = str(error).strip().partition("\n")[0]
+    # PostgreSQL's codes for an undefined table and column. SQLite has only its words.
+    if getattr(error.__cause__, "sqlstate", None) in ("42P01", "42703") or said.startswith("no such "):
+        return f"The database is not migrated ({said}). Run: manage.py migrate"
+    return f"The database cannot be read: {said}"

@@ -1,0 +1,53 @@
+"""Jobs and events as the REST API and the command line report them. Each encodes times and durations itself."""
+
+from typing import Any
+
+from . import codec
+from .exceptions import InvalidSchedule
+from .models import Job, OutboxEvent
+from .schedules import Schedule
+
+_SHARED = ("id", "tenant", "project", "app", "topic", "queue", "priority", "created_at")
+_JOB = (
+    *("name", "status", "paused", "missed", "catch_up", "overlap", "jitter"),
+    *("starts_at", "ends_at", "next_fire_at", "last_fired_at"),
+)
+_EVENT = (
+    *("uid", "ordering_key", "state", "reason", "job_name", "scheduled_for", "period", "missed_count"),
+    *("attempts", "errors", "run_at", "started_at", "finished_at"),
+)
+
+
+def of_job(job: Job) -> dict[str, Any]:
+    record = {name: getattr(job, name) for name in (*_SHARED, *_JOB)} | decoded("payload", job.payload)
+    try:
+        schedule = job.schedule
+    except InvalidSchedule as error:
+        record["unreadable"]["schedule"] = str(error)
+        stored = job.schedule_data if isinstance(job.schedule_data, dict) else None
+        return record | {"schedule": stored, "description": None}
+    return record | {"schedule": schedule.to_dict(), "description": schedule.describe()}
+
+
+def of_event(event: OutboxEvent) -> dict[str, Any]:
+    record = {name: getattr(event, name) for name in (*_SHARED, *_EVENT)}
+    return record | {"job": event.job_id} | decoded("payload", event.payload)
+
+
+def decoded(field: str, value: object) -> dict[str, Any]:
+    """A value that the codec stored. One that cannot be read is None, and `unreadable` says why."""
+    if isinstance(value, codec.Unreadable):
+        return {field: None, "unreadable": {field: value.error}}
+    return {field: value, "unreadable": {}}
+
+
+def label(tenant: str, name: str) -> str:
+    """A job as a message names it."""
+    return f"job {name!r} of tenant {tenant!r}" if tenant else f"job {name!r}"
+
+
+def readable_schedule(job: Job) -> Schedule | None:
+    try:
+        return job.schedule
+    except InvalidSchedule:
+        return None
