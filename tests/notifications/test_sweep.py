@@ -106,7 +106,7 @@ def test_a_restored_message_gets_a_whole_new_life(sim, chat):
     sent = notifications.send("chat:1", "hi")
     sim.outage(hours=73)
     sim.advance()
-    assert (notifications.restore([sent.id]).restore([sent.id])) == (1, 0)
+    assert (notifications.restore([sent.id]), notifications.restore([sent.id])) == (1, 0)
     sim.outage(hours=71)
     sim.advance()
     assert (reloaded(sent).state, sent.reason, sent.finished_at) == ("parked", "", None)
