@@ -97,11 +97,12 @@ def existing(event_id: int, *deferred: str) -> OutboxEvent:
 
 
 def _fired_by(job: object) -> Q:
-    if isinstance(job, Job) or type(job) is int:
-        return Q(job=job)
+    given = job.pk if isinstance(job, Job) else job
+    if type(given) is int:
+        return Q(job=given)
     # Live jobs and deleted ones are in two partial indexes.
-    named = database().objects(Job).filter(Q(deleted_at=None) | Q(deleted_at__isnull=False), app__in=conf.get().apps)
-    return Q(job__in=named.filter(name=validate.name(job, "job")))
+    every_job = database().objects(Job).filter(Q(deleted_at=None) | Q(deleted_at__isnull=False))
+    return Q(job__in=every_job.filter(name=validate.name(given, "job")))
 
 
 def _cancel(events: QuerySet[OutboxEvent]) -> int:

@@ -47,3 +47,11 @@ def test_only_a_pending_event_can_be_cancelled(api):
     cancelled = api.post(path).json()
     assert (cancelled["state"], cancelled["reason"]) == ("cancelled", f"cancelled by {api.user.username}")
     assert api.post(path).status_code == 409
+
+
+def test_a_pending_event_says_why_it_waits(api):
+    path = f"events/{outbox.publish('work').id}/"
+    text = "No worker is running. Start one with: python manage.py runscheduler"
+    assert api.get(path).json()["why_waiting"] == [{"code": "no_worker", "text": text, "stuck": True, "behind": None}]
+    api.post(f"{path}cancel/")
+    assert api.get(path).json()["why_waiting"] == []

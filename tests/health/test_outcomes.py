@@ -2,16 +2,16 @@ from datetime import timedelta
 
 import pytest
 
-from django_durable_sched import jobs, outbox
+from django_durable_sched import health, jobs, outbox
 from django_durable_sched.schedules import Daily
-from django_durable_sched.store import database, outcomes, stats
+from django_durable_sched.store import stats
 
 pytestmark = pytest.mark.usefixtures("runs")
 
 
 def busy(span, tenant=None):
     """The done, failed and dead of each bucket that has any, by the time at which it starts."""
-    buckets = outcomes.over(database(), span, tenant)
+    buckets = health.outcomes(span, tenant)
     return {f"{b.start:%H:%M}": (str(b.done), str(b.failed), str(b.dead)) for b in buckets if any(b[2:])}
 
 
@@ -26,7 +26,7 @@ def flaky():
 def test_buckets_cover_the_span_up_to_now(clock):
     clock.outage(minutes=90, seconds=30)
     for span, length, step in (("hour", 60, timedelta(minutes=1)), ("day", 24, timedelta(hours=1))):
-        buckets = outcomes.over(database(), span)
+        buckets = health.outcomes(span)
         assert [bucket.start for bucket in buckets] == [buckets[0].start + n * step for n in range(length)]
         assert buckets[-1].start <= clock.now < buckets[-1].end
 
