@@ -43,6 +43,8 @@ nav:
       - reference/jobs.md
       - reference/outbox.md
       - reference/notifications.md
+      - reference/health.md
+      - reference/db.md
       - reference/consistency.md
       - reference/targets.md
       - reference/settings.md
