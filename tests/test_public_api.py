@@ -1,7 +1,7 @@
 """The public surface is listed in `public_api.txt`, so that a change to it cannot be an accident.
 
-After a deliberate addition,
-rewrite it: `DJANGO_SETTINGS_MODULE=tests.settings python -m tests.test_public_api`.
+After a deliberate addition, rewrite it: `DJANGO_SETTINGS_MODULE=tests.settings python -m tests.test_public_api`.
+Each release keeps its own copy, from which nothing may be taken away.
 """
 
 import dataclasses
@@ -11,8 +11,12 @@ from importlib import import_module
 from pathlib import Path
 
 import django
+import pytest
 from django.core.management import load_command_class
 from django.db import models
+
+from tests.upgrades.compatibility import breaks
+from tests.upgrades.releases import RELEASES
 
 LISTING = Path(__file__).with_name("public_api.txt")
 PACKAGE = "django_durable_sched"
@@ -32,8 +36,18 @@ def signature(function):
     return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters if _public(each.name)]))
 
 
+def bases(cls):
+    """Those that a program can name in `except` or `isinstance`. Helpers of Python and Django vary by version."""
+    exported = [getattr(module, name) for module in modules().values() for name in module.__all__]
+    foreign = [base for base in cls.__bases__ if not base.__module__.startswith(PACKAGE) and base is not object]
+    inherited = [name for base in cls.__bases__ if base.__module__.startswith(PACKAGE) for name in bases(base)]
+    return {*(base.__name__ for base in cls.__bases__ if base in exported or base in foreign), *inherited} - {"ABC"}
+
+
 def members(name, cls):
     yield f"{name}: class"
+    if names := bases(cls):
+        yield f"{name} extends {' '.join(sorted(names))}"
     if issubclass(cls, models.Model):
         yield from (f"{name}.{field}" for field in DOCUMENTED_FIELDS[cls.__name__].split() if hasattr(cls, field))
     elif issubclass(cls, enum.Enum):
@@ -54,14 +68,18 @@ DOCUMENTED_FIELDS = {
     "Job": "id name tenant project app topic payload schedule schedule_data status next_fire_at last_fired_at events"
     " queue priority missed catch_up overlap jitter starts_at ends_at paused",
     "OutboxEvent": "id uid topic payload tenant project state job scheduled_for period missed_count attempts run_at"
-    " created_at started_at finished_at errors reason",
-    "ParkedNotification": "id recipient text display_text origin meta key state created_at framed_text",
+    " created_at started_at finished_at errors reason steps",
+    "ParkedNotification": "id recipient text display_text origin meta key state created_at framed_text"
+    " tenant finished_at reason",
 }
 
 
+def modules():
+    return {name: import_module(f"{PACKAGE}.{name}") for name in MODULES.split()}
+
+
 def python_names():
-    for module_name in MODULES.split():
-        module = import_module(f"{PACKAGE}.{module_name}")
+    for module_name, module in modules().items():
         for name in sorted(module.__all__):
             value, path = getattr(module, name), f"{module_name}.{name}"
             if inspect.isclass(value):
@@ -72,14 +90,20 @@ def python_names():
 
 def flags(name, parser):
     djangos = {"--help", "--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--skip-checks"}
-    own = []
+    own, required = [], []
     for action in parser._actions:
         if isinstance(action.choices, dict):
             for subcommand, subparser in action.choices.items():
                 yield from flags(f"{name} {subcommand}", subparser)
         elif not djangos.intersection(action.option_strings) and not action.dest.endswith("_color"):
-            own += action.option_strings or [action.dest.upper()]
+            spellings = action.option_strings or [action.dest.upper()]
+            own += spellings
+            # Older versions of Python call an argument required although it may be given no times.
+            if action.required and action.nargs != "*":
+                required.append(spellings[0])
     yield " ".join([name, *own])
+    if required:
+        yield " ".join([name, "requires", *required])
 
 
 def surface():
@@ -95,6 +119,12 @@ def surface():
 
 def test_the_public_names_and_signatures_are_those_that_are_listed():
     assert list(surface()) == LISTING.read_text().splitlines()
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=str)
+def test_nothing_that_was_released_is_gone_or_narrowed(release):
+    released = (release.folder / LISTING.name).read_text().splitlines()
+    assert breaks(released, surface()) == []
 
 
 if __name__ == "__main__":
