@@ -125,9 +125,6 @@ def outcomes(span: Span = "hour", tenant: str | None = None) -> list[Bucket]:
     return over(database(), span, None if tenant is None else validate.name(tenant, "tenant", blank=True))
 
 
-_scheduler_alive, _unreadable = has_leader, explain
-
-
 def _read(db: Database, scope: Counted) -> Report:
     settings, survey = conf.get(), ready.survey(db, ["*"])
     now, leader_id, everyone = survey.now, stats.leader_id(db, settings.app_name), fleet.live_nodes(db)

@@ -11,7 +11,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone as django_timezone
 
 from .. import validate
-from ..store.base import batches
+from ..lookups import batches
 from .beat_task import CRONTAB_FIELDS, SOLAR, BeatTask, Crontab, Timing, Untranslatable
 from .entry import LeaveOut
 

@@ -35,8 +35,7 @@ class Entry:
     def add(self, spec: Spec) -> None:
         """Raises `InvalidInput` for a job that could not be stored, so that it does not fail the others later."""
         spec = replace(spec, queue=conf.default_queue(), paused=self.outcome is Outcome.PAUSED)
-        spec._key()
-        spec._options()
+        spec.check(routing=False)
         self.specs.append(spec)
 
     def note(self, reason: str) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..schedules import Cron
-from ..schedules._zones import read_zone
+from ..schedules import Cron, read_zone
 from ..schedules.cron_fields import DAY, HOUR, MINUTE, MONTH, WEEKDAY, Column, FieldError, parse_field
 
 COLUMNS = (MINUTE, HOUR, DAY, MONTH, WEEKDAY)

@@ -8,20 +8,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from .. import codec, conf, jobs, registry, validate
+from .. import conf, db, jobs, registry, validate
 from ..exceptions import InvalidInput
 from ..jobs import Spec
-from ..jobs._timing import readable_schedule
+from ..lookups import batches
 from ..models import Job
+from ..records import readable_schedule
 from ..schedules import Every, Schedule
-from ..store import Database
-from ..store.base import batches
 from .entry import Entry, Outcome
 
 
-def compare(db: Database, entries: Sequence[Entry], *, replacing: bool) -> None:
+def compare(entries: Sequence[Entry], *, replacing: bool) -> None:
     """Mark the entries that an earlier import has brought in, and those whose name is taken."""
-    known = _jobs_named(db, [name for entry in entries for name in _names(entry)])
+    known = _jobs_named([name for entry in entries for name in _names(entry)])
     for entry in entries:
         found = [known[name] for name in _names(entry) if name in known]
         live = [job for job in found if not job.deleted_at]
@@ -75,7 +74,7 @@ def _names(entry: Entry) -> list[str]:
     return [*(spec.name for spec in entry.specs), *entry.obsolete] or ([entry.name] if is_storable else [])
 
 
-def _jobs_named(db: Database, names: Sequence[str]) -> dict[str, Job]:
+def _jobs_named(names: Sequence[str]) -> dict[str, Job]:
     """The live job of each name, or else the one that was deleted last."""
     ours = db.objects(Job).filter(tenant="").order_by("id")
     return {
@@ -111,12 +110,12 @@ def _differences(entry: Entry, known: dict[str, Job]) -> list[str]:
 
 
 def _compare(job: Job, spec: Spec) -> list[str]:
-    options = spec._options()
+    changed = jobs.differences(spec, job)
     same = {
         "schedule": _rule(readable_schedule(job)) == _rule(spec.schedule),
-        "payload": codec.same(job.payload, options["payload"]),
+        "payload": "payload" not in changed,
         "ends_at": _is_near(job.ends_at, spec.ends_at),
-        **{name: getattr(job, name) == options[name] for name in ("starts_at", "catch_up", "overlap", "jitter")},
+        **{name: name not in changed for name in ("starts_at", "catch_up", "overlap", "jitter")},
     }
     return [name for name, is_same in same.items() if not is_same]
 

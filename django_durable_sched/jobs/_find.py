@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from .. import conf, lookups, validate
 from ..exceptions import JobNotFound
 from ..models import Declaration, Job
-from ..records import label as label
+from ..records import label
 from ..store import database, job_rows
 from ._spec import checked_key
 

@@ -7,7 +7,6 @@ from functools import cache, partial
 from .. import conf, uids
 from ..exceptions import InvalidInput
 from ..models import Job
-from ..records import readable_schedule as readable_schedule
 from ..schedules import Once, Schedule
 from ..store import Database, events, pruning
 from . import _fire, _plan

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from hashlib import sha256
 
-from .. import outbox, registry, validate
+from .. import db, outbox, registry, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from ..outbox import Abort, Event
@@ -45,7 +45,7 @@ class Fanout:
             for topic in self.topics
         }
         if inherited:
-            OutboxEvent.objects.using(parent._state.db).filter(id__in=children.values()).update(**inherited)
+            db.objects(OutboxEvent).filter(id__in=children.values()).update(**inherited)
         return children
 
     def _refuse_a_loop(self, above: tuple["Fanout", ...]) -> None:

@@ -13,10 +13,9 @@ from typing import Any
 from django.core.serializers.json import DjangoJSONEncoder
 from django.views.decorators.debug import sensitive_variables
 
-from .. import extras, validate
+from .. import db, extras, validate
 from ..exceptions import InvalidInput, SchedError
 from ..outbox import Abort, Event, RetryLater
-from ..store import database
 
 Secret = str | bytes | Sequence[str | bytes]
 
@@ -131,4 +130,4 @@ def _seconds(retry_after: str) -> float | None:
         moment = parsedate_to_datetime(retry_after)
     except (ValueError, OverflowError):
         return None
-    return (moment.replace(tzinfo=moment.tzinfo or timezone.utc) - database().now()).total_seconds()
+    return (moment.replace(tzinfo=moment.tzinfo or timezone.utc) - db.now()).total_seconds()

@@ -7,11 +7,10 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from .. import outbox, registry, validate
+from .. import db, outbox, registry, validate
 from ..exceptions import SchedError
 from ..models import OutboxEvent
 from ..outbox import Abort, Event, payloads
-from ..store import database
 from . import _declared, _execute, _results
 from ._framework import InvalidTask, Task, TaskResult, TaskResultDoesNotExist, normalize_json, signals
 from .target import TaskTarget
@@ -52,7 +51,7 @@ def get_result(backend: "DurableBackend", result_id: str) -> "TaskResult[Any, An
         uid = UUID(str(result_id))
     except ValueError:
         raise TaskResultDoesNotExist(f"{validate.show(result_id)} is not the id of a result.") from None
-    if row := database().objects(OutboxEvent).filter(uid=uid).first():
+    if row := db.objects(OutboxEvent).filter(uid=uid).first():
         try:
             if row.topic.startswith(backend._topics):
                 return _read(backend, row, row.payload)

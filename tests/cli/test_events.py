@@ -1,4 +1,5 @@
 import pytest
+from django.db import connection
 
 from django_durable_sched import jobs, outbox
 from django_durable_sched.models import OutboxEvent
@@ -61,3 +62,26 @@ def test_all_means_every_event_that_the_filters_match(sched, dead):
 @pytest.mark.parametrize("subcommand", ["events", "retry", "cancel"])
 def test_with_a_tenant_anothers_event_does_not_exist(sched, dead, subcommand):
     assert "does not exist in tenant 'acme'" in sched.refusal(subcommand, dead[2], "--tenant", "acme")
+
+
+def test_a_pending_event_says_why_it_waits(sched):
+    first, second = (outbox.publish("work", ordering_key="a").id for _ in range(2))
+    reason = sched.json("events", second)["why_waiting"][0]
+    assert (reason["code"], reason["behind"]) == ("ordering_key", first)
+    assert "another is ahead of it." in sched("events", second)
+
+
+def test_all_reaches_past_one_batch(sched):
+    outbox.publish_many("work", range(1001))
+    assert sched.json("cancel", "--all") == {"cancelled": sorted(outbox.find().values_list("id", flat=True))}
+    assert states() == ["cancelled"] * 1001
+
+
+def test_json_keeps_the_keys_that_the_rest_api_spells_otherwise(sched):
+    job = jobs.create("digest", Daily("07:30"), "work")
+    run = jobs.trigger("digest").id
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE durable_sched_outboxevent SET payload = '{' WHERE id = %s", [run])
+    shown = sched.json("events", run)
+    assert (shown["job_id"], shown["job"], shown["payload"]) == (job.id, job.id, None)
+    assert shown["payload_error"] == shown["unreadable"]["payload"] != ""

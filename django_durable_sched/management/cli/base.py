@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from ... import jobs, validate
 from ...exceptions import JobNotFound
-from ...jobs._find import label
 from ...models import Job
+from ...records import label
 from .output import Output
 
 _MOST_NAMES_COMPARED = 2000

@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ... import jobs, validate
+from ... import db, jobs, validate
 from ...exceptions import JobExists
-from ...jobs._find import label
+from ...human_time import parse_duration
 from ...models import Job
-from ...store import database
-from . import files, records, values
+from ...records import label
+from . import display, files, values
 from .base import Subcommand, add_job_tenant, existing_job
 from .output import Output
 
@@ -46,8 +46,8 @@ class Add(Subcommand):
         except JobExists:
             taken = label(options.tenant, options.name)
             raise JobExists(f"{taken} exists. Choose another name, or replace it with: sched apply") from None
-        out.json(records.job_json(job))
-        out.line(f"Created {label(job.tenant, job.name)}: {records.in_words(job)}. {records.standing(job)}")
+        out.json(display.job_json(job))
+        out.line(f"Created {label(job.tenant, job.name)}: {display.in_words(job)}. {display.standing(job)}")
 
 
 class OnJobs(Subcommand):
@@ -61,7 +61,7 @@ class OnJobs(Subcommand):
         """Call `act(name, tenant=...)`, and return each job as it was before, with the result."""
         # Sorted, so that every writer takes its locks in the same order.
         found = [existing_job(name, options.tenant) for name in sorted(set(options.names))]
-        with database().transaction():
+        with db.atomic():
             return [(job, act(job.name, tenant=job.tenant)) for job in out.progress(found, "Jobs")]
 
 
@@ -97,13 +97,13 @@ class Delete(OnJobs):
 
 
 def _report(out: Output, verb: str, changes: list[tuple[Job, Job]]) -> None:
-    out.json([records.job_json(job) for _, job in changes])
+    out.json([display.job_json(job) for _, job in changes])
     for before, job in changes:
         name = label(job.tenant, job.name)
         if job.status == before.status:
             out.line(f"Nothing to do: {name} is {job.status}.")
         else:
-            out.line(f"{verb} {name}." + ("" if job.paused else f" {records.standing(job)}"))
+            out.line(f"{verb} {name}." + ("" if job.paused else f" {display.standing(job)}"))
 
 
 def _job_options(options: Namespace) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def _job_options(options: Namespace) -> dict[str, Any]:
     plain = ("tenant", "project", "queue", "priority", "missed", "overlap", "paused", "app")
     found = {name: given[name] for name in plain if name in given}
     for name in given.keys() & {"catch_up", "jitter"}:
-        found[name] = values.duration(given[name], _flag(name))
+        found[name] = parse_duration(given[name], _flag(name))
     for name in given.keys() & {"starts_at", "ends_at"}:
         found[name] = values.moment(given[name], _flag(name), options.timezone)
     if (text := options.payload) is not None:

@@ -2,16 +2,15 @@
 
 from abc import abstractmethod
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
 from typing import ClassVar
 
 from django.db.models import QuerySet
 
-from ... import conf, outbox, validate
+from ... import db, outbox
 from ...exceptions import InvalidInput
+from ...lookups import batches
 from ...models import OutboxEvent
-from ...store import database
-from . import records, values
+from . import display, values
 from .base import Subcommand, add_tenant_filter, existing_job
 from .output import Output, counted
 
@@ -32,16 +31,11 @@ class Events(Subcommand):
         if options.id is not None:
             _show(_existing(options.id, options.tenant), out)
             return
-        found = _matching(options, options.state)
-        if options.job is None and options.topic is None:
-            found = found.filter(audited_job_id=None)
-        # Each of these orders has an index.
-        finished = options.state not in (None, "pending", "running")
-        found = found.order_by("-finished_at", "-id") if finished else found.order_by("-id")
+        found = _matching(options, options.state, audit=options.topic is not None)
         events = list((found if out.as_json else found.defer("payload", "errors", "steps"))[: options.limit + 1])
         if out.as_json:
-            out.json([records.event_json(event) for event in events[: options.limit]])
-        records.event_table(out, events[: options.limit], "No events.")
+            out.json([display.event_json(event) for event in events[: options.limit]])
+        display.event_table(out, events[: options.limit], "No events.")
         if len(events) > options.limit:
             out.note(f"These are the newest {options.limit:,}. For more, raise --limit.")
 
@@ -51,6 +45,9 @@ class _OnEvents(Subcommand):
 
     state: ClassVar[str]
     verb: ClassVar[str]
+
+    @abstractmethod
+    def act_on_many(self, events: QuerySet[OutboxEvent]) -> int: ...
 
     @abstractmethod
     def act(self, event_id: int) -> None:
@@ -72,24 +69,30 @@ class _OnEvents(Subcommand):
         if given := [name for name in _FILTERS if getattr(options, name) is not None]:
             raise InvalidInput(f"--{given[0]} only goes with --all. Leave it out, or leave out the ids.")
         ids = sorted(set(options.ids))
-        with database().transaction():
+        with db.atomic():
             for event_id in out.progress(ids, "Events"):
                 self.act(_existing(event_id, options.tenant).id)
         return ids
 
     def _all(self, options: Namespace, out: Output) -> list[int]:
-        # A transaction for each, so that workers are not held up and an interrupted run keeps what it did.
-        changed = []
-        for event_id in out.progress(sorted(_matching(options, self.state).values_list("id", flat=True)), "Events"):
-            with suppress(InvalidInput):  # a worker, or someone else, got to it first
-                self.act(event_id)
-                changed.append(event_id)
+        ids, changed = sorted(_matching(options, self.state, audit=True).values_list("id", flat=True)), list[int]()
+        # A transaction for each batch, so that workers are not held up and an interrupted run keeps what it did.
+        for batch in out.progress(list(batches(ids)), "Events"):
+            with db.atomic():
+                # Locked first, so that an event which a worker has claimed meanwhile is not reported as changed.
+                events = db.objects(OutboxEvent).filter(id__in=batch, state=self.state).order_by("id")
+                locked = list(events.select_for_update(no_key=True).values_list("id", flat=True))
+                self.act_on_many(db.objects(OutboxEvent).filter(id__in=locked))
+            changed += locked
         return changed
 
 
 class Retry(_OnEvents):
     help = "Give dead, cancelled, missed or skipped events a fresh set of attempts."
     state, verb = "dead", "Retried"
+
+    def act_on_many(self, events: QuerySet[OutboxEvent]) -> int:
+        return outbox.retry_many(events)
 
     def act(self, event_id: int) -> None:
         outbox.retry(event_id)
@@ -98,6 +101,9 @@ class Retry(_OnEvents):
 class Cancel(_OnEvents):
     help = "Cancel pending events."
     state, verb = "pending", "Cancelled"
+
+    def act_on_many(self, events: QuerySet[OutboxEvent]) -> int:
+        return outbox.cancel_many(events)
 
     def act(self, event_id: int) -> None:
         if not outbox.cancel(event_id):
@@ -112,20 +118,14 @@ def _add_filters(parser: ArgumentParser) -> None:
     parser.add_argument("--job", metavar="NAME", help="Only the runs of this job.")
 
 
-def _matching(options: Namespace, state: str | None) -> QuerySet[OutboxEvent]:
-    events = database().objects(OutboxEvent)
-    if options.job is None:
-        events = events.filter(app__in=conf.get().apps)
-    else:
-        events = events.filter(job=existing_job(options.job, options.tenant or ""))
-    for name in ("tenant", "topic", "queue"):
-        if (value := getattr(options, name)) is not None:
-            events = events.filter(**{name: validate.name(value, f"--{name}", blank=True)})
-    return events if state is None else events.filter(state=state, finished_at__isnull=state in ("pending", "running"))
+def _matching(options: Namespace, state: str | None, *, audit: bool) -> QuerySet[OutboxEvent]:
+    job = None if options.job is None else existing_job(options.job, options.tenant or "")
+    tenant, topic, queue = options.tenant, options.topic, options.queue
+    return outbox.find(tenant=tenant, state=state, topic=topic, queue=queue, job=job, audit=audit)
 
 
 def _existing(event_id: int, tenant: str | None) -> OutboxEvent:
-    event = database().objects(OutboxEvent).filter(id=event_id).first()
+    event = db.objects(OutboxEvent).filter(id=event_id).first()
     if event is None or tenant not in (None, event.tenant):
         within = "" if tenant is None else f" in tenant {tenant!r}"
         raise InvalidInput(f"event {event_id} does not exist{within}. It may have been pruned.")
@@ -133,7 +133,9 @@ def _existing(event_id: int, tenant: str | None) -> OutboxEvent:
 
 
 def _show(event: OutboxEvent, out: Output) -> None:
-    out.json(records.event_json(event))
+    reasons = outbox.why_waiting(event.id) if event.state == "pending" else []
+    waiting = [{"code": r.code, "text": str(r), "stuck": r.stuck, "behind": r.behind} for r in reasons]
+    out.json({**display.event_json(event), "why_waiting": waiting})
     out.fields(
         {
             "Event": event.id,
@@ -145,13 +147,14 @@ def _show(event: OutboxEvent, out: Output) -> None:
             "Period": event.period,
             "State": event.state,
             "Reason": event.reason,
+            "Waiting": " ".join(map(str, reasons)),
             "Attempts": event.attempts,
             "Created": event.created_at,
             "Run at": event.run_at,
             "Started": event.started_at,
             "Finished": event.finished_at,
             "Steps done": ", ".join(event.steps or ()),
-            "Payload": records.payload_text(event.payload),
+            "Payload": display.payload_text(event.payload),
         }
     )
     for error in event.errors:

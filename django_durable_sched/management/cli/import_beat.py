@@ -9,12 +9,11 @@ from typing import Any
 from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, connections, router, transaction
 
-from ... import extras, validate
+from ... import db, extras, validate
 from ...exceptions import InvalidInput
 from ...importers import beat_tables, reconcile
 from ...importers.beat_task import BeatTask
 from ...importers.entry import Entry, Outcome
-from ...store import Database, database
 from ...targets.celery_app import import_tasks
 from . import importing
 from .base import Subcommand
@@ -31,12 +30,12 @@ class ImportBeat(Subcommand):
         parser.add_argument("--database", help="The alias that holds beat's tables.")
 
     def run(self, options: argparse.Namespace, out: Output) -> None:
-        app, alias, db = _celery_app(options.celery_app), _alias(options.database), database()
+        app, alias = _celery_app(options.celery_app), _alias(options.database)
         source = connections[alias]
-        with _writing(db, alias) if options.apply else nullcontext():
+        with _writing(alias) if options.apply else nullcontext():
             rows = beat_tables.read(source) if beat_tables.exist(source) else None
-            tasks, entries = _translate(db, rows or [], app, validate.name(options.prefix, "--prefix", blank=True))
-            reconcile.compare(db, entries, replacing=options.replace)
+            tasks, entries = _translate(rows or [], app, validate.name(options.prefix, "--prefix", blank=True))
+            reconcile.compare(entries, replacing=options.replace)
             doubled = [
                 task
                 for task, entry in zip(tasks, entries, strict=True)
@@ -79,14 +78,14 @@ def _alias(given: str | None) -> str:
 
 
 @contextmanager
-def _writing(db: Database, source_alias: str) -> Iterator[None]:
+def _writing(source_alias: str) -> Iterator[None]:
     # Two databases cannot commit as one. The jobs go first: a crash in between leaves beat's rows on, which a second
     # run puts right. The other order would leave the work switched off in beat, and then import it paused.
-    with nullcontext() if source_alias == db.alias else transaction.atomic(source_alias), db.transaction():
+    with nullcontext() if source_alias == db.alias() else transaction.atomic(source_alias), db.atomic():
         yield
 
 
-def _translate(db: Database, rows: list[BeatTask], app: Any, prefix: str) -> tuple[list[BeatTask], list[Entry]]:
+def _translate(rows: list[BeatTask], app: Any, prefix: str) -> tuple[list[BeatTask], list[Entry]]:
     # These import Celery, which is an extra.
     from ...importers import beat, beat_config
 

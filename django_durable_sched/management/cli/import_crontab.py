@@ -7,11 +7,10 @@ from pathlib import Path
 
 from django.core.management import get_commands
 
-from ... import validate
+from ... import db, validate
 from ...exceptions import InvalidSchedule
 from ...importers import crontab, reconcile
-from ...schedules._zones import read_zone
-from ...store import database
+from ...schedules import read_zone
 from . import files, importing
 from .base import Subcommand
 from .output import Output
@@ -29,18 +28,18 @@ class ImportCrontab(Subcommand):
         parser.add_argument(
             "--user-column",
             action=argparse.BooleanOptionalAction,
-            help="Whether a user follows the times, as in /etc/cron.d. By default, each line's looks decide.",
+            help="Whether a user follows the times, as in /etc/cron.d. By default it is guessed for each line.",
         )
 
     def run(self, options: argparse.Namespace, out: Output) -> None:
-        text, db = files.read_text(options.file), database()
+        text = files.read_text(options.file)
         zone = machine_zone() if options.timezone is None else read_zone(options.timezone).key
         prefix = validate.name(options.prefix, "--prefix", blank=True)
-        with db.transaction() if options.apply else nullcontext():
+        with db.atomic() if options.apply else nullcontext():
             existing = reconcile.schedules_by_name(prefix + crontab.TOPIC_PREFIX)
             context = crontab.Context(zone, get_commands(), os.environ, options.user_column, prefix, existing)
             entries = crontab.translate(text, context)
-            reconcile.compare(db, entries, replacing=options.replace)
+            reconcile.compare(entries, replacing=options.replace)
             if options.apply:
                 reconcile.write(entries)
         notes = _zone_notes(text, zone, is_given=options.timezone is not None)

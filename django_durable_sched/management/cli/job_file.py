@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ... import codec, conf, schedules, validate
 from ...exceptions import InvalidInput
+from ...human_time import parse_duration
 from ...jobs import Spec
 from ...models import Job
 from . import values
@@ -71,7 +72,7 @@ def _value(key: str, value: Any) -> Any:
     if key in ("starts_at", "ends_at"):
         return values.moment(value, key, zone=None)
     if key in ("catch_up", "jitter"):
-        return values.duration(value, key)
+        return parse_duration(value, key)
     return value.strip().lower() if key in ("missed", "overlap") else value
 
 

@@ -7,11 +7,9 @@ from typing import Any
 from django.db.models import QuerySet
 
 from ... import jobs
-from ...jobs._timeline import Entry, timeline
-from ...models import Declaration, Job
-from ...schedules._zones import read_zone
-from ...store import database
-from . import records, values
+from ...models import Job
+from ...schedules import read_zone
+from . import display, values
 from .base import Subcommand, add_job_tenant, add_tenant_filter, existing_job
 from .output import Output, shortened, when
 
@@ -37,12 +35,12 @@ class List(Subcommand):
     def run(self, options: Namespace, out: Output) -> None:
         found = filtered_jobs(options)
         if out.as_json:
-            out.json([records.job_json(job) for job in out.progress(found, "Reading jobs")])
+            out.json([display.job_json(job) for job in out.progress(found, "Reading jobs")])
             return
         out.table(
             ["name", "tenant", "status", "schedule", "next fire", "topic"],
             (
-                [job.name, job.tenant, job.status, shortened(records.in_words(job)), records.next_fire(job), job.topic]
+                [job.name, job.tenant, job.status, shortened(display.in_words(job)), display.next_fire(job), job.topic]
                 for job in out.progress(found.defer("payload"), "Reading jobs")
             ),
             empty="No jobs.",
@@ -62,9 +60,8 @@ class Show(Subcommand):
 
     def run(self, options: Namespace, out: Output) -> None:
         job = existing_job(options.name, options.tenant)
-        source = database().objects(Declaration).filter(job=job).values_list("source", flat=True).first()
-        entries = timeline(job, options.limit)
-        out.json({**records.job_json(job), "declared_by": source, "timeline": list(map(_entry_json, entries))})
+        source, entries = jobs.declared_by(job), jobs.timeline(job, options.limit)
+        out.json({**display.job_json(job), "declared_by": source, "timeline": list(map(_entry_json, entries))})
         out.fields(_fields(job, source))
         out.line()
         out.table(
@@ -87,14 +84,14 @@ class Preview(Subcommand):
         schedule, zone = values.schedule(options), read_zone(options.timezone).key
         # This machine's clock: nothing is decided here, and a preview needs no database.
         after = values.moment(options.after, "--after", zone) if options.after else datetime.now(timezone.utc)
-        times = schedule.upcoming(after, options.count)
-        fires = [{"at": at, "period": schedule.period(at)} for at in times]
-        out.json({"schedule": schedule.to_dict(), "description": schedule.describe(), "fires": fires})
+        fires = jobs.preview(schedule, options.count, after=after)
+        listed = [{"at": fire.at, "period": fire.period} for fire in fires]
+        out.json({"schedule": schedule.to_dict(), "description": schedule.describe(), "fires": listed})
         out.line(schedule.describe())
         out.line()
         out.table(
             ["day", "time", "period"],
-            ([f"{at.astimezone(read_zone(zone)):%a}", when(at, zone), schedule.period(at)] for at in times),
+            ([f"{fire.at.astimezone(read_zone(zone)):%a}", when(fire.at, zone), fire.period] for fire in fires),
             empty=f"It has no fire after {when(after, zone)}.",
         )
 
@@ -107,13 +104,13 @@ def _fields(job: Job, source: str | None) -> dict[str, object]:
         "Application": job.app,
         "Declared by": source,
         "Status": job.status,
-        "Schedule": records.in_words(job),
-        "Next fire": records.next_fire(job),
-        "Last fired": records.job_time(job, job.last_fired_at),
-        "Starts at": records.job_time(job, job.starts_at),
-        "Ends at": records.job_time(job, job.ends_at),
+        "Schedule": display.in_words(job),
+        "Next fire": display.next_fire(job),
+        "Last fired": display.job_time(job, job.last_fired_at),
+        "Starts at": display.job_time(job, job.starts_at),
+        "Ends at": display.job_time(job, job.ends_at),
         "Topic": job.topic,
-        "Payload": shortened(records.payload_text(job.payload), 1000),
+        "Payload": shortened(display.payload_text(job.payload), 1000),
         "Queue": job.queue,
         "Priority": job.priority,
         "Missed runs": job.missed,
@@ -123,12 +120,12 @@ def _fields(job: Job, source: str | None) -> dict[str, object]:
     }
 
 
-def _entry_row(job: Job, entry: Entry) -> list[object]:
+def _entry_row(job: Job, entry: jobs.Entry) -> list[object]:
     by = f"{entry.actor} ({entry.auth_method})" if entry.actor and entry.auth_method else entry.actor
     details = "; ".join(shortened(detail, 200) for detail in entry.details)
-    return [records.job_time(job, entry.at), entry.title, entry.event.id if entry.is_run else None, by, details]
+    return [display.job_time(job, entry.at), entry.title, entry.event.id if entry.is_run else None, by, details]
 
 
-def _entry_json(entry: Entry) -> dict[str, Any]:
+def _entry_json(entry: jobs.Entry) -> dict[str, Any]:
     fields = {name: getattr(entry, name) for name in ("at", "kind", "details", "actor", "auth_method")}
     return {**fields, "event_id": entry.event.id, "period": entry.event.period}

@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 
 from ... import health, jobs
-from ...jobs._find import label
-from ...jobs._run_now import preview_backfill
-from ...store.base import BATCH
-from . import records, values
+from ...records import label
+from . import display, values
 from .base import Subcommand, add_job_tenant, existing_job
 from .change import OnJobs
 from .output import Output, counted
+
+_SLOW_BACKFILL = 1000
 
 
 class Trigger(OnJobs):
@@ -17,7 +17,7 @@ class Trigger(OnJobs):
 
     def run(self, options: Namespace, out: Output) -> None:
         triggered = self.each(options, out, jobs.trigger)
-        out.json([records.event_json(event) for _, event in triggered])
+        out.json([display.event_json(event) for _, event in triggered])
         for job, event in triggered:
             out.line(f"Triggered {label(job.tenant, job.name)} as event {event.id}.")
         _note_if_nothing_runs(out)
@@ -37,27 +37,27 @@ class Backfill(Subcommand):
     def run(self, options: Namespace, out: Output) -> None:
         job = existing_job(options.name, options.tenant)
         start, end = (values.moment(getattr(options, name), name, job.schedule.timezone) for name in ("start", "end"))
-        found = preview_backfill(job, start, end, force=options.force)
+        found = jobs.preview_backfill(job, start, end, force=options.force)
         to_run = sum(occurrence.would_run for occurrence in found)
         summary = f"{to_run:,} of {counted(len(found), 'occurrence')} of {label(job.tenant, job.name)}"
         if options.dry_run:
             out.json([{**each._asdict(), "would_run": each.would_run} for each in found])
             out.table(
                 ["time", "period", "state", "would run"],
-                ([records.job_time(job, o.at), o.period, o.state, "yes" if o.would_run else "no"] for o in found),
+                ([display.job_time(job, o.at), o.period, o.state, "yes" if o.would_run else "no"] for o in found),
             )
             out.line(f"Would run {summary}. Nothing was written.")
             return
-        if len(found) > BATCH:
+        if len(found) > _SLOW_BACKFILL:
             out.note(f"Backfilling {counted(len(found), 'occurrence')} in one transaction...")
         events = jobs.backfill(job.name, start, end, tenant=job.tenant, force=options.force)
         if out.as_json:
-            out.json([records.event_json(event) for event in events])
+            out.json([display.event_json(event) for event in events])
         out.line(f"Queued {summary}.")
         if to_run:
             _note_if_nothing_runs(out)
 
 
 def _note_if_nothing_runs(out: Output) -> None:
-    if not health._scheduler_alive():
+    if not health.has_leader():
         out.note("No leader is alive. If no worker is either, this waits for: manage.py runscheduler")

@@ -9,18 +9,18 @@ from typing import NamedTuple
 from django.core.management.base import CommandError
 from django.db import transaction
 
-from ... import jobs, validate
+from ... import db, jobs, validate
 from ...exceptions import InvalidInput
-from ...jobs import _edit
-from ...jobs._find import label
-from ...store import database, job_rows
-from ...store.base import batches
-from ...store.job_rows import Key
+from ...lookups import batches
+from ...records import label
 from . import files, job_file
 from .base import Subcommand
 from .job_file import Entry
 from .look import add_job_filters, filtered_jobs
 from .output import Output, counted
+
+#: A job's tenant and name.
+Key = tuple[str, str]
 
 
 class Export(Subcommand):
@@ -80,24 +80,24 @@ def _read(path: str, tenant: str | None, out: Output) -> dict[Key, Entry]:
     for number, data in enumerate(out.progress(job_file.listed(files.read_json(path), source), "Reading"), start=1):
         with _blaming(source, number, data.get("name") if isinstance(data, dict) else None):
             entry = job_file.from_json(data, tenant)
-            if (key := entry.spec._key()) in entries:
+            entry.spec.check(routing=False)
+            if (key := (entry.spec.tenant, entry.spec.name)) in entries:
                 raise InvalidInput(f"job {list(entries).index(key) + 1} has the same name. Keep one of the two.")
             entries[key] = entry
     return entries
 
 
 def _plan(entries: Mapping[Key, Entry], source: str, out: Output) -> list[_Step]:
-    db = database()
-    stored = {key: job for keys in batches(entries) for key, job in job_rows.read(db, keys).items()}
+    stored = {key: job for keys in batches(entries) for key, job in jobs.get_many(keys).items()}
     steps = []
     for number, (key, entry) in enumerate(out.progress(entries.items(), "Checking"), start=1):
         job = stored.get(key)
         with _blaming(source, number, key[1]):
-            fields = sorted(_edit.differences(job, entry.spec._options())) if job else []
+            fields = jobs.differences(entry.spec, job) if job else []
             action = "create" if job is None else "update" if fields else "keep"
             # Only what is written needs its handler and queue. A job that has outlived them can still be kept.
             if action != "keep":
-                entry.spec._checked()
+                entry.spec.check()
         if job and entry.names_pause and entry.spec.paused != job.paused:
             out.warn(f"{label(*key)} stays {job.status}. To change that, use: sched pause, or sched resume")
         steps.append(_Step(*key, action, fields))
@@ -105,8 +105,7 @@ def _plan(entries: Mapping[Key, Entry], source: str, out: Output) -> list[_Step]
 
 
 def _write(steps: list[_Step], entries: Mapping[Key, Entry], out: Output, *, dry_run: bool) -> None:
-    db = database()
-    with db.transaction():
+    with db.atomic():
         # Sorted across the batches as `jobs.apply` sorts within one, so that all writers lock in the same order.
         for batch in out.progress(list(batches(sorted(steps))), "Applying"):
             applied, now = jobs.apply(entries[step.tenant, step.name].spec for step in batch), db.now()
@@ -114,8 +113,8 @@ def _write(steps: list[_Step], entries: Mapping[Key, Entry], out: Output, *, dry
                 has_run = step.action == "create" and entries[step.tenant, step.name].completed
                 if has_run and job.next_fire_at and job.next_fire_at <= now:
                     jobs.update(job.name, tenant=job.tenant, cancel_pending=True)
-        # A dry run does it all and takes it back, so that it meets every refusal that the real one would.
-        transaction.set_rollback(dry_run, using=db.alias)
+        # A dry run writes and then rolls back, so that it fails wherever the real run would.
+        transaction.set_rollback(dry_run, using=db.alias())
 
 
 @contextmanager

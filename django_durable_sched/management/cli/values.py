@@ -1,18 +1,14 @@
-"""Reading what people type: numbers, durations, times and schedules."""
+"""Reading what people type: numbers, times and schedules."""
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timezone
 
-from ... import validate
+from ... import db, validate
 from ...exceptions import InvalidInput
-from ...schedules import Cron, Daily, Every, Monthly, Once, Schedule, Weekly
-from ...schedules._zones import read_zone
-from ...store import database
-
-_SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
-_PART = r"(\d{1,12}(?:\.\d+)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
+from ...human_time import parse_duration
+from ...schedules import Cron, Daily, Every, Monthly, Once, Schedule, Weekly, read_zone
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:
@@ -26,22 +22,11 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
     return read
 
 
-def duration(text: str, field: str) -> timedelta:
-    """Seconds, or amounts with units, such as `1h30m`."""
-    spelt = text.strip().lower()
-    spelt += "s" if re.fullmatch(r"[\d.]+", spelt) else ""
-    if not re.fullmatch(f"(?:{_PART})+", spelt):
-        raise InvalidInput(
-            f"{field} {validate.show(text)} is not a duration. Write it like 90s, 5m, 1h30m or 2d.", field
-        )
-    return validate.duration(sum(float(amount) * _SECONDS[unit[0]] for amount, unit in re.findall(_PART, spelt)), field)
-
-
 def moment(text: str, field: str, zone: str | None) -> datetime:
     """`now`, or an ISO 8601 time. One with no offset is read in `zone`, and refused if there is none."""
     spelt = text.strip().upper()
     if spelt == "NOW":
-        return database().now()
+        return db.now()
     try:
         read = datetime.fromisoformat(re.sub(r" ?(Z|UTC)$", "+00:00", spelt))
     except ValueError:
@@ -82,7 +67,7 @@ def schedule(options: Namespace) -> Schedule:
     if options.next_week and options.weekly is None:
         raise InvalidInput("--next-week only goes with --weekly. Leave it out.")
     if options.every is not None:
-        interval = duration(options.every, "--every")
+        interval = parse_duration(options.every, "--every")
         minutes, seconds = divmod(interval.seconds, 60)
         start = None if options.anchor is None else moment(options.anchor, "--anchor", zone)
         exact = seconds + interval.microseconds / 1e6 if interval.microseconds else seconds

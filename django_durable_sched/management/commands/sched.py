@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import Error
 
-from ... import health, jobs
+from ... import db, jobs
 from ...exceptions import SchedError
 from ..cli import SUBCOMMANDS
 from ..cli.output import Output, escape
@@ -43,7 +43,7 @@ class Command(BaseCommand):
         except (SchedError, ImproperlyConfigured) as error:
             raise CommandError(escape(error)) from error
         except Error as error:
-            raise CommandError(escape(health._unreadable(error))) from error
+            raise CommandError(escape(db.explain(error))) from error
         except KeyboardInterrupt as error:
             raise CommandError("Interrupted.", returncode=130) from error
         except BrokenPipeError:

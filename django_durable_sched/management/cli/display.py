@@ -5,30 +5,25 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from ... import codec
+from ... import codec, records
 from ...exceptions import InvalidSchedule
-from ...jobs._timing import readable_schedule
 from ...models import Job, OutboxEvent
 from .output import Output, shortened, when
 
-_JOB = (
-    *("id", "name", "tenant", "project", "app", "topic", "queue", "priority", "status", "missed", "catch_up"),
-    *("overlap", "jitter", "starts_at", "ends_at", "next_fire_at", "last_fired_at", "created_at"),
-)
-_EVENT = (
-    *("id", "uid", "topic", "tenant", "project", "app", "queue", "priority", "ordering_key", "state", "reason"),
-    *("job_id", "job_name", "scheduled_for", "period", "missed_count", "attempts", "errors"),
-    *("run_at", "created_at", "started_at", "finished_at"),
-)
-
 
 def job_json(job: Job) -> dict[str, Any]:
-    fields = {name: getattr(job, name) for name in _JOB}
-    return {**fields, "schedule": job.schedule_data, "description": in_words(job), **_payload_json(job.payload)}
+    return _released(records.of_job(job), schedule=job.schedule_data, description=in_words(job))
 
 
 def event_json(event: OutboxEvent) -> dict[str, Any]:
-    return {**{name: getattr(event, name) for name in _EVENT}, **_payload_json(event.payload)}
+    return _released(records.of_event(event), job_id=event.job_id)
+
+
+def _released(record: dict[str, Any], **own: Any) -> dict[str, Any]:
+    """The REST API's record, with the keys that scripts know from the command line alone."""
+    if "payload" in record["unreadable"]:
+        own["payload_error"] = record["unreadable"]["payload"]
+    return record | own
 
 
 def in_words(job: Job) -> str:
@@ -40,7 +35,7 @@ def in_words(job: Job) -> str:
 
 def job_time(job: Job, moment: datetime | None) -> str:
     """A time on the clock of the job's own schedule."""
-    schedule = readable_schedule(job)
+    schedule = records.readable_schedule(job)
     return when(moment, schedule.timezone if schedule else "")
 
 
@@ -70,9 +65,3 @@ def event_table(out: Output, events: Iterable[OutboxEvent], empty: str = "") -> 
         empty=empty,
         optional=["tenant", "job", "reason"],
     )
-
-
-def _payload_json(payload: object) -> dict[str, Any]:
-    if isinstance(payload, codec.Unreadable):
-        return {"payload": None, "payload_error": payload.error}
-    return {"payload": payload}
