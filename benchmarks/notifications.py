@@ -1,6 +1,6 @@
 """How long a message to someone present takes, with none and with N parked for the absent; and the sweep's memory.
 
-The courier runs in this process, woken through PostgreSQL as in a worker. Each line gives the time from before `send`
+The deliverer runs in this process, woken through PostgreSQL as in a worker. Each line gives the time from before `send`
 to the route's call.
 """
 
@@ -54,20 +54,20 @@ def register_route() -> "SimpleQueue[float]":
 
 @contextmanager
 def workers() -> Iterator[None]:
-    from django_durable_sched.engine.courier import Courier
-    from django_durable_sched.engine.listener import Listener
+    from django_durable_sched.engine.delivery.loop import Deliverer
+    from django_durable_sched.engine.processes.listener import Listener
     from django_durable_sched.store import database
 
-    courier = Courier(database(), threads=8)
-    listener = Listener(database(), lambda what: courier.wake())
-    courier.start()
+    deliverer = Deliverer(database(), threads=8)
+    listener = Listener(database(), lambda what: deliverer.wake())
+    deliverer.start()
     listener.start()
     try:
         yield
     finally:
         listener.stop()
-        courier.stop()
-        courier.join()
+        deliverer.stop()
+        deliverer.join()
 
 
 def latency(arrivals: "SimpleQueue[float]") -> dict[str, float]:

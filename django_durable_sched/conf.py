@@ -60,10 +60,6 @@ def _prefix(value: object, key: str) -> str:
     return validate.storable(str(value), key)
 
 
-def _optional(parse: _Parser) -> _Parser:
-    return lambda value, key: None if value is None else parse(value, key)
-
-
 _PARSERS: dict[str, _Parser] = {
     "QUEUES": _queues,
     "EXTERNAL_TOPICS": _names,
@@ -74,11 +70,11 @@ _PARSERS: dict[str, _Parser] = {
     "WORKER_LEASE": partial(validate.duration, zero=False),
     "KEEP_FINISHED": validate.duration,
     "KEEP_DEAD": validate.duration,
-    "NOTIFY_MAX_AGE": _optional(validate.duration),
+    "NOTIFY_MAX_AGE": validate.optional(validate.duration),
     "BUSY_PREFIX": _prefix,
     "REPLICAS": _names,
-    "SERIALIZER": _optional(validate.name),
-    "TENANT_RESOLVER": _optional(validate.name),
+    "SERIALIZER": validate.optional(validate.name),
+    "TENANT_RESOLVER": validate.optional(validate.name),
 }
 
 

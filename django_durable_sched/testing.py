@@ -5,21 +5,15 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from . import clock, conf, extras, validate
-from .engine import chores, node
-from .engine.inline import InlineWorker
-from .engine.inline_courier import InlineCourier
-from .engine.tick import tick, tick_until_idle
-from .exceptions import SchedError
-from .models import Node
-from .notifications._sweep import SWEEP_EVERY
+from .engine.inline import InlineEngine
+from .engine.processes.options import Options
 from .outbox import Abort, RetryLater
-from .store import database, fires, notifications
+from .store import database
 
 __all__ = ["Simulation", "simulate"]
 
-# Chores that have no time of their own are done at the end of each `advance`, and this often within a long one.
-_CHORES_EVERY = timedelta(days=1)
-_MOST_CALLS_AT_ONE_INSTANT = 200_000
+# Maintenance is done at the end of each `advance`, and this often within a long one.
+_MAINTAIN_EVERY = timedelta(days=1)
 
 
 @contextmanager
@@ -35,7 +29,7 @@ def simulate(start: datetime, raise_errors: bool = True) -> Iterator["Simulation
         try:
             simulation = Simulation(start, raise_errors, lambda moment: traveller.move_to(moment.timestamp()))
             yield simulation
-            simulation._presence.leave()
+            simulation._engine.heartbeat.leave()
         finally:
             clock.hold_at(outer)
 
@@ -44,15 +38,13 @@ class Simulation:
     """What `simulate` gives you."""
 
     def __init__(self, start: datetime, raise_errors: bool, on_move: Callable[[datetime], None]) -> None:
-        self._db, self._raise_errors, self._on_move = database(), raise_errors, on_move
-        self._presence = node.Presence(self._db, node.new_id(), Node.Role.TICK, conf.get().queues)
-        self._worker = InlineWorker(self._db, self._presence)
-        self._courier = InlineCourier(self._db)
+        self._raise_errors, self._on_move, self._was_down = raise_errors, on_move, False
+        options = Options(ticks=True, processes=1, queues=conf.get().queues, threads=0, grace=0, spawns=False)
+        self._engine = InlineEngine(database(), options, self._attempted)
         self._move_to(start)
-        self._review()
-        self._sweep_at, self._unswept, self._was_down = start, False, False
-        self._sweep(starting=True)
-        self._offer()
+        self._engine.review()
+        self._engine.sweep(starting=True)
+        self._engine.deliver()
 
     @property
     def now(self) -> datetime:
@@ -60,21 +52,21 @@ class Simulation:
 
     def advance(self, delta: validate.Duration = 0, /, **units: float) -> None:
         """Let time pass with the scheduler up. It takes a duration, or the keywords of `timedelta`."""
-        end = self._after(delta, units)
-        self._review()
-        self._unswept = True
+        end, engine = self._after(delta, units), self._engine
+        engine.review()
+        engine.unswept = True
         if self._was_down:
             self._was_down = False
-            self._sweep(starting=True)
-        chores_at = self._now + _CHORES_EVERY
-        while (next_at := self._catch_up()) and next_at <= end:
+            engine.sweep(starting=True)
+        maintain_at = self._now + _MAINTAIN_EVERY
+        while (next_at := engine.catch_up()) and next_at <= end:
             self._move_to(next_at)
-            if next_at >= chores_at or next_at == self._retire_at:
-                chores_at = next_at + _CHORES_EVERY
-                self._do_chores()
+            if next_at >= maintain_at or next_at == engine.retire_at:
+                maintain_at = next_at + _MAINTAIN_EVERY
+                engine.maintain()
         self._move_to(end)
-        self._do_chores()
-        self._catch_up()
+        engine.maintain()
+        engine.catch_up()
 
     def outage(self, delta: validate.Duration = 0, /, **units: float) -> None:
         """Let time pass with nothing running."""
@@ -83,69 +75,16 @@ class Simulation:
 
     def tick(self) -> int:
         """Fire what is due, and return the number of rows written."""
-        return tick_until_idle(self._db)
+        return self._engine.fire()
 
     def drain(self) -> int:
         """Run what is ready, and return the number of handler calls."""
-        calls = 0
-        for calls, error in enumerate(self._worker.drain(), start=1):
-            expected = isinstance(error, RetryLater | Abort) or not self._raise_errors
-            if error is not None and (not expected or isinstance(error, KeyboardInterrupt)):
-                raise error
-            if calls > _MOST_CALLS_AT_ONE_INSTANT:
-                raise SchedError(f"{calls:,} handler calls with no time passing. Does a handler publish its own topic?")
-        return calls
+        return self._engine.run_events()
 
-    def _catch_up(self) -> datetime | None:
-        """Do everything that is due now, and return when there is next something to do."""
-        apps = conf.get().apps
-        outlook = fires.outlook(self._db, apps)
-        # Handlers may create jobs that are due at once, so go round until no part finds work.
-        while (outlook.due and tick(self._db).jobs) + self.drain() or self._notify():
-            self._unswept = True
-            outlook = fires.outlook(self._db, apps)
-        times = (outlook.next_at, self._worker.next_at, self._retire_at, self._notify_at)
-        return min(filter(None, times), default=None)
-
-    def _notify(self) -> int:
-        """Sweep if it is time, make the offers that are due, and return how many."""
-        self._notify_at: datetime | None = None
-        # Sweeps that would have found nothing were passed over. The next one keeps to their rhythm.
-        if self._sweep_at < self._now:
-            self._sweep_at = self._now + (self._sweep_at - self._now) % SWEEP_EVERY
-        due = self._sweep_at == self._now
-        if due:
-            self._sweep_at += SWEEP_EVERY
-        if not notifications.any_parked(self._db):
-            return 0
-        if due:
-            self._sweep(starting=False)
-        made = self._offer()
-        # A sweep finds something new only if a handler, a route or the test has run since the last one.
-        times = (self._courier.next_at, self._sweep_at if self._unswept else None)
-        self._notify_at = min(filter(None, times), default=None)
-        return made
-
-    def _sweep(self, *, starting: bool) -> None:
-        self._courier.sweep(starting=starting)
-        self._sweep_at, self._unswept = self._now + SWEEP_EVERY, False
-
-    def _offer(self) -> int:
-        made = 0
-        for made, _ in enumerate(self._courier.drain(), start=1):
-            if made > _MOST_CALLS_AT_ONE_INSTANT:
-                raise SchedError(f"{made:,} offers with no time passing. Does a route send to its own kind?")
-        return made
-
-    def _do_chores(self) -> None:
-        self._review()
-        chores.rescue_expired(self._db)
-        for _ in chores.prune(self._db):
-            pass
-
-    def _review(self) -> None:
-        self._presence.join()
-        self._retire_at = chores.review_declarations(self._db, self._presence, retire=True)
+    def _attempted(self, error: BaseException | None) -> None:
+        expected = isinstance(error, RetryLater | Abort) or not self._raise_errors
+        if error is not None and (not expected or isinstance(error, KeyboardInterrupt)):
+            raise error
 
     def _after(self, delta: validate.Duration, units: dict[str, float]) -> datetime:
         return self._now + validate.duration(validate.duration(delta, "delta") + timedelta(**units), "The time to pass")

@@ -1,9 +1,10 @@
 """Checks on single values. Each returns the value as it is stored, or raises `InvalidInput`."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta, timezone
 from difflib import get_close_matches
+from typing import Any
 
 from django.utils.functional import Promise
 
@@ -30,6 +31,10 @@ def suggestion(value: str, known: Collection[str]) -> str:
     """A sentence that offers the nearest known name, or nothing."""
     nearest = get_close_matches(value, known, n=1, cutoff=0.5)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def optional(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    return lambda value, field: None if value is None else check(value, field)
 
 
 def storable(value: str, field: str) -> str:

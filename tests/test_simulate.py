@@ -129,7 +129,7 @@ def test_a_removed_declaration_stops_firing_within_a_long_advance(sim):
 
 
 def test_a_handler_that_feeds_itself_is_an_error_and_not_a_hang(sim, monkeypatch):
-    monkeypatch.setattr(testing, "_MOST_CALLS_AT_ONE_INSTANT", 20)
+    monkeypatch.setattr("django_durable_sched.engine.processes.consumer.MOST_AT_ONE_INSTANT", 20)
     outbox.handler("echo")(lambda event: outbox.publish("echo"))
     outbox.publish("echo")
 

@@ -1,1 +1,1 @@
-"""What `runscheduler` runs. Nothing here is public."""
+"""What `runscheduler` runs. Nothing here is public. docs/explanation/architecture.md walks through it."""

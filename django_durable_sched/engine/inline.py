@@ -1,60 +1,168 @@
-"""Running events one by one on the calling thread, where other threads could not see its transaction."""
+"""Driving the engine's parts in turn until nothing is left to do, for `runscheduler --once` and `simulate`.
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
+The parts are those that the supervisor runs side by side.
+"""
+
+import multiprocessing
+from collections.abc import Callable
 from datetime import datetime
+from time import monotonic
 
-from django.db import connections, transaction
-from django.test import TestCase
+from .. import conf, registry
+from ..exceptions import SchedError
+from ..models import Node
+from ..notifications._sweep import SWEEP_EVERY, sweep
+from ..store import Database, fires, notifications
+from ..store.base import LONG_AGO
+from .delivery.loop import Deliverer
+from .maintenance import declarations, pruning, rescue
+from .processes import connections, startup
+from .processes.consumer import Consumer
+from .processes.heartbeat import Heartbeat, new_id
+from .processes.options import Options
+from .processes.sessions import Sessions
+from .scheduler.tick import tick
+from .workers.executors.calling_thread import CallingThreadExecutor, as_if_committing
+from .workers.loop import Worker
 
-from .. import registry
-from ..outbox._event import Event
-from ..registry import Handler
-from ..store import Database
-from . import attempt, node
-from .picker import Picker
+OnAttempt = Callable[[BaseException | None], None]
 
 
-class InlineWorker:
-    def __init__(self, db: Database, presence: node.Presence) -> None:
-        self._db, self._picker = db, Picker(db, presence)
-        #: After a drain: when the next event will be ready.
-        self.next_at: datetime | None = None
+class InlineEngine:
+    def __init__(self, db: Database, options: Options, on_attempt: OnAttempt | None = None) -> None:
+        """A simulation gives `on_attempt`, which is called with what each handler raised."""
+        self._db, self._options = db, options
+        role = Node.Role.TICK if on_attempt else Node.Role.SUPERVISOR
+        self.heartbeat = Heartbeat(db, new_id(), role, options.queues if options.processes else ())
+        # No other thread could see the caller's transaction, or a database in its memory.
+        self._threads = options.threads if db.visible_to_other_threads() else 0
+        self._worker = Worker(db, self.heartbeat, CallingThreadExecutor(db, on_attempt or (lambda error: None)))
+        self._deliverer = Deliverer(db, 0)
+        self._stop_by: float | None = None
+        self._sweep_at = LONG_AGO
+        self._retries_until: datetime | None = None
+        self._event_at: datetime | None = None
+        self._offer_at: datetime | None = None
+        self.retire_at: datetime | None = None
+        #: The site's code has run since the last sweep, so the next may find something new.
+        self.unswept = False
 
-    def drain(self) -> Iterator[BaseException | None]:
-        """Run what is ready. After each call of a handler, yield what it raised."""
-        db = self._db
+    def run(self) -> None:
+        """`--once`: fire what is due, run what is ready, and return."""
+        db, options = self._db, self._options
+        if options.spawns:
+            connections.dedicate(db, self.heartbeat.node.id)
+        if not startup.migrated(db):
+            raise SchedError(startup.NOT_MIGRATED)
+        try:
+            self.review(retire=False)
+            rescue.rescue_expired(db)
+            if options.ticks:
+                self.fire()
+            if options.processes:
+                self.sweep(starting=True)
+                # With the clock running, what comes due from here on is left out, or this might never end.
+                self._retries_until = db.now()
+                self.catch_up(fire=False)
+            if options.ticks:
+                self.prune()
+        finally:
+            self.heartbeat.leave()
+
+    def stop(self, *, at_once: bool = False) -> None:
+        if self._stop_by is None or at_once:
+            self._stop_by = monotonic() + (0 if at_once else self._options.grace)
+
+    def catch_up(self, *, fire: bool = True) -> datetime | None:
+        """Do everything that is due, and return when there is next something to do."""
+        # Handlers create jobs and send notifications, and routes publish events, so go round until no part finds work.
         while True:
-            look = self._picker.look()
-            self.next_at = look.next_at
-            claims = self._picker.claim(look.ready, look.now, idle=1)
-            if not claims and not look.sorted_some:
-                return
-            for claim in claims:
-                handler = registry.handler_for(claim.topic)
-                if handler and (event := attempt.start(db, claim, handler)):
-                    error = copy_context().run(_invoke, db, handler, event)
-                    attempt.finish(db, handler, event, error)
-                    yield error
+            outlook = fires.outlook(self._db, conf.get().apps)
+            fired = tick(self._db).jobs if fire and outlook.due else 0
+            if self._stop_by or not (fired + self.run_events() or self._sweep_and_deliver(outlook.now)):
+                times = (outlook.next_at, self._event_at, self.retire_at, self._offer_at)
+                return min(filter(None, times), default=None)
+            self.unswept = True
 
+    def fire(self) -> int:
+        """Fire everything that is due, and return the number of rows written."""
+        rows = 0
+        while not self._stop_by and (ticked := tick(self._db)).jobs:
+            rows += ticked.rows
+        return rows
 
-def _invoke(db: Database, handler: Handler, event: Event) -> BaseException | None:
-    error = None
-    try:
-        with as_if_committing():
-            error = attempt.invoke(db, handler, event)
-    except Exception as late:  # from the commit, or from an on_commit hook
-        return error or late
-    return error
+    def run_events(self) -> int:
+        """Run what is ready, and return the number of attempts."""
+        if not self._threads:
+            self._event_at = self._worker.drain(
+                "handler calls with no time passing. Does a handler publish its own topic?"
+            )
+            return self._worker.claimed
+        heartbeat = Heartbeat(self._db, self.heartbeat.node.id, Node.Role.WORKER, self._options.queues)
+        worker = Worker(self._db, heartbeat, self._threads, spawns=self._options.spawns)
+        self._run_until_idle(worker)
+        if worker.is_alive() and self._options.spawns:
+            self._abandon_handlers()
+        return worker.claimed
 
+    def deliver(self) -> int:
+        """Make the offers that are due, and return how many."""
+        deliverer = Deliverer(self._db, self._threads) if self._threads else self._deliverer
+        deliverer.retries_until = self._retries_until
+        if self._threads and registry.routes:
+            self._run_until_idle(deliverer)
+        else:
+            self._offer_at = deliverer.drain("offers with no time passing. Does a route send to its own kind?")
+        return deliverer.claimed
 
-@contextmanager
-def as_if_committing() -> Iterator[None]:
-    """Inside a test's transaction, keep a database error from breaking it, and run `on_commit` hooks at the end."""
-    with ExitStack() as stack:
-        for connection in connections.all(initialized_only=True):
-            if connection.in_atomic_block:
-                stack.enter_context(TestCase.captureOnCommitCallbacks(using=connection.alias, execute=True))
-                stack.enter_context(transaction.atomic(using=connection.alias))
-        yield
+    def sweep(self, *, starting: bool) -> None:
+        for _ in sweep(self._db, Sessions().guard if self._threads else as_if_committing, starting=starting):
+            if self._stop_by:
+                break
+        self._sweep_at, self.unswept = self._db.now() + SWEEP_EVERY, False
+
+    def review(self, *, retire: bool = True) -> None:
+        self.heartbeat.join()
+        self.retire_at = declarations.review(self._db, self.heartbeat, retire=retire)
+
+    def maintain(self) -> None:
+        self.review()
+        rescue.rescue_expired(self._db)
+        self.prune()
+
+    def prune(self) -> None:
+        for _ in pruning.prune(self._db):
+            if self._stop_by:
+                break
+
+    def _sweep_and_deliver(self, now: datetime) -> int:
+        self._offer_at = None
+        # A simulation skips the sweeps that would find nothing. The next one is still a whole number of intervals on.
+        if self._sweep_at < now:
+            self._sweep_at = now + (self._sweep_at - now) % SWEEP_EVERY
+        if due := self._sweep_at == now:
+            self._sweep_at += SWEEP_EVERY
+        if self._stop_by or not notifications.any_parked(self._db):
+            return 0
+        if due:
+            self.sweep(starting=False)
+        made = self.deliver()
+        self._offer_at = min(filter(None, (self._offer_at, self._sweep_at if self.unswept else None)), default=None)
+        return made
+
+    def _run_until_idle(self, consumer: Consumer) -> None:
+        # On a thread of its own, so that a stop is prompt even if the database hangs.
+        consumer.stop_when_idle = True
+        consumer.start()
+        while consumer.is_alive() and (self._stop_by is None or monotonic() < self._stop_by):
+            if self._stop_by and not consumer.stopping:
+                consumer.stop()
+            consumer.join(0.1)
+
+    def _abandon_handlers(self) -> None:
+        """The grace is over. Their threads end with this process, but it would wait for its children."""
+        try:
+            rescue.rescue_worker(self._db, self.heartbeat.node.id)
+        finally:
+            for child in multiprocessing.active_children():
+                child.kill()

@@ -13,14 +13,13 @@ from .. import schedules, uids
 from ..models import Job
 from ..schedules._periods import period_over
 from ..store import Database, fires
-from ..store.base import to_time
+from ..store.base import NO_TIME, to_time
 from ..store.fires import Advance, DueJob, NewFire
 from ._plan import Owed, Plan, Rule, Terms, punctual_until
 
 Planner = Callable[[Terms], Plan]
-_TERMS = DueJob._fields.index("schedule")
 _MOST_RULES = 4096
-_SKIPPED = ("skipped", "an earlier run had not finished, and overlap is 'skip'")
+_SKIPPED = "an earlier run had not finished, and overlap is 'skip'"
 
 
 class Fired(NamedTuple):
@@ -30,10 +29,22 @@ class Fired(NamedTuple):
     unreadable: list[tuple[DueJob, Exception]]
 
 
+class _Columns(NamedTuple):
+    """The columns of a `NewFire` that do not depend on the job."""
+
+    state: str
+    reason: str
+    scheduled_for: datetime
+    period: str
+    zone: str
+    missed_count: int
+    keep_until: datetime | None
+
+
 class _Shared(NamedTuple):
     """A plan, worked out to the columns that every job with the same terms shares."""
 
-    rows: list[tuple[Any, ...]]
+    rows: list[_Columns]
     fired_at: datetime | None
     next_fire_at: datetime | None
     used_periods: str
@@ -61,7 +72,7 @@ def fire(
     plans: dict[tuple[Any, ...], _Shared | Exception] = {}
     rows, advances, unreadable = [], [], []
     for job in jobs:
-        terms = job[_TERMS:]
+        terms = job.terms
         if (plan := plans.get(terms)) is None:
             if plans and monotonic() > deadline:
                 break
@@ -70,7 +81,8 @@ def fire(
             unreadable.append((job, plan))
             continue
         if job.id in busy and plan.fired_at:
-            plan = plan._replace(rows=[(*_SKIPPED, *row[2:]) for row in plan.rows], fired_at=None)
+            skipped = [row._replace(state="skipped", reason=_SKIPPED) for row in plan.rows]
+            plan = plan._replace(rows=skipped, fired_at=None)
         rows += _job_rows(job, plan.rows)
         # A job with a backlog goes to the back of the due ones, so that it makes no other job late.
         revisit_at = now if plan.next_fire_at and plan.next_fire_at <= now else None
@@ -89,14 +101,14 @@ def as_due(job: Job) -> DueJob:
 
 
 def _recalled(job: DueJob, now: datetime, planner: Planner, earlier: Plans) -> _Shared | Exception:
-    kept = earlier.get(job[_TERMS:])
+    kept = earlier.get(job.terms)
     if kept and kept.holds_until and now < kept.holds_until:
         return kept
     plan = _planned(job, planner)
     if isinstance(plan, _Shared) and plan.holds_until:
         if len(earlier) >= _MOST_RULES:
             earlier.clear()
-        earlier[job[_TERMS:]] = plan
+        earlier[job.terms] = plan
     return plan
 
 
@@ -130,16 +142,15 @@ def _parsed(text: str) -> schedules.Schedule:
     return schedules.from_dict(json.loads(text))
 
 
-def _columns(schedule: schedules.Schedule, row: Owed) -> tuple[Any, ...]:
-    """The columns of a `NewFire` from `state` on."""
+def _columns(schedule: schedules.Schedule, row: Owed) -> _Columns:
     period = schedule.period(row.at)
-    return row.state, row.reason, row.at, period, schedule.timezone, row.missed_count, period_over(period)
+    return _Columns(row.state, row.reason, row.at, period, schedule.timezone, row.missed_count, period_over(period))
 
 
-def _job_rows(job: DueJob, rows: Sequence[tuple[Any, ...]]) -> list[NewFire]:
-    delay = _delay(job) if job.jitter else None
+def _job_rows(job: DueJob, rows: Sequence[_Columns]) -> list[NewFire]:
+    delay = (job.jitter and _delay(job)) or NO_TIME
     return [
-        NewFire(job.id, uids.occurrence(job.tenant, job.name, row[3]), row[2] + delay if delay else row[2], *row)
+        NewFire(job.id, uids.occurrence(job.tenant, job.name, row.period), row.scheduled_for + delay, *row)
         for row in rows
     ]
 

@@ -64,10 +64,6 @@ def _schedule(value: object, field: str) -> Schedule:
     return value
 
 
-def _optional(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
-    return lambda value, field: None if value is None else check(value, field)
-
-
 OPTIONS: Mapping[str, Callable[[Any, str], Any]] = {
     "schedule": _schedule,
     "topic": validate.name,
@@ -76,11 +72,11 @@ OPTIONS: Mapping[str, Callable[[Any, str], Any]] = {
     "queue": validate.name,
     "priority": validate.integer,
     "missed": partial(validate.choice, choices=("latest", "all")),
-    "catch_up": _optional(partial(validate.duration, zero=False)),
+    "catch_up": validate.optional(partial(validate.duration, zero=False)),
     "overlap": partial(validate.choice, choices=("allow", "skip", "queue")),
-    "jitter": _optional(validate.duration),
-    "starts_at": _optional(validate.moment),
-    "ends_at": _optional(validate.moment),
+    "jitter": validate.optional(validate.duration),
+    "starts_at": validate.optional(validate.moment),
+    "ends_at": validate.optional(validate.moment),
     "paused": validate.flag,
     "app": lambda value, field: conf.owner(value),
 }

@@ -35,9 +35,9 @@ class ParkedNotification(models.Model):
 
     # When the recipient is next due an offer. Of several rows, one with a time is enough.
     offer_at = UTCDateTimeField(_("next offer"), null=True, blank=True)
-    # That offer is no mere retry, so it goes before those that are.
+    # First offers go before retries.
     urgent = models.BooleanField(default=False, db_default=False)
-    # The twin of a message that some process holds in memory. Until the next sweep, delivery is left to that process.
+    # Some process holds this message in a memory queue too. Until the next sweep, delivery is left to that process.
     awaits_sweep = models.BooleanField(default=False, db_default=False)
 
     class Meta:

@@ -14,8 +14,6 @@ from ..store import database, notifications
 from ..store.notifications import Message
 from ._recipients import address, split
 
-_DEFAULTS = {field.attname: field.get_default() for field in ParkedNotification._meta.concrete_fields}
-
 
 def send(
     recipient: Model | str,
@@ -58,9 +56,8 @@ def park(message: Message) -> ParkedNotification:
             return first
     db.wake("notifications")
     id, now = inserted
-    values = _DEFAULTS | message._asdict()
-    values.update(id=id, meta=codec.decode(message.meta), created_at=now, offer_at=now, urgent=True)
-    return ParkedNotification.from_db(db.alias, list(values), list(values.values()))
+    stored = {"id": id, "meta": codec.decode(message.meta), "created_at": now, "offer_at": now, "urgent": True}
+    return db.instance(ParkedNotification, message._asdict() | stored)
 
 
 def checked(

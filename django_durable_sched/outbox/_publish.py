@@ -16,9 +16,6 @@ from ..store.base import sized_batches
 from ..store.events import NewEvent, Turn
 from . import _origin
 
-_MANY_OPTIONS = ("ordering_key", "run_at", "queue", "priority", "tenant", "project", "app")
-_DEFAULTS = {field.attname: field.get_default() for field in OutboxEvent._meta.concrete_fields}
-
 
 def publish(
     topic: str,
@@ -50,15 +47,16 @@ def publish(
 
 
 apublish = sync_to_async(publish)
+_MANY_DEFAULTS = {name: default for name, default in (publish.__kwdefaults__ or {}).items() if name != "key"}
 
 
 def publish_many(topic: str, payloads: Iterable[Any], **options: Any) -> int:
     """Store an event for each payload, all or none, and return how many. It takes `publish`'s options but `key`."""
     for option in options:
-        validate.choice(option, option, _MANY_OPTIONS)
+        validate.choice(option, option, _MANY_DEFAULTS)
     if isinstance(payloads, str | bytes | Mapping) or not isinstance(payloads, Iterable):
         raise InvalidInput(f"payloads must be a list of payloads, not {validate.show(payloads)}.", "payloads")
-    template = _checked(topic, "", **options)
+    template = _checked(topic, "", **_MANY_DEFAULTS | options)
     db, count = database(), 0
     with db.transaction():
         now = db.now()
@@ -71,25 +69,23 @@ def publish_many(topic: str, payloads: Iterable[Any], **options: Any) -> int:
 
 
 def _each(template: NewEvent, payloads: Iterable[Any]) -> Iterator[NewEvent]:
-    shared = template[3:]
     for payload in payloads:
-        yield NewEvent(uids.fresh(), template.topic, codec.encode(payload), *shared)
+        yield template._replace(uid=uids.fresh(), payload=codec.encode(payload))
         if template.turn == Turn.UNSORTED:
             # All of them commit together, so the mark on the first gets the whole line sorted.
             template = template._replace(turn=Turn.BEHIND.value)
-            shared = template[3:]
 
 
 def _checked(
     topic: str,
     payload: str,
-    ordering_key: str = "",
-    run_at: datetime | None = None,
-    queue: str = "default",
-    priority: int = 0,
-    tenant: str = "",
-    project: str = "",
-    app: str | None = None,
+    ordering_key: str,
+    run_at: datetime | None,
+    queue: str,
+    priority: int,
+    tenant: str,
+    project: str,
+    app: str | None,
 ) -> NewEvent:
     # The topic may be unknown: its handler can be in the next deploy.
     owner = conf.owner(app)
@@ -110,15 +106,6 @@ def _checked(
 
 
 def _as_model(db: Database, new: NewEvent, id: int, created_at: datetime) -> OutboxEvent:
-    """The row that was just inserted, without reading it back."""
-    values = _DEFAULTS | new._asdict()
-    values.update(
-        id=id,
-        uid=UUID(new.uid),
-        payload=codec.decode(new.payload),
-        context=new.context and json.loads(new.context),
-        errors=[],
-        run_at=new.run_at or created_at,
-        created_at=created_at,
-    )
-    return OutboxEvent.from_db(db.alias, list(values), list(values.values()))
+    decoded = {"uid": UUID(new.uid), "payload": codec.decode(new.payload), "context": json.loads(new.context or "null")}
+    stored = {"id": id, "errors": [], "run_at": new.run_at or created_at, "created_at": created_at}
+    return db.instance(OutboxEvent, new._asdict() | decoded | stored)

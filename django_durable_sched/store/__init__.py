@@ -1,5 +1,6 @@
 """All locking and batch SQL. `base` and its two dialects hold what differs; the other modules, the statements."""
 
+from collections.abc import Callable
 from functools import cache
 
 from django.core.exceptions import ImproperlyConfigured
@@ -10,7 +11,9 @@ from .base import Database
 from .postgresql import PostgreSQL
 from .sqlite import SQLite
 
-__all__ = ["Database", "database"]
+__all__ = ["Database", "all_databases", "database"]
+
+_DIALECTS: dict[str, Callable[[str], Database]] = {"postgresql": PostgreSQL, "sqlite": SQLite}
 
 
 def database() -> Database:
@@ -18,11 +21,14 @@ def database() -> Database:
     return _dialect(router.db_for_write(Job))
 
 
+def all_databases() -> list[Database]:
+    """Those of the site's databases that have a dialect here."""
+    return [_dialect(each.alias) for each in connections.all() if each.vendor in _DIALECTS]
+
+
 @cache
 def _dialect(alias: str) -> Database:
     vendor = connections[alias].vendor
-    if vendor == "postgresql":
-        return PostgreSQL(alias)
-    if vendor == "sqlite":
-        return SQLite(alias)
+    if vendor in _DIALECTS:
+        return _DIALECTS[vendor](alias)
     raise ImproperlyConfigured(f"Database {alias!r} is {vendor}. Route durable_sched to PostgreSQL or SQLite.")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta, timezone
+from functools import cache
 from itertools import islice
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -18,10 +19,12 @@ EVENT = "durable_sched_outboxevent"
 JOB_LINE = "sched.job:"
 BATCH = 1000
 NO_TIME = timedelta(0)
+LONG_AGO = datetime(1000, 1, 1, tzinfo=timezone.utc)
 
 Kind = Literal["int", "bool", "text", "uuid", "time", "duration", "json"]
 Columns = Mapping[str, tuple[Kind, Sequence[Any]]]
 Wake = Literal["leader", "jobs", "events", "notifications"]
+SessionState = Literal["idle", "in transaction", "closed"]
 _Model = TypeVar("_Model", bound=models.Model)
 _Item = TypeVar("_Item")
 
@@ -49,6 +52,11 @@ class Database(ABC):
     def objects(self, model: type[_Model]) -> models.QuerySet[_Model]:
         """Every row of a model, on this database."""
         return models.QuerySet(model, using=self.alias)
+
+    def instance(self, model: type[_Model], values: dict[str, Any]) -> _Model:
+        """A row that was just inserted, without reading it back. What is not given has its default."""
+        row = _defaults(model) | values
+        return model.from_db(self.alias, list(row), list(row.values()))
 
     def query(self, sql: str, **params: Any) -> list[tuple[Any, ...]]:
         with self.connection.cursor() as cursor:
@@ -94,6 +102,18 @@ class Database(ABC):
     def byte_length(self, expression: str) -> str: ...
 
     @abstractmethod
+    def join_each(self, given: str, table: str, rest: str) -> str:
+        """Join each row of `given` to its own few rows `e` of a table. `rest` runs from the condition to the LIMIT."""
+
+    @abstractmethod
+    def ids_in(self, select: str) -> str:
+        """A test on `id` for the ids that a query selects, which are picked once and looked up by index."""
+
+    @abstractmethod
+    def try_lock_sql(self, name: str) -> str:
+        """A condition that takes a lock until the transaction ends, named by an expression. False: it is held."""
+
+    @abstractmethod
     def lanes_sql(self, spans: str) -> str:
         """A `WITH` clause that defines `lane` as the first ready event of each lane. See `store.ready`."""
 
@@ -114,6 +134,28 @@ class Database(ABC):
         """End the sessions of a node that is frozen or gone, and so release its locks."""
 
     @abstractmethod
+    def session_state(self, connection: Any) -> SessionState:
+        """What the driver says of an open connection."""
+
+    def leave_pool(self) -> None:  # noqa: B027
+        """Stop using Django's connection pool in this process."""
+
+    def name_sessions(self, node_id: str) -> None:  # noqa: B027
+        """Mark this process's connections as a node's, so that `evict` finds them."""
+
+    def can_listen(self) -> bool:
+        """Whether a node can hear `wake`."""
+        return False
+
+    def visible_to_other_threads(self) -> bool:
+        """Whether another thread's connection sees what this one does."""
+        return not self.connection.in_atomic_block
+
+    def last_visible_event(self) -> int | None:
+        """If a transaction sees no event committed after it began: the highest id that it can know of."""
+        return None
+
+    @abstractmethod
     def _read_clock(self) -> datetime: ...
 
     @abstractmethod
@@ -121,6 +163,11 @@ class Database(ABC):
 
     def _adapted(self, params: dict[str, Any]) -> dict[str, Any]:
         return params
+
+
+@cache
+def _defaults(model: type[models.Model]) -> dict[str, Any]:
+    return {field.attname: field.get_default() for field in model._meta.concrete_fields}
 
 
 def to_time(value: Any) -> Any:

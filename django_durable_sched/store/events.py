@@ -50,7 +50,7 @@ def insert_one(db: Database, event: NewEvent, *, keyed: bool) -> tuple[int, date
         name: value for name, value, default in zip(event._fields, event, _DEFAULTS, strict=True) if value != default
     }
     rows = db.query(_insert_sql(tuple(given), db.now_sql(), db.time("created_at"), keyed), **given)
-    return (rows[0][0], to_time(rows[0][1])) if rows else None
+    return next(((id, to_time(created_at)) for id, created_at in rows), None)
 
 
 @lru_cache(maxsize=64)

@@ -19,13 +19,17 @@ class DueJob(NamedTuple):
     overlap: str
     jitter: Any
     failures: int
-    # From here on are its terms, as the database sent them. Jobs whose terms are equal owe the same.
     schedule: str
     next_fire_at: Any
     missed: str
     catch_up: Any
     ends_at: Any
     used_periods: str
+
+    @property
+    def terms(self) -> tuple[Any, ...]:
+        """As the database sent them. Jobs whose terms are equal owe the same."""
+        return self.schedule, self.next_fire_at, self.missed, self.catch_up, self.ends_at, self.used_periods
 
 
 class NewFire(NamedTuple):

@@ -1,4 +1,4 @@
-"""The leader lease, and the rows by which nodes know of each other."""
+"""The leader lease, and the heartbeats of nodes."""
 
 from datetime import timedelta
 

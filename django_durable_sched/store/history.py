@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from . import stats
-from .base import Database, to_time
+from .base import EVENT, Database, to_time
 
 
 class Run(NamedTuple):
@@ -21,7 +20,7 @@ def last_runs(db: Database, job_ids: Sequence[int], count: int) -> dict[int, lis
     if not job_ids:
         return runs
     given = db.rows("given", {"job": ("int", job_ids)})
-    source = stats.windows(db, given.sql, f"job_id = given.job ORDER BY finished_at DESC NULLS FIRST LIMIT {count}")
+    source = db.join_each(given.sql, EVENT, f"job_id = given.job ORDER BY finished_at DESC NULLS FIRST LIMIT {count}")
     sql = f"SELECT e.job_id, {db.time('coalesce(e.scheduled_for, e.created_at)')}, e.id, e.state FROM {source}"
     for job_id, at, id, state in sorted(db.query(sql, **given.params)):
         runs[job_id].append(Run(to_time(at), id, state))

@@ -21,7 +21,7 @@ _KINDS: Mapping[str, Kind] = {
     "schedule_data": "json",
     "payload": "text",
 }
-_plain_values = attrgetter(*list(_KINDS)[:-2])
+_plain_values = attrgetter(*(name for name in _KINDS if name not in ("schedule_data", "payload")))
 
 
 def read(db: Database, keys: Sequence[Key]) -> dict[Key, Job]:
@@ -74,7 +74,8 @@ def save(db: Database, jobs: Sequence[Job], *, payloads: bool = False) -> None:
 
 
 def _payload_length(row: Sequence[Any]) -> int:
-    return len(row[-1])
+    *_, payload = row
+    return len(payload)
 
 
 def _values(job: Job, payload: bool = True) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from django.db.models import Count, QuerySet
 from ..models import OutboxEvent
 from .base import EVENT, Database, Fragment, columns_of
 from .ordering import MARK, MARKED
-from .ready import Lane
+from .ready import LANE_KEY, Lane
 
 # A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
 INLINE_BYTES = 4096
@@ -61,20 +61,8 @@ def claim(
     db: Database, lanes: Mapping[Lane, int], *, until: datetime, limit: int, worker: str, lease: timedelta
 ) -> list[Claim]:
     """Lease the oldest events of some lanes, each given with its `max_attempts`, that were ready by `until`."""
-    given = db.rows(
-        "lane",
-        columns_of(
-            {
-                "topic": "text",
-                "queue": "text",
-                "app": "text",
-                "alone": "bool",
-                "priority": "int",
-                "max_attempts": "int",
-            },
-            [(*lane[:5], max_attempts) for lane, max_attempts in lanes.items()],
-        ),
-    )
+    keys = [(*lane.key, max_attempts) for lane, max_attempts in lanes.items()]
+    given = db.rows("lane", columns_of({**LANE_KEY, "max_attempts": "int"}, keys))
     rows = db.query(
         f"""
         UPDATE {EVENT} SET state = 'running', attempts = attempts + 1,
@@ -149,7 +137,9 @@ def lock_lost(db: Database, worker: str | None, limit: int) -> list[tuple[Claim,
         SELECT {claim_columns(db)}, max_attempts FROM {EVENT} WHERE state = 'running' AND {lost}
         LIMIT %(limit)s {db.SKIP_LOCKED}
     """
-    return [(Claim._make(row[:-1]), row[-1]) for row in db.query(sql, worker=worker, limit=limit)]
+    return [
+        (Claim._make(columns), max_attempts) for *columns, max_attempts in db.query(sql, worker=worker, limit=limit)
+    ]
 
 
 def any_expired(db: Database) -> bool:

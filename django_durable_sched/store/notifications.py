@@ -39,14 +39,15 @@ class Finished(NamedTuple):
     created_at: datetime
 
 
-def line(recipient: str, columns: str = "id", where: str = "true") -> str:
-    """Select a recipient's parked rows, oldest first."""
+def oldest_id(recipient: str) -> str:
+    """Select the id of a recipient's oldest parked row."""
+    return f"SELECT id FROM {NOTE} WHERE {_line(recipient)} LIMIT 1"
+
+
+def _line(recipient: str, where: str = "true") -> str:
     # Given `=`, the planner may walk the whole table by id, expecting to meet the recipient soon.
-    return f"""
-        SELECT {columns} FROM {NOTE}
-        WHERE finished_at IS NULL AND {PARKED} AND recipient >= {recipient} AND recipient <= {recipient} AND {where}
-        ORDER BY recipient, id
-    """
+    theirs = f"recipient >= {recipient} AND recipient <= {recipient}"
+    return f"finished_at IS NULL AND {PARKED} AND {theirs} AND {where} ORDER BY recipient, id"
 
 
 def all_parked(db: Database) -> QuerySet[ParkedNotification]:
@@ -75,7 +76,7 @@ def insert(db: Database, message: Message, *, delivered: bool = False) -> tuple[
         RETURNING id, {db.time("created_at")}
     """
     rows = db.query(sql, **message._asdict(), state="delivered" if delivered else "parked", due=due)
-    return (rows[0][0], to_time(rows[0][1])) if rows else None
+    return next(((id, to_time(created_at)) for id, created_at in rows), None)
 
 
 def finish(
@@ -92,9 +93,10 @@ def finish(
             RETURNING id, recipient, origin, substr(text, 1, {10 * PREVIEW}), {db.time("created_at")}
         """
         rows = db.query(sql, **given.params, state=state, reason=reason, recipient=recipient)
-        finished += [Finished(*row[:4], to_time(row[4])) for row in sorted(rows)]  # type: ignore[call-arg]
+        ended = [Finished._make((*columns, to_time(created_at))) for *columns, created_at in sorted(rows)]
         # The row that ended may be the one that held the time of the recipient's next offer.
-        hurry(db, [row[1] for row in rows], where="NOT awaits_sweep")
+        hurry(db, [row.recipient for row in ended], where="NOT awaits_sweep")
+        finished += ended
     return finished
 
 
@@ -119,12 +121,9 @@ def update_lines(
     if not recipients:
         return 0
     given = db.rows("given", {"who": ("text", recipients)})
-    chosen = line("given.who", where=where) + f"{'LIMIT 1' if first else ''} {db.SKIP_LOCKED}"
-    if db.SKIP_LOCKED:
-        ids = f"id = ANY(ARRAY(SELECT chosen.id FROM {given.sql}, LATERAL ({chosen}) chosen))"
-    else:
-        ids = f"id IN (SELECT n.id FROM {given.sql} CROSS JOIN {NOTE} n ON n.id IN ({chosen}))"
-    return db.execute(f"UPDATE {NOTE} SET {changes} WHERE {ids}", **given.params, **params)
+    chosen = _line("given.who", where) + f" {'LIMIT 1' if first else ''} {db.SKIP_LOCKED}"
+    ids = db.ids_in(f"SELECT e.id FROM {db.join_each(given.sql, NOTE, chosen)}")
+    return db.execute(f"UPDATE {NOTE} SET {changes} WHERE id {ids}", **given.params, **params)
 
 
 def restore(db: Database, ids: Iterable[int]) -> int:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..models import ParkedNotification
 from .base import Database, columns_of, to_time
-from .notifications import NOTE, PARKED, line, update_lines
+from .notifications import NOTE, PARKED, oldest_id, update_lines
 
 LEASE = "durable_sched_offerlease"
 #: How many recipients the sweep looks at in one go.
@@ -34,25 +34,26 @@ class Recipient(NamedTuple):
 
 
 def outlook(db: Database, kinds: Collection[str]) -> tuple[datetime, dict[OfferQueue, datetime]]:
-    """The time, and when the first offer of each lane is due, urgent lanes first."""
-    lanes = [OfferQueue(kind, urgent) for urgent in (True, False) for kind in kinds]
-    given = db.rows("given", columns_of({"kind": "text", "urgent": "bool"}, lanes))
+    """The time, and when the first offer of each queue is due, urgent queues first."""
+    queues = [OfferQueue(kind, urgent) for urgent in (True, False) for kind in kinds]
+    given = db.rows("given", columns_of({"kind": "text", "urgent": "bool"}, queues))
     first = _unleased(db, "offer_at", "given.kind", "given.urgent") + "ORDER BY offer_at, id LIMIT 1"
     sql = f"SELECT kind, urgent, {db.time(f'({first})')}, {db.time(db.now_sql())} FROM {given.sql} ORDER BY urgent DESC"
     rows = db.query(sql, **given.params)
-    return to_time(rows[0][3]), {OfferQueue(kind, bool(urgent)): to_time(at) for kind, urgent, at, _ in rows if at}
+    *_, now = rows[0]
+    return to_time(now), {OfferQueue(kind, bool(urgent)): to_time(at) for kind, urgent, at, _ in rows if at}
 
 
 def due(
-    db: Database, lane: OfferQueue, since: datetime, until: datetime, limit: int, *, newest: bool = False
+    db: Database, queue: OfferQueue, since: datetime, until: datetime, limit: int, *, newest: bool = False
 ) -> list[str]:
-    """Recipients that came due between two times and that nobody has leased, from either end of the lane."""
+    """Recipients that came due between two times and that nobody has leased, from either end of the queue."""
     way = "DESC" if newest else "ASC"
     sql = f"""
         {_unleased(db, "recipient", "%(kind)s", "%(urgent)s")} AND offer_at >= %(since)s AND offer_at <= %(until)s
         ORDER BY offer_at {way}, id {way} LIMIT %(limit)s
     """
-    rows = db.query(sql, **lane._asdict(), since=since, until=until, limit=limit)
+    rows = db.query(sql, **queue._asdict(), since=since, until=until, limit=limit)
     return list(dict.fromkeys(recipient for (recipient,) in rows))
 
 
@@ -65,16 +66,13 @@ def lease(
     """
     given, now = db.rows("given", {"who": ("text", recipients)}), db.now_sql()
     # Whoever holds the oldest row is acknowledging it, or has this lease in a transaction that we must not wait for.
-    # If that transaction wrote the row too, only an advisory lock shows it. One transaction cannot hold thousands.
-    advisory = db.SKIP_LOCKED and not (one_of_many and db.connection.in_atomic_block)
-    unheld = f"pg_try_advisory_xact_lock(hashtextextended('{LEASE}' || given.who, 0))" if advisory else "true"
-    lock = f"""
-        SELECT id FROM {NOTE} WHERE id = ({line("given.who")} LIMIT 1) AND {PARKED} AND {unheld}
-        {db.SKIP_LOCKED}
-    """
+    # If that transaction wrote the row too, only a named lock shows it. One transaction cannot hold thousands.
+    many = one_of_many and db.connection.in_atomic_block
+    unheld = "true" if many else db.try_lock_sql(f"'{LEASE}' || given.who")
+    lock = f"SELECT id FROM {NOTE} WHERE id = ({oldest_id('given.who')}) AND {PARKED} AND {unheld} {db.SKIP_LOCKED}"
     with db.engine_transaction():
         found = db.query(f"SELECT who, ({lock}) FROM {given.sql}", **given.params)
-        if not (oldest := dict([row for row in found if row[1] is not None][:limit])):
+        if not (oldest := dict([(who, id) for who, id in found if id is not None][:limit])):
             return []
         free = db.rows("free", {"who": ("text", sorted(oldest))})
         sql = f"""

@@ -1,4 +1,4 @@
-"""Keeping the events of an ordering key in line.
+"""Running the events of an ordering key one at a time, in order.
 
 Only the event at the front of its line (`turn` 0) can be claimed, and a unique index allows one for each key. Nobody
 who publishes or finishes an event works out who is next, since they cannot see each other's open transactions. They
@@ -39,7 +39,7 @@ def sort(db: Database) -> int:
 
 def _advance(db: Database, keys: Collection[_Key]) -> tuple[set[int], set[_Key]]:
     """Return the events that came to the front, and the lines that must be looked at again."""
-    lines = [line for line in _lines(db, keys) if line[1] not in (None, line[2])]
+    lines = [(key, first, front) for key, first, front in _lines(db, keys) if first not in (None, front)]
     # An earlier event was retried, or committed late. It takes the front, unless the one there has started: that one
     # leaves a mark when it ends.
     stepped_back = _set_turn(db, {front for _, _, front in lines if front is not None}, 2, only_pending=True)

@@ -68,7 +68,7 @@ def _finished(
             continue
         given = db.rows(name, columns_of(_BUCKET, part))
         within = f"state = '{state}' AND finished_at >= {name}.low AND finished_at < {name}.high"
-        source = stats.windows(db, given.sql, f"{within} ORDER BY finished_at DESC LIMIT {window}")
+        source = db.join_each(given.sql, EVENT, f"{within} ORDER BY finished_at DESC LIMIT {window}")
         selects.append(
             f"SELECT n, count(*) < {window}, count(*) {counted}, sum({failed}) {counted} FROM {source} GROUP BY n"
         )

@@ -8,12 +8,21 @@ from hashlib import sha256
 from typing import Any
 
 from django.db import connections, transaction
+from django.utils.version import get_version_tuple
 
 from .. import clock
-from .base import EVENT, NO_TIME, Columns, Database, Fragment, Kind, Wake, to_time
+from .base import EVENT, NO_TIME, Columns, Database, Fragment, Kind, SessionState, Wake, to_time
 
 CHANNEL = "durable_sched"
 FROZEN_AFTER = "5s"
+# libpq waits for hours, by default, on a server that vanished without closing the socket.
+_LIBPQ_TIMEOUTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
 
 _TYPES: dict[Kind, str] = {
     "int": "bigint",
@@ -90,6 +99,16 @@ class PostgreSQL(Database):
     def byte_length(self, expression: str) -> str:
         return f"octet_length({expression})"
 
+    def join_each(self, given: str, table: str, rest: str) -> str:
+        return f"{given}, LATERAL (SELECT * FROM {table} WHERE {rest}) e"
+
+    def ids_in(self, select: str) -> str:
+        # Joined, the ids might be picked again for each row, past a LIMIT, or matched by scanning the whole table.
+        return f"= ANY(ARRAY({select}))"
+
+    def try_lock_sql(self, name: str) -> str:
+        return f"pg_try_advisory_xact_lock(hashtextextended({name}, 0))"
+
     def lanes_sql(self, spans: str) -> str:
         first = f"""
             SELECT topic, queue, app, alone, priority, run_at, id FROM {EVENT}
@@ -110,9 +129,7 @@ class PostgreSQL(Database):
         # The lock rechecks the row, which someone may have claimed, or even run and put off, since the snapshot.
         # It does so with IS: given `=` and statistics from an idle hour, the planner reads all of the "empty" ready
         # index for each row.
-        # As an array, the ids are picked once and looked up by index. Joined, they might be picked again for each
-        # row, past the limit, or matched by scanning the whole table.
-        return f"""= ANY(ARRAY(
+        return self.ids_in(f"""
             SELECT held.id FROM (
                 SELECT ready.* FROM {lanes}, LATERAL (
                     SELECT id, run_at FROM {EVENT}
@@ -126,7 +143,7 @@ class PostgreSQL(Database):
                 {self.SKIP_LOCKED}
             ) held
             LIMIT %(limit)s
-        ))"""
+        """)
 
     def wake(self, what: Wake) -> None:
         # NOTIFY inside a transaction makes commits queue for one lock, so it is sent afterwards, once.
@@ -148,6 +165,27 @@ class PostgreSQL(Database):
                 AND datname = current_database() AND usename = session_user
         """
         self.execute(sql, name=session_name(node_id))
+
+    def session_state(self, connection: Any) -> SessionState:
+        driver = connection.connection
+        return "closed" if driver.closed else "in transaction" if driver.info.transaction_status else "idle"
+
+    def leave_pool(self) -> None:
+        # Each thread keeps a connection while it is busy, so a pool sized for requests could only starve them.
+        connection: Any = self.connection
+        connection.close()
+        connection.close_pool()
+        options = connection.settings_dict["OPTIONS"]
+        connection.settings_dict["OPTIONS"] = {name: value for name, value in options.items() if name != "pool"}
+
+    def name_sessions(self, node_id: str) -> None:
+        settings = self.connection.settings_dict
+        settings["OPTIONS"] = {**_LIBPQ_TIMEOUTS, **settings["OPTIONS"], "application_name": session_name(node_id)}
+
+    def can_listen(self) -> bool:
+        """It takes psycopg 3.2 to wait for a notification with a timeout."""
+        connection: Any = self.connection
+        return get_version_tuple(connection.Database.__version__.split()[0]) >= (3, 2)
 
     def _read_clock(self) -> datetime:
         return self._select_time("statement_timestamp()")

@@ -5,10 +5,9 @@ from datetime import datetime
 from typing import Any
 
 from ..models import PruneMark
-from .base import EVENT, JOB, Database, to_time
+from .base import EVENT, JOB, LONG_AGO, Database, to_time
 
 PRUNE_BATCH = 2000
-_LONG_AGO = datetime.fromisoformat("1000-01-01T00:00:00+00:00")
 _NO_EVENTS = f"(SELECT 1 FROM {EVENT} WHERE job_id = {JOB}.id ORDER BY finished_at LIMIT 1) IS NULL"
 
 
@@ -30,7 +29,7 @@ def prune_events(db: Database, state: str, before: datetime, now: datetime) -> I
             AND (keep_until IS NULL OR keep_until <= %(now)s)
         ORDER BY finished_at LIMIT {PRUNE_BATCH} {db.SKIP_LOCKED}
     """
-    since = _LONG_AGO
+    since = LONG_AGO
     while True:
         with db.engine_transaction():
             if rows := db.query(sql, state=state, since=since, before=before, now=now):

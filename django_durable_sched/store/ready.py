@@ -4,15 +4,16 @@ A lane is the ready events that share a topic, queue, application and priority. 
 first, so hopping from the head of one lane to the head of the next costs the same for ten events as for a million.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
 from .. import registry
-from .base import EVENT, Database, columns_of, to_time
+from .base import EVENT, Database, Kind, columns_of, to_time
 
 # Sorts after any character that can follow a prefix.
 _END = "\U0010ffff" * 2
+LANE_KEY: Mapping[str, Kind] = {"topic": "text", "queue": "text", "app": "text", "alone": "bool", "priority": "int"}
 
 
 class Lane(NamedTuple):
@@ -24,6 +25,10 @@ class Lane(NamedTuple):
     #: Of its first event, which may lie in the future.
     run_at: datetime
     first_id: int
+
+    @property
+    def key(self) -> tuple[str, str, str, bool, int]:
+        return self.topic, self.queue, self.app, self.alone, self.priority
 
 
 class Survey(NamedTuple):
@@ -50,7 +55,8 @@ def survey(db: Database, patterns: Collection[str]) -> Survey:
         for _, _, topic, queue, app, alone, priority, run_at, first_id in rows
         if first_id is not None
     ]
-    return Survey(to_time(rows[0][0]), lanes, unsorted=rows[0][1] is not None)
+    now, first_unsorted, *_ = rows[0]
+    return Survey(to_time(now), lanes, unsorted=first_unsorted is not None)
 
 
 def span(pattern: str) -> tuple[str, str]:

@@ -144,9 +144,8 @@ def open_events(alias: str, ids: Sequence[int], span: tuple[int, int] | None) ->
     db = _dialect(alias)
     select = f"SELECT e.id, {db.time('e.finished_at')} FROM"
     rows: list[tuple[int, object]] = []
-    if db.connection.vendor == "sqlite" and in_transaction(db.alias):
+    if in_transaction(db.alias) and (seen := db.last_visible_event()) is not None:
         # The transaction's snapshot may be older than an event, whose missing row would pass for pruned.
-        [(seen,)] = db.query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = %(table)s", table=EVENT)
         rows += [(id, None) for id in (*ids, *(span or ())) if id > seen]
     if ids:
         given = db.rows("given", {"id": ("int", ids)})

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db import transaction
 
-from .base import EVENT, Columns, Database, Fragment, Wake
+from .base import EVENT, Columns, Database, Fragment, SessionState, Wake
 
 
 class SQLite(Database):
@@ -49,6 +49,15 @@ class SQLite(Database):
     def byte_length(self, expression: str) -> str:
         return f"length(CAST({expression} AS BLOB))"
 
+    def join_each(self, given: str, table: str, rest: str) -> str:
+        return f"{given} CROSS JOIN {table} e ON e.id IN (SELECT id FROM {table} WHERE {rest})"  # it has no LATERAL
+
+    def ids_in(self, select: str) -> str:
+        return f"IN ({select})"
+
+    def try_lock_sql(self, name: str) -> str:
+        return "true"
+
     def lanes_sql(self, spans: str) -> str:
         first = f"""
             SELECT id FROM {EVENT} WHERE state = 'pending' AND turn = 0 AND {{start}} AND topic <= span.high
@@ -85,6 +94,20 @@ class SQLite(Database):
 
     def evict(self, node_id: str) -> None:
         """Only the operating system can take the write lock from a process, when that process ends."""
+
+    def session_state(self, connection: Any) -> SessionState:
+        try:
+            return "in transaction" if connection.connection.in_transaction else "idle"
+        except connection.Database.Error:
+            return "closed"
+
+    def visible_to_other_threads(self) -> bool:
+        connection: Any = self.connection
+        return super().visible_to_other_threads() and not connection.is_in_memory_db()
+
+    def last_visible_event(self) -> int:
+        sql = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = %(table)s"
+        return int(self.query(sql, table=EVENT)[0][0])
 
     def _read_clock(self) -> datetime:
         return datetime.now(timezone.utc)

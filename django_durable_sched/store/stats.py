@@ -5,14 +5,14 @@ filters those. A window that came back full gives a lower bound, and its `Count`
 `outcomes.over` counts the same way for the chart.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from .base import EVENT, JOB, Database, Kind, columns_of, to_time
+from .base import EVENT, JOB, Database, columns_of, to_time
 from .fleet import LEADER
-from .ready import Lane
+from .ready import LANE_KEY, Lane
 
 #: The most rows that one count reads.
 WINDOW = 10_000
@@ -22,8 +22,7 @@ LANES_WINDOW = 20_000
 SCATTERED_WINDOW = 2000
 _DUE_JOBS = 100
 _NOTIFICATION = "durable_sched_parkednotification"
-_LANE: Mapping[str, Kind] = {"topic": "text", "queue": "text", "app": "text", "alone": "bool", "priority": "int"}
-_IN_LANE = "state = 'pending' AND turn = 0 AND " + " AND ".join(f"{name} = given.{name}" for name in _LANE)
+_IN_LANE = "state = 'pending' AND turn = 0 AND " + " AND ".join(f"{name} = given.{name}" for name in LANE_KEY)
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def in_line(db: Database, scope: Counted, now: datetime) -> list[Backlog]:
         ) e GROUP BY topic, queue, app
     """
     rows = db.query(sql, **scope.params, now=now)
-    exact = sum(row[3] for row in rows) < SCATTERED_WINDOW
+    exact = sum(seen for _, _, _, seen, _, _ in rows) < SCATTERED_WINDOW
     return [Backlog(topic, queue, app, Count(n, exact), to_time(since)) for topic, queue, app, _, n, since in rows]
 
 
@@ -166,15 +165,12 @@ def in_lanes(db: Database, lanes: Sequence[Lane], when: str) -> tuple[str, dict[
     """A FROM clause with the first events `e` of each lane that meet `when`, its parameters, and their limit."""
     window = max(min(LANES_WINDOW // max(len(lanes), 1), WINDOW), 2)
     # No topic is empty, so with no lanes this finds nothing, and the number of statements stays the same.
-    given = db.rows("given", columns_of(_LANE, [lane[:5] for lane in lanes] or [("", "", "", False, 0)]))
-    return windows(db, given.sql, f"{_IN_LANE} AND {when} ORDER BY run_at, id LIMIT {window}"), given.params, window
-
-
-def windows(db: Database, given: str, rest: str) -> str:
-    """Join each row of `given` to its own few events `e`. `rest` selects them, from the condition to the LIMIT."""
-    if db.connection.vendor == "sqlite":  # it has no LATERAL
-        return f"{given} CROSS JOIN {EVENT} e ON e.id IN (SELECT id FROM {EVENT} WHERE {rest})"
-    return f"{given}, LATERAL (SELECT * FROM {EVENT} WHERE {rest}) e"
+    given = db.rows("given", columns_of(LANE_KEY, [lane.key for lane in lanes] or [("", "", "", False, 0)]))
+    return (
+        db.join_each(given.sql, EVENT, f"{_IN_LANE} AND {when} ORDER BY run_at, id LIMIT {window}"),
+        given.params,
+        window,
+    )
 
 
 def _tally(db: Database, counted: str) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
-from django_durable_sched.engine import node
-from django_durable_sched.engine.worker import Worker
+from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
+from django_durable_sched.engine.workers.loop import Worker
 from django_durable_sched.store import database
 
 
@@ -12,7 +12,7 @@ def start_worker(transactional_db, settings):
     workers = []
 
     def start(threads=4, queues=("default", "mail")):
-        workers.append(Worker(database(), node.new_id(), queues, threads, isolate=False))
+        workers.append(Worker(database(), Heartbeat(database(), new_id(), "worker", queues), threads))
         workers[-1].start()
         return workers[-1]
 

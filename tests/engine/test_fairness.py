@@ -8,7 +8,7 @@ import pytest
 from asgiref.sync import sync_to_async
 
 from django_durable_sched import outbox
-from django_durable_sched.engine import picker
+from django_durable_sched.engine.workers import claiming
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import ready
 from tests.support.stories import states, wait_for_states
@@ -169,7 +169,7 @@ def test_a_long_line_that_was_published_one_by_one_is_sorted_without_waiting_for
 
 def test_events_of_many_priorities_run_in_order_without_a_look_for_each(start_worker, runs, monkeypatch):
     looks, survey = [], ready.survey
-    monkeypatch.setattr(picker, "survey_lanes", lambda *arguments: looks.append(1) or survey(*arguments))
+    monkeypatch.setattr(claiming, "survey_lanes", lambda *arguments: looks.append(1) or survey(*arguments))
     for priority in range(200):
         outbox.publish("work", priority, priority=priority)
 

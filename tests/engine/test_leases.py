@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 
 from django_durable_sched import outbox
-from django_durable_sched.engine import attempt, chores
+from django_durable_sched.engine.maintenance import rescue
+from django_durable_sched.engine.workers import attempt, outcomes
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.registry import handler_for
 from django_durable_sched.store import database, leases, ready
@@ -41,8 +42,8 @@ def test_a_worker_that_wakes_after_losing_its_lease_commits_nothing(sim, functio
 
     db, handler = database(), handler_for("write")
     woken = attempt.start(db, claim, handler)
-    attempt.finish(db, handler, woken, attempt.invoke(db, handler, woken))
-    attempt.finish(db, handler, woken, ValueError())
+    outcomes.store(db, handler, woken, attempt.invoke(db, handler, woken))
+    outcomes.store(db, handler, woken, ValueError())
     leases.hand_back(db, [claim])
     leases.renew(db, [claim], timedelta(hours=1))
 
@@ -79,7 +80,7 @@ def test_only_a_crash_alone_counts(sim):
     for _ in range(3):
         claim_all()
         sim.outage(seconds=31)
-        chores.rescue_expired(database())
+        rescue.rescue_expired(database())
         history.append((reloaded(event).state, event.attempts, event.alone))
 
     assert history == [("pending", 0, True), ("pending", 1, True), ("dead", 2, True)]
@@ -107,7 +108,7 @@ def test_a_handler_that_outlasts_many_leases_runs_once(start_worker, settings):
     renewals = set()
 
     def renewed_ten_times():
-        chores._rescue(db, worker=None)
+        rescue._rescue(db, worker=None)
         renewals.add(reloaded(event).lease_until)
         return len(renewals) > 10
 

@@ -7,8 +7,9 @@ import pytest
 from django.db import connection
 
 from django_durable_sched import jobs, outbox
-from django_durable_sched.engine import chores
-from django_durable_sched.engine.tick import tick
+from django_durable_sched.engine.maintenance import rescue
+from django_durable_sched.engine.maintenance.pruning import prune
+from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.models import Job
 from django_durable_sched.schedules import Daily, Every
 from django_durable_sched.store import database, fires, leases, ordering, ready
@@ -99,7 +100,7 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
         claims = leases.claim(db, due, until=sim.now, limit=20, worker="w", lease=timedelta(seconds=30))
     with reading_little("renew, rescue and count"):
         leases.renew(db, claims, timedelta(seconds=30))
-        chores.rescue_expired(db)
+        rescue.rescue_expired(db)
         assert leases.running_by_topic(db, [""]) == {"work": 20}
     with reading_little("acknowledge"):
         leases.hand_back(db, claims[:5])
@@ -109,7 +110,7 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
         assert len(leases.claim(db, due, until=sim.now, limit=most, worker="w", lease=timedelta(seconds=30))) == most
     if statistics != "none":  # with none, a table this small is cheaper to scan than a batch is to look up
         with reading_little("prune"):
-            assert not any(chores.prune(db))
+            assert not any(prune(db))
     with reading_little("edit"):
         jobs.apply([jobs.Spec(f"due-{n}", Daily("09:00"), "work") for n in (0, 99)])
         jobs.update("skipping", cancel_pending=True)

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from django_durable_sched import conf, testing
-from django_durable_sched.engine import node
+from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
 from django_durable_sched.models import Node
 from django_durable_sched.store import database, fleet
 from tests.support.stories import MONDAY
@@ -22,10 +22,10 @@ def lead(clock):
     """`lead()` starts a main process of the current application, which takes the lease."""
 
     def start():
-        presence = node.Presence(database(), node.new_id(), Node.Role.TICK)
-        presence.join()
-        assert fleet.lead(database(), conf.get().app_name, presence.node.id, timedelta(seconds=3))
-        return presence.node
+        heartbeat = Heartbeat(database(), new_id(), Node.Role.TICK)
+        heartbeat.join()
+        assert fleet.lead(database(), conf.get().app_name, heartbeat.node.id, timedelta(seconds=3))
+        return heartbeat.node
 
     return start
 
@@ -33,4 +33,4 @@ def lead(clock):
 @pytest.fixture
 def serve(clock):
     """`serve(*queues)` starts a worker with the handlers that are registered so far."""
-    return lambda *queues: node.Presence(database(), node.new_id(), Node.Role.WORKER, queues).join()
+    return lambda *queues: Heartbeat(database(), new_id(), Node.Role.WORKER, queues).join()

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 
 from django_durable_sched import health, jobs, outbox
-from django_durable_sched.engine.tick import tick
+from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.models import Job
 from django_durable_sched.schedules import Every, Once
 from django_durable_sched.store import database

@@ -7,7 +7,8 @@ import pytest
 from django.test import override_settings
 
 from django_durable_sched import clock, jobs, registry, targets, testing
-from django_durable_sched.engine import chores, node
+from django_durable_sched.engine.maintenance import declarations
+from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
 from django_durable_sched.exceptions import InvalidInput, InvalidSchedule
 from django_durable_sched.models import Node
 from django_durable_sched.schedules import Daily, Once
@@ -31,7 +32,7 @@ class Process:
         self._options = options or {}
         wait(1)
         with self._code():
-            self._presence = node.Presence(database(), node.new_id(), Node.Role.TICK)
+            self._heartbeat = Heartbeat(database(), new_id(), Node.Role.TICK)
         self.review(leads=False)
 
     @contextmanager
@@ -43,11 +44,11 @@ class Process:
 
     def review(self, leads=True):
         with self._code():
-            self._presence.beat()
-            chores.review_declarations(database(), self._presence, retire=leads)
+            self._heartbeat.beat()
+            declarations.review(database(), self._heartbeat, retire=leads)
 
     def stop(self):
-        self._presence.leave()
+        self._heartbeat.leave()
 
 
 def wait(seconds, *running):
@@ -92,12 +93,12 @@ def test_a_bad_declaration_fails_at_import():
 
 def test_a_review_with_nothing_new_writes_nothing():
     jobs.scheduled(NINE)(digest)
-    presence = node.Presence(database(), node.new_id(), Node.Role.TICK)
-    presence.join()
-    chores.review_declarations(database(), presence, retire=True)
+    heartbeat = Heartbeat(database(), new_id(), Node.Role.TICK)
+    heartbeat.join()
+    declarations.review(database(), heartbeat, retire=True)
 
     with writes_nothing():
-        chores.review_declarations(database(), presence, retire=True)
+        declarations.review(database(), heartbeat, retire=True)
 
 
 def test_an_edit_survives_until_the_declaration_changes_and_a_pause_always():

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from django_durable_sched import jobs
-from django_durable_sched.engine import tick
+from django_durable_sched.engine.scheduler import tick
 from django_durable_sched.schedules import Cron, Daily, Every, Once, Weekly
 from django_durable_sched.store import database
 from tests.support.stories import reloaded, rows

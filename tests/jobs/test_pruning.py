@@ -1,9 +1,9 @@
-"""Housekeeping deletes old history, and nothing that is still needed."""
+"""Maintenance deletes old history, and nothing that is still needed."""
 
 import pytest
 
 from django_durable_sched import jobs, outbox
-from django_durable_sched.engine import chores
+from django_durable_sched.engine.maintenance.pruning import prune
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Monthly, Once
 from django_durable_sched.store import database, pruning
@@ -55,7 +55,7 @@ def test_it_works_in_small_batches(sim, monkeypatch):
     sim.advance()
     sim.outage(days=15)
 
-    assert [size for size in chores.prune(database()) if size] == [4, 4, 4, 4, 2, 4, 4, 1]
+    assert [size for size in prune(database()) if size] == [4, 4, 4, 4, 2, 4, 4, 1]
     assert (stored_jobs(), OutboxEvent.objects.count()) == ([], 0)
 
 

@@ -6,7 +6,7 @@ import pytest
 from django.db import DatabaseError, connection
 
 from django_durable_sched import jobs, testing
-from django_durable_sched.engine.tick import tick
+from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.models import Job
 from django_durable_sched.schedules import Cron, Daily, Every
 from django_durable_sched.store import database

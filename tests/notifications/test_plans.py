@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 
 from django_durable_sched import notifications
-from django_durable_sched.engine.inline_courier import InlineCourier
+from django_durable_sched.engine.delivery.loop import Deliverer
 from django_durable_sched.notifications import Offer
 from django_durable_sched.store import database
 from django_durable_sched.store.notifications import NOTE
@@ -29,7 +29,10 @@ def serve_two(chat):
     for recipient in ("chat:here", "chat:here", "chat:busy"):
         notifications.send(recipient, "hi")
     assert not notifications.pending("chat:other").exists()
-    assert len(list(InlineCourier(database()).drain(retries_until=database().now()))) == 3
+    deliverer = Deliverer(database(), 0)
+    deliverer.retries_until = database().now()
+    deliverer.drain("")
+    assert deliverer.claimed == 3
 
 
 def rows_read():

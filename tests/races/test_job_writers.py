@@ -7,8 +7,8 @@ import pytest
 from django.db import connection, transaction
 
 from django_durable_sched import jobs
-from django_durable_sched.engine import chores
-from django_durable_sched.engine.tick import tick, tick_until_idle
+from django_durable_sched.engine.maintenance.pruning import prune
+from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.exceptions import InvalidInput, JobExists
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Daily, Once, Weekly
@@ -96,7 +96,7 @@ def test_the_tick_passes_over_a_job_that_an_edit_holds_and_it_fires_once(sim, du
     jobs.create("other", Once(at()), "work")
 
     with held(edit):
-        assert tick_until_idle(database()) == 1
+        assert tick(database()).rows == 1
 
     sim.advance(days=6)
     assert rows("digest") == [("done", "2026-W41", 0)]
@@ -165,7 +165,7 @@ def test_two_applies_in_opposite_orders_neither_deadlock_nor_double(sim, in_thre
             jobs.apply(jobs.Spec(name, Daily(time), "work") for name in order)
 
     with in_thread(apply, names, "09:00"), in_thread(apply, names[::-1], "10:00"):
-        tick_until_idle(database())
+        tick(database())
 
     assert len({job.schedule for job in jobs.find()}) == 1
     assert Job._base_manager.count() == len(names)
@@ -195,7 +195,7 @@ def test_a_backfill_that_waits_for_a_prune_does_not_run_what_was_pruned(sim, col
     jobs.update("sync", ends_at=None, paused=True)
 
     with pytest.raises(InvalidInput, match="history was pruned"):
-        collide(lambda: list(chores.prune(database())), lambda: jobs.backfill("sync", at(), at(hours=3)))
+        collide(lambda: list(prune(database())), lambda: jobs.backfill("sync", at(), at(hours=3)))
 
     assert rows() == [("done", "2026-10-05T02:00:00Z", 0)]
 
@@ -205,6 +205,6 @@ def test_a_completed_job_that_is_being_triggered_is_not_pruned(sim, held):
     sim.outage(days=15)
 
     with held(lambda: jobs.trigger("over")):
-        list(chores.prune(database()))
+        list(prune(database()))
 
     assert jobs.get("over").events.count() == 1

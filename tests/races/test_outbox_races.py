@@ -6,8 +6,9 @@ import pytest
 from django.db import transaction
 
 from django_durable_sched import outbox
-from django_durable_sched.engine import node
-from django_durable_sched.engine.inline import InlineWorker
+from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
+from django_durable_sched.engine.workers.executors.calling_thread import CallingThreadExecutor
+from django_durable_sched.engine.workers.loop import Worker
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import database
 
@@ -16,8 +17,8 @@ pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 
 @pytest.fixture
 def drain():
-    presence = node.Presence(database(), node.new_id(), "worker", ["default"])
-    return lambda: list(InlineWorker(database(), presence).drain())
+    heartbeat = Heartbeat(database(), new_id(), "worker", ["default"])
+    return lambda: Worker(database(), heartbeat, CallingThreadExecutor(database(), lambda error: None)).drain("")
 
 
 @pytest.fixture

@@ -11,10 +11,11 @@ from django.db import Error
 from django.utils import autoreload
 
 from ... import conf, registry
-from ...engine import spawn
-from ...engine.connections import one_line
-from ...engine.once import Once
-from ...engine.supervisor import Options, Supervisor
+from ...engine.inline import InlineEngine
+from ...engine.processes import spawn
+from ...engine.processes.backoff import one_line
+from ...engine.processes.options import Options
+from ...engine.processes.supervisor import Supervisor
 from ...exceptions import SchedError
 from ...store import Database, database
 
@@ -52,7 +53,7 @@ class Command(BaseCommand):
         try:
             spawns = own_process or (not given["once"] and spawn.would_match_us())
             db, options = database(), self._options(given, spawns)
-            engine = Once(db, options) if given["once"] else Supervisor(db, options)
+            engine = InlineEngine(db, options) if given["once"] else Supervisor(db, options)
             if given["reload"]:
                 self._run_with_reloader(engine, db, options)
                 return
@@ -90,7 +91,7 @@ class Command(BaseCommand):
         self.stdout.write("\n".join(lines))
         self.stdout.flush()
 
-    def _run_with_reloader(self, engine: Once | Supervisor, db: Database, options: Options) -> None:
+    def _run_with_reloader(self, engine: InlineEngine | Supervisor, db: Database, options: Options) -> None:
         ended = threading.Event()
         ended.set()
 
@@ -113,7 +114,7 @@ class Command(BaseCommand):
 
 
 @contextmanager
-def _stopping_on_signals(engine: Once | Supervisor) -> Iterator[None]:
+def _stopping_on_signals(engine: InlineEngine | Supervisor) -> Iterator[None]:
     interrupts = []
 
     def stop(number: int) -> None:

@@ -1,0 +1,1 @@
+"""Offering parked notifications to their routes."""

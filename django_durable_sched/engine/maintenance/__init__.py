@@ -1,0 +1,1 @@
+"""Rescuing lost events, pruning history and syncing declared jobs."""

@@ -1,0 +1,1 @@
+"""A node's processes and threads, and their connections to the database."""

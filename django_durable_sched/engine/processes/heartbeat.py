@@ -1,0 +1,68 @@
+"""This process's row among the live nodes."""
+
+import os
+import secrets
+import socket
+from collections.abc import Sequence
+from datetime import timedelta
+from hashlib import sha256
+
+from ... import conf, registry
+from ...jobs import _declared
+from ...models import Node
+from ...store import Database, fleet
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def beat_seconds() -> float:
+    """How often a node shows that it is alive, and a worker renews its leases."""
+    return min(conf.get().worker_lease.total_seconds() / 6, 5)
+
+
+def lifetime() -> timedelta:
+    """How long after a beat a node counts as live."""
+    return timedelta(seconds=3 * beat_seconds())
+
+
+class Heartbeat:
+    def __init__(self, db: Database, node_id: str, role: str, queues: Sequence[str] = ()) -> None:
+        settings = conf.get()
+        self._db = db
+        self._joined = False
+        self.node = Node(
+            id=node_id,
+            app=settings.app_name,
+            version=settings.app_version,
+            role=role,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            queues=list(queues),
+        )
+
+    def join(self) -> None:
+        """Advertise what this process handles and declares."""
+        node = self.node
+        node.patterns = sorted(registry.handlers) if node.queues else []
+        node.declared = sorted(registry.declared)
+        declared = [(key, _declared.digest(registry.declared[key])) for key in node.declared]
+        fleet.join(self._db, node, sha256(repr((node.app, node.version, declared)).encode()).hexdigest(), lifetime())
+        self._joined = True
+
+    def beat(self) -> None:
+        if not (self._joined and fleet.beat(self._db, self.node.id, lifetime())):
+            self.join()
+
+    def stop_serving(self) -> None:
+        """From the next beat on, let no other worker leave events to this one."""
+        self.node.queues, self._joined = [], False
+
+    def leave(self) -> None:
+        fleet.leave(self._db, self.node.id)
+
+    def peers(self) -> list[Node]:
+        """The live nodes of this application, this one among them."""
+        others = [node for node in fleet.live_nodes(self._db) if node.app == self.node.app and node.id != self.node.id]
+        return [self.node, *others]

@@ -1,0 +1,1 @@
+"""Firing due jobs."""

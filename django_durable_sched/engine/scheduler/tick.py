@@ -1,0 +1,66 @@
+"""The tick: one transaction that claims due jobs, inserts their events and advances them."""
+
+import logging
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from ... import conf
+from ...jobs import _audit, _fire, _plan
+from ...models import Job
+from ...store import Database, fires, job_rows
+from ...store.base import BATCH
+from ...store.fires import DueJob
+
+logger = logging.getLogger(__name__)
+
+# Rows for one transaction, shared among the jobs in it, so that a backlog is fired in slices.
+MOST_ROWS = 2000
+# Well inside the time after which the database takes a silent transaction for a frozen one.
+PLANNING_SECONDS = 0.5
+MOST_FAILURES = 5
+FIRST_RETRY = timedelta(seconds=60)
+
+# A plan depends only on a job's terms, which are its key, so no edit can make one stale.
+_plans: _fire.Plans = {}
+
+
+class Ticked(NamedTuple):
+    jobs: int = 0
+    rows: int = 0
+
+
+def tick(db: Database) -> Ticked:
+    """Fire one batch of our due jobs, and one of the unowned."""
+    return Ticked(*map(sum, zip(*(_tick_app(db, app) for app in conf.get().apps), strict=True)))
+
+
+def _tick_app(db: Database, app: str) -> Ticked:
+    with db.engine_transaction():
+        now = db.now()
+        if not (due := fires.claim_due(db, app, now, BATCH)):
+            return Ticked()
+        planner = partial(_plan.owed, now=now, limit=MOST_ROWS // len(due))
+        fired = _fire.fire(db, due, now, planner, seconds=PLANNING_SECONDS, earlier=_plans)
+        fires.advance(db, fired.advances, now)
+        if fired.unreadable:
+            _put_off(db, fired.unreadable, now)
+    return Ticked(len(fired.advances) + len(fired.unreadable), fired.written)
+
+
+def _put_off(db: Database, unreadable: list[tuple[DueJob, Exception]], now: datetime) -> None:
+    """Try jobs whose rule does not resolve again later, or give up on them. Each keeps the occurrence that it owes."""
+    jobs = db.objects(Job).in_bulk([due.id for due, _ in unreadable])
+    for due, error in unreadable:
+        job = jobs[due.id]
+        job.failures += 1
+        job.revisit_at = now + FIRST_RETRY * 2 ** (job.failures - 1)
+        if job.failures >= MOST_FAILURES:
+            job.status, job.revisit_at = Job.Status.DEAD, None
+        outcome = f"trying again at {job.revisit_at:%H:%M:%S} UTC" if job.revisit_at else "it is dead"
+        logger.error("The schedule of job %r cannot be read (%r); %s", job.name, str(error), outcome)
+    job_rows.save(db, list(jobs.values()))
+    dead = [job for job in jobs.values() if job.status == Job.Status.DEAD]
+    with _audit.as_scheduler():
+        details = {"attempts": MOST_FAILURES, "reason": "cron_unresolvable"}
+        _audit.record(db, "dead", [(job, details) for job in dead], now)

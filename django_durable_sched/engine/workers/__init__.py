@@ -1,0 +1,1 @@
+"""Claiming events, running their handlers and storing the outcomes."""

@@ -1,0 +1,44 @@
+"""Running events one by one on the caller's thread, where other threads could not see its transaction."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+
+from django.db import connections, transaction
+
+from ....store import Database
+from .. import attempt
+from .base import Executor, Work
+
+
+class CallingThreadExecutor(Executor):
+    """It records no run times, so nothing is claimed in batches. `on_attempt` is given what each handler raised."""
+
+    def __init__(self, db: Database, on_attempt: Callable[[BaseException | None], None]) -> None:
+        super().__init__(db, 1, {}, lambda: None)
+        self._on_attempt = on_attempt
+
+    def close(self) -> None:
+        pass
+
+    def _start(self, batch: Sequence[Work]) -> None:
+        for work in batch:
+            result = copy_context().run(attempt.run, self.db, work.claim, work.handler, as_if_committing)
+            self._let_go(work, self.succeeded if result.unacknowledged else None)
+            self._on_attempt(result.error)
+
+    def _withdraw(self) -> list[Work]:
+        return []
+
+
+@contextmanager
+def as_if_committing() -> Iterator[None]:
+    """Inside a test's transaction, keep a database error from breaking it, and run `on_commit` hooks at the end."""
+    from django.test import TestCase  # here, so that a real node does not load it
+
+    with ExitStack() as stack:
+        for connection in connections.all(initialized_only=True):
+            if connection.in_atomic_block:
+                stack.enter_context(TestCase.captureOnCommitCallbacks(using=connection.alias, execute=True))
+                stack.enter_context(transaction.atomic(using=connection.alias))
+        yield

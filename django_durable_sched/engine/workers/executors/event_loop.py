@@ -1,0 +1,140 @@
+"""The event loop on which async handlers overlap their waits."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from contextvars import Context, copy_context
+from dataclasses import dataclass
+from time import monotonic
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.core.cache import caches
+from django.db import connections
+
+from ....store import Database
+from ...processes.sessions import Sessions
+from .. import attempt, outcomes
+from .base import Executor, Work
+
+#: How many async handlers one process runs at once.
+AT_ONCE = 100
+
+
+@dataclass
+class _SyncThread:
+    """A thread, with its connections, on which some of the tasks make their ORM and other `sync_to_async` calls."""
+
+    context: Context
+    tasks: int = 0
+    #: Its connections may have died while it waited for this batch.
+    stale: bool = False
+
+
+class EventLoopExecutor(Executor):
+    def __init__(self, db: Database, threads: int, run_times: dict[str, float], on_room: Callable[[], None]) -> None:
+        super().__init__(db, AT_ONCE, run_times, on_room)
+        self._queue: deque[Work] = deque()
+        self._sync_thread_count = threads
+        self._sync_threads: list[_SyncThread] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread = threading.Thread(target=self._serve, name="async handlers", daemon=True)
+
+    def close(self) -> None:
+        if self._loop and not self.held:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join(timeout=1)
+
+    def _withdraw(self) -> Iterator[Work]:
+        with suppress(IndexError):
+            while True:
+                yield self._queue.popleft()
+
+    def _start(self, batch: Sequence[Work]) -> None:
+        self._queue.extend(batch)
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+            self._thread.start()
+        for thread in self._sync_threads:
+            thread.stale = True
+        self._loop.call_soon_threadsafe(self._start_tasks)
+
+    def _serve(self) -> None:
+        loop = self._loop
+        assert loop
+        for _ in range(self._sync_thread_count):
+            self._sync_threads.append(loop.run_until_complete(_open_sync_thread()))
+        self._start_tasks()
+        while True:
+            # sys.exit() in a task that a handler started comes out here. The handler sees it when it awaits that task.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+                break
+        for thread in self._sync_threads:
+            loop.run_until_complete(thread.context.run(loop.create_task, _close_sync_thread()))
+        loop.close()
+
+    def _start_tasks(self) -> None:
+        assert self._loop
+        while len(self._sync_threads) == self._sync_thread_count and len(self._tasks) < self.size:
+            try:
+                work = self._queue.popleft()
+            except IndexError:  # not a test for emptiness first: the worker's loop may withdraw the last in between
+                return
+            thread = min(self._sync_threads, key=lambda thread: thread.tasks)
+            thread.tasks += 1
+            task = thread.context.run(self._loop.create_task, self._serve_one(work, thread))
+            self._tasks.add(task)
+            task.add_done_callback(self._task_ended)
+
+    def _task_ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        self._start_tasks()
+
+    async def _serve_one(self, work: Work, thread: _SyncThread) -> None:
+        started = monotonic()
+        try:
+            if started > work.start_by:
+                self._let_go(work, self.unstarted)
+                return
+            if thread.stale:
+                thread.stale = False
+                await _clean_sessions()
+            self._ran(work, started, unacknowledged=await self._run(work))
+        except BaseException:
+            self._broke(work)
+        finally:
+            thread.tasks -= 1
+
+    async def _run(self, work: Work) -> bool:
+        claim, handler = work.claim, work.handler
+        event = attempt.start_at_once(claim, handler) or await sync_to_async(attempt.start)(self.db, claim, handler)
+        if event is None:
+            return False
+        error = await attempt.invoke_async(handler, event)
+        if error is None and outcomes.can_batch(handler):
+            return True
+        await _clean_sessions()
+        await sync_to_async(outcomes.store)(self.db, handler, event, error)
+        return False
+
+
+async def _open_sync_thread() -> _SyncThread:
+    # By default all of a process's sync_to_async calls queue for one thread, and so behind the slowest of them.
+    # The copy keeps the block's own thread for as long as it exists.
+    async with ThreadSensitiveContext():
+        caches.all()
+        return _SyncThread(copy_context())
+
+
+async def _close_sync_thread() -> None:
+    await sync_to_async(connections.close_all)()
+
+
+@sync_to_async
+def _clean_sessions() -> None:
+    sessions = Sessions()
+    sessions.clean()
+    sessions.check_before_use()
