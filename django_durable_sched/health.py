@@ -16,18 +16,8 @@ from .store import Database, database, fleet, ready, stats
 from .store.outcomes import Bucket, Span, over
 from .store.stats import Backlog, Count, Counted
 
-__all__ = [
-    "Bucket",
-    "Count",
-    "LiveNode",
-    "Parked",
-    "Queue",
-    "Report",
-    "UnhandledTopic",
-    "check",
-    "has_leader",
-    "outcomes",
-]
+__all__ = ["Bucket", "Count", "LiveNode", "Parked", "Queue", "Report", "UnhandledTopic"]
+__all__ += ["check", "has_leader", "outcomes"]
 
 _LATE_AFTER = timedelta(seconds=30)
 _OLD_AFTER = timedelta(hours=24)
@@ -80,7 +70,7 @@ class Parked:
 class Report:
     #: One sentence for each reason why work is not getting done.
     problems: tuple[str, ...]
-    #: By the database's clock. None: the database could not be read, and the fields below say nothing.
+    #: By the database's clock. None: the database could not be read, and the fields below are defaults.
     checked_at: datetime | None = None
     leader: LiveNode | None = None
     nodes: tuple[LiveNode, ...] = ()
@@ -152,7 +142,7 @@ def _problems(report: Report, led: bool, unserved: set[str]) -> tuple[str, ...]:
     settings, problems = conf.get(), []
     if not led:
         problems.append("No leader is alive, so no job fires. Run: manage.py runscheduler")
-    # A standby needs a lease and a poll to take over, and that is not yet a fault.
+    # A standby takes over within one lease and one poll, so a lag of that length is not a fault.
     if report.tick_lag > max(_LATE_AFTER, 2 * (settings.leader_lease + settings.poll_interval)):
         problems.append(f"The tick is late: a job has been due for {report.tick_lag.total_seconds():,.0f} s.")
     problems += [
@@ -183,7 +173,7 @@ def _unhandled(waiting: Sequence[Backlog], nodes: Sequence[Node], now: datetime)
     found: dict[tuple[str, str], list[Backlog]] = {}
     for work in waiting:
         workers = serving(nodes, work.app, work.queue)
-        # With no worker to ask, this process's own code says what a worker would handle.
+        # If the queue has no worker, assume that one would have the handlers of this process.
         if work.events and not (handling(workers, work.topic) if workers else registry.handler_for(work.topic)):
             found.setdefault((work.topic, work.queue), []).append(work)
     return tuple(UnhandledTopic(*key, *_total(found[key], now)) for key in sorted(found))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model, QuerySet
@@ -13,19 +13,11 @@ from django.utils.module_loading import import_string
 from . import conf, validate
 from .exceptions import InvalidInput
 
+if TYPE_CHECKING:
+    from .models import Job, OutboxEvent
+
 _Row = TypeVar("_Row", bound=Model)
 _SUGGESTION = re.compile(r" Did you mean (['\"]).*\1\?")
-
-
-class _Work(Protocol):
-    """A job or an event."""
-
-    @property
-    def tenant(self) -> str: ...
-    @property
-    def app(self) -> str: ...
-    @property
-    def topic(self) -> str: ...
 
 
 def tenant_of(request: object) -> str | None:
@@ -54,7 +46,7 @@ class Scope:
         # Another application may give the same tenant name to someone else. A notification belongs to none.
         return rows.filter(app__in=conf.get().apps) if hasattr(rows.model, "app") else rows
 
-    def reaches(self, row: _Work) -> bool:
+    def reaches(self, row: "Job | OutboxEvent") -> bool:
         return self.tenant is None or (row.tenant == self.tenant and row.app in conf.get().apps)
 
     def may_use(self, topic: str) -> bool:
@@ -72,7 +64,7 @@ class Scope:
         self._check_topic(values["topic"])
         return {**values, "tenant": self.tenant}
 
-    def check_changes(self, job: _Work, changes: Mapping[str, Any]) -> None:
+    def check_changes(self, job: "Job", changes: Mapping[str, Any]) -> None:
         if self.tenant is None:
             return
         if changes.get("app") != job.app:
@@ -82,7 +74,7 @@ class Scope:
 
     @contextmanager
     def discreet_errors(self) -> Iterator[None]:
-        """The nearest known topic or queue may be another tenant's, so a tenant is not offered it."""
+        """Remove "Did you mean ...?" from a tenant's errors: it may name another tenant's topic or queue."""
         try:
             yield
         except InvalidInput as error:
@@ -97,6 +89,6 @@ class Scope:
 
 
 def _check_app(app: str | None) -> None:
-    # Even the unowned: every application serves those, with handlers that know nothing of this one's tenants.
+    # `app=""` is refused too: any application may run such work, with handlers that do not know our tenants.
     if app not in (None, conf.get().app_name):
         raise InvalidInput(f"app {validate.show(app)} is not open to a tenant. Leave it out.", "app")

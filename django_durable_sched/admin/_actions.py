@@ -1,4 +1,4 @@
-"""What a button does, to one row or to many."""
+"""Actions on one row or on many, such as Pause and Retry."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -23,14 +23,14 @@ class Action:
     label: Any
     #: Changes one row through the public API. False: there was nothing to do.
     run: Callable[[HttpRequest, Any], object]
-    #: The message, for a count of rows.
+    #: The success message, which takes `count`.
     done: Any
-    #: The states of the rows that it is for. None is any.
+    #: The states of the rows that it applies to. None: all.
     states: Sequence[str] | None = None
     permission: str = "change"
-    #: It is asked about first, in these words.
+    #: If set, a confirmation page shows this text first.
     warning: Any = ""
-    #: Checkboxes of the page that asks: their names and labels.
+    #: The names and labels of the confirmation page's checkboxes.
     options: dict[str, Any] = field(default_factory=dict)
 
     def suits(self, state: str) -> bool:

@@ -1,4 +1,4 @@
-"""What all the pages share: the frame, the tenant, and the routes."""
+"""The base class of the admin's sections: routes, permissions and the context that every page has."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -27,7 +27,7 @@ _SECTIONS = ("dashboard", "job", "outboxevent", "parkednotification")
 class Section(_ModelAdmin):
     """One entry of the admin's menu.
 
-    It has its own views. The stock ones count whole tables, and save every column of a row that the tick also writes.
+    Django's own views would count whole tables, and their save would overwrite columns that the tick also writes.
     """
 
     def route(self, pattern: str, view: Callable[..., HttpResponse], name: str) -> URLPattern:
@@ -65,7 +65,7 @@ class Section(_ModelAdmin):
         frame = self.admin_site.each_context(request)
         listed = {entry["model"]._meta.model_name: entry for entry in self._menu(frame)}
         if "Sched-Refresh" in request.headers:
-            context["messages"] = ()  # rendering them would use them up, unseen
+            context["messages"] = ()  # a background refresh would consume them without showing them
         return TemplateResponse(
             request,
             f"durable_sched/admin/{template}.html",

@@ -1,4 +1,4 @@
-"""The dashboard: is work getting done, and what needs someone."""
+"""The dashboard: health, recent outcomes, and what needs attention."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -90,7 +90,7 @@ def _upcoming(tenant: str | None, now: datetime) -> list[dict[str, Any]]:
     active = db.objects(Job).filter(status="active", deleted_at=None, next_fire_at__isnull=False)
     if tenant is not None:
         active = active.filter(tenant=tenant)
-    # One application at a time and in this order, to read the tick's own index.
+    # One query for each application, in this order, so that the index `sched_job_due` serves it.
     due = active.defer("payload").order_by(Coalesce("revisit_at", "next_fire_at"))
     first = [job for app in conf.get().apps for job in due.filter(app=app)[:_UPCOMING]]
     first.sort(key=lambda job: (job.next_fire_at, job.name))

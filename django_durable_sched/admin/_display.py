@@ -1,9 +1,11 @@
 """Times, durations and payloads as the pages show them."""
 
 import json
+from collections.abc import Iterable
 from datetime import datetime, timedelta, tzinfo
 
 from django.utils.html import format_html
+from django.utils.text import capfirst
 from django.utils.translation import gettext
 
 from .. import codec, validate
@@ -54,7 +56,11 @@ def payload(value: object) -> dict[str, str]:
     }
 
 
+def facts(pairs: Iterable[tuple[str, object]]) -> list[tuple[str, object]]:
+    """The labelled values of a row's page, without the empty ones."""
+    return [(capfirst(label), value) for label, value in pairs if value]
+
+
 def sentence(error: object) -> str:
-    """An error of the API, which starts in lower case, as a page shows it."""
-    text = str(error)
-    return text[:1].upper() + text[1:]
+    """The API's errors start in lower case."""
+    return capfirst(str(error))

@@ -12,20 +12,19 @@ from django.db.models.functions import Substr
 from django.db.models.lookups import Contains
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.dateparse import parse_datetime
-from django.utils.text import capfirst
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, conf, db, lookups, outbox, registry, tenancy
+from .. import codec, db, lookups, outbox, registry, tenancy
 from ..exceptions import SchedError
 from ..lookups import RETRYABLE
 from ..models import Job, OutboxEvent
 from . import _display, _fields, _listing
 from ._actions import Action
-from ._listing import Filter, Page, parameter
+from ._listing import Page, parameter
 from ._table import Table
 
-#: How many ids one page reads, for a filter and for a text search. Neither has an index: it would tax every write.
+#: How many ids one page reads, for a filter and for a text search. An index for them would slow every write.
 FILTER_WINDOW = 250_000
 SEARCH_WINDOW = 50_000
 _SEARCHED_CHARACTERS = 1000
@@ -58,13 +57,6 @@ class EventAdmin(Table):
     unlisted = ("payload", "errors", "steps", "context")
     search_help_text = _("Topic, job, error, payload or #id")
 
-    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        """An event is the proof that its period is used. Only pruning removes it."""
-        return False
-
-    def filters(self) -> list[Filter]:
-        return [Filter("topic", _("Topic"), _fields.known_topics()), Filter("queue", _("Queue"), conf.get().queues)]
-
     def matching(self, request: HttpRequest) -> QuerySet[OutboxEvent]:
         rows, state = super().matching(request), parameter(request, "state")
         if job := parameter(request, "job"):
@@ -88,10 +80,7 @@ class EventAdmin(Table):
 
     def describe(self, request: HttpRequest, rows: Sequence[OutboxEvent], now: datetime) -> list[dict[str, Any]]:
         return [
-            {
-                "when": _display.when(_moment(event), now),
-                "took": _display.took(event.started_at, event.finished_at),
-            }
+            {"when": _display.when(_moment(event), now), "took": _display.took(event.started_at, event.finished_at)}
             for event in rows
         ]
 
@@ -181,4 +170,4 @@ def _facts(event: OutboxEvent, now: datetime) -> list[tuple[str, object]]:
         (gettext("Worker"), event.worker),
         (gettext("Uid"), str(event.uid)),
     ]
-    return [(capfirst(label), value) for label, value in facts if value]
+    return _display.facts(facts)

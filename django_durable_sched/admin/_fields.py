@@ -1,4 +1,4 @@
-"""Form fields that read what people type, each with the reverse: the text that it shows for a value."""
+"""Form fields for times, durations and payloads, and the functions that format their initial values."""
 
 import json
 from datetime import datetime, timedelta

@@ -1,7 +1,7 @@
 """The form that creates or edits a job.
 
-An edit sends only what its user changed. The form carries a digest of each option as it was shown, so a form that
-stood open for an hour says nothing about the options that it left alone, and knows when a colleague got there first.
+An edit saves only the options that its user changed. A hidden field holds a digest of each option as it was shown.
+So a form that was left open does not undo someone else's edit, and warns if both changed the same option.
 """
 
 import json

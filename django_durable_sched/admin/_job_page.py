@@ -1,9 +1,8 @@
-"""What a job's page says of it."""
+"""The template context of a job's page."""
 
 from datetime import datetime
 from typing import Any
 
-from django.utils.text import capfirst
 from django.utils.translation import gettext
 
 from .. import human_time, jobs, registry
@@ -44,7 +43,7 @@ def context(job: Job, now: datetime) -> dict[str, Any]:
                 "entry": entry,
                 "when": _display.when(entry.at, now, zone),
                 "took": _display.took(entry.event.started_at, entry.event.finished_at) if entry.is_run else "",
-                # The period of other kinds is the instant, which is shown already.
+                # A period with a "T" is an instant, which `when` shows already.
                 "period": "" if "T" in entry.event.period else entry.event.period,
             }
             for entry in entries
@@ -71,4 +70,4 @@ def _facts(job: Job, now: datetime) -> list[tuple[str, object]]:
         (gettext("Not after"), job.ends_at and human_time.exact(job.ends_at)),
         (gettext("created"), _display.when(job.created_at, now)),
     ]
-    return [(capfirst(label), value) for label, value in facts if value]
+    return _display.facts(facts)

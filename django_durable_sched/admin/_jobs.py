@@ -14,13 +14,13 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext, ngettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, human_time, jobs, schedules, tenancy
+from .. import human_time, jobs, schedules, tenancy
 from ..models import Job, OutboxEvent
 from . import _fields, _job_page, _listing
 from ._actions import Action
 from ._backfill import BackfillForm
 from ._job_form import JobForm
-from ._listing import Filter, Page
+from ._listing import Page
 from ._preview import preview_of
 from ._schedule_form import ScheduleForm
 from ._table import Table
@@ -63,6 +63,7 @@ _OPERATIONS = [
 class JobAdmin(Table):
     template_prefix = "job"
     state_field = "status"
+    can_add = True
     operations = _OPERATIONS
     lock_order = ("tenant", "name")
     unlisted = ("payload",)
@@ -81,12 +82,6 @@ class JobAdmin(Table):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
         return super().get_queryset(request).filter(deleted_at=None).order_by(*self.ordering)
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return super(Table, self).has_add_permission(request)
-
-    def filters(self) -> list[Filter]:
-        return [Filter("topic", _("Topic"), _fields.known_topics()), Filter("queue", _("Queue"), conf.get().queues)]
 
     def search(self, rows: QuerySet[Job], text: str) -> QuerySet[Job]:
         return rows.filter(Q(name__icontains=text) | Q(topic__icontains=text))
@@ -155,9 +150,8 @@ class JobAdmin(Table):
         job = self.row(request, object_id, "change")
         form = BackfillForm(job, request.POST if request.method == "POST" else request.GET or None)
         if request.method == "POST" and (count := form.run()) is not None:
-            messages.success(
-                request, ngettext("Queued %(count)d run.", "Queued %(count)d runs.", count) % {"count": count}
-            )
+            text = ngettext("Queued %(count)d run.", "Queued %(count)d runs.", count)
+            messages.success(request, text % {"count": count})
             self.log_change(request, job, gettext("Backfill"))
             return HttpResponseRedirect(self.url_of(job))
         title = gettext("Backfill %(name)s") % {"name": job.name}
@@ -195,7 +189,7 @@ class JobAdmin(Table):
 
 
 def _strip(runs: Sequence[jobs.Run], labels: dict[str, str], zone: tzinfo) -> str:
-    """A mark for each run. A page has 500, and a template with localized dates would spend most of its time on them."""
+    """A coloured mark for each run. A page has 500, which would be slow to render with a template."""
     if not runs:
         return ""
     words = [labels.get(run.state, run.state) for run in runs]

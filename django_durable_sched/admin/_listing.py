@@ -51,7 +51,7 @@ def by_number(request: HttpRequest, rows: QuerySet[Any]) -> Page:
 
 
 def by_id(request: HttpRequest, rows: QuerySet[Any], *, window: int | None = None) -> Page:
-    """Newest first, in pages that stand still while rows arrive.
+    """Newest first, paged by id, so that new rows do not shift the pages.
 
     For a filter that no index serves, `window` bounds how many ids one page reads. The next page goes on from there.
     """

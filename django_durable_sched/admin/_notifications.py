@@ -7,7 +7,6 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Left
 from django.http import HttpRequest
-from django.utils.text import capfirst
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
@@ -54,9 +53,6 @@ class NotificationAdmin(Table):
     unlisted = ("text", "display_text", "meta")
     search_help_text = _("Recipient or text")
 
-    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        return False
-
     def get_queryset(self, request: HttpRequest) -> QuerySet[ParkedNotification]:
         rows: QuerySet[ParkedNotification] = super().get_queryset(request).annotate(opening=Left("text", _OPENING))
         return rows
@@ -90,7 +86,7 @@ class NotificationAdmin(Table):
             (gettext("finished"), _display.when(row.finished_at, now)),
         ]
         return {
-            "facts": [(capfirst(label), value) for label, value in facts if value],
+            "facts": _display.facts(facts),
             "payload": _display.payload(row.meta or None),
             "unrouted": parked and not routed,
         }

@@ -1,6 +1,7 @@
-"""What a schedule would do if it were saved now: its next fires, and what might surprise."""
+"""The job form's preview: the schedule's next fires, with warnings."""
 
 from datetime import datetime, timedelta, tzinfo
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -29,13 +30,14 @@ def preview_of(form: ScheduleForm, tenant: str | None) -> dict[str, Any] | None:
     name = job.name if job else form.data.get("name", "").strip()
     if tenant is None:
         tenant = job.tenant if job else form.data.get("tenant", "").strip()
-    schedule, bounds = cleaned["schedule"], {bound: cleaned.get(bound) for bound in ("starts_at", "ends_at")}
+    schedule, starts_at = cleaned["schedule"], cleaned.get("starts_at")
+    preview = partial(jobs.preview, schedule, starts_at=starts_at, ends_at=cleaned.get("ends_at"))
     try:
-        fires = jobs.preview(schedule, name=name, tenant=tenant, **bounds)
+        fires = preview(name=name, tenant=tenant)
     except InvalidInput:  # no job can have such a name or tenant, so none has used a period
-        fires = jobs.preview(schedule, **bounds)
+        fires = preview()
     now, zone = db.now(), zone_of(schedule)
-    times = [max(now, bounds["starts_at"] or now), *(fire.at for fire in fires)]
+    times = [max(now, starts_at or now), *(fire.at for fire in fires)]
     rows = [
         {
             "exact": human_time.exact(fire.at, zone),

@@ -1,4 +1,4 @@
-"""The fields that say when a job fires, and the passage between them and a `Schedule`."""
+"""The fields that say when a job fires, and their conversion to and from a `Schedule`."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -109,7 +109,7 @@ def blank_texts() -> dict[str, Any]:
 
 
 def texts(data: object) -> dict[str, Any]:
-    """What the fields show for a schedule's dict. Of one that is unreadable, they show what they can."""
+    """The fields' initial values for a schedule's dict. An invalid dict gives those that can be read."""
     if not isinstance(data, dict) or (kind := str(data.get("kind")).strip().lower()) not in FIELDS:
         return {}
     with suppress(InvalidSchedule):

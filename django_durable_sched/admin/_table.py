@@ -14,10 +14,11 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 from django.utils.translation import gettext
 
-from .. import db, tenancy
+from .. import conf, db, tenancy
 from . import _listing
 from ._actions import MOST_ROWS, Action, perform
 from ._base import Section
+from ._fields import known_topics
 from ._listing import Filter, Page, parameter
 
 
@@ -29,13 +30,14 @@ class Table(Section):
     #: Columns that may be large, and that a list does not show.
     unlisted: ClassVar[Sequence[str]] = ()
     template_prefix: ClassVar[str]
+    can_add: ClassVar[bool] = False
 
-    # For the stock list, which is left to serve the pop-up of a `raw_id_fields` in the site's own admin.
+    # Options of Django's own list view, which still serves the pop-up of a `raw_id_fields` in the site's admin.
     actions = None
     show_full_result_count = False
 
     def filters(self) -> list[Filter]:
-        raise NotImplementedError
+        return [Filter("topic", gettext("Topic"), known_topics()), Filter("queue", gettext("Queue"), conf.get().queues)]
 
     def search(self, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
         raise NotImplementedError
@@ -64,13 +66,18 @@ class Table(Section):
         return tenancy.scope_of(request).limit(db.objects(self.model))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+        return self.can_add and super().has_add_permission(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Only where there is an action for it. Deleting an event would let its period fire again."""
+        return self._action("delete") is not None and super().has_delete_permission(request, obj)
 
     def row(self, request: HttpRequest, object_id: str, permission: str = "view") -> Any:
         self.require(request, permission)
         row = self.get_queryset(request).filter(id=_listing.number(object_id) or 0).first()
         if row is None:
-            raise Http404(gettext("There is no such %(name)s. It may have been deleted or pruned.") % self._names)
+            text = gettext("There is no such %(name)s. It may have been deleted or pruned.")
+            raise Http404(text % {"name": self.opts.verbose_name})
         self.require(request, permission, row)
         return row
 
@@ -119,7 +126,7 @@ class Table(Section):
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
-        """Where the rest of the admin links to. With nothing to edit, it is the row's page."""
+        """The rest of the admin links here. For a row that cannot be edited, it shows the detail page."""
         if request.method == "POST":
             raise PermissionDenied
         return self.detail_view(request, object_id)
@@ -148,7 +155,7 @@ class Table(Section):
             raise BadRequest("The action is unknown.")
         self.require(request, action.permission)
         everything = request.POST.get("select_across") == "1"
-        # The page that asks sends its ids in one field, since Django limits how many fields a request may have.
+        # The confirmation page sends its ids in one field, since Django limits how many fields a request may have.
         ids = {_listing.number(id) or 0 for id in ",".join(request.POST.getlist(ACTION_CHECKBOX_NAME)).split(",") if id}
         if len(ids) > MOST_ROWS:
             raise BadRequest("Too many rows are selected.")
@@ -156,7 +163,7 @@ class Table(Section):
         chosen = chosen.filter(action.suitable(self.state_field)).defer(*self.unlisted).order_by(*self.lock_order)
         rows = [row for row in chosen[: MOST_ROWS + 1] if self.may(request, action.permission, row)]
         if len(rows) > MOST_ROWS and action.states is None and action.permission != "delete":
-            # It leaves its rows as they were, so a second round would take the same ones again.
+            # After an action such as "Run now" its rows still match, so doing the rest would repeat it on these.
             text = gettext("Over %(count)d match, so nothing changed. Narrow the list first.")
             messages.error(request, text % {"count": MOST_ROWS})
         elif rows and (everything or (action.warning and "post" not in request.POST)):
@@ -200,7 +207,3 @@ class Table(Section):
 
     def _action(self, name: str) -> Action | None:
         return next((action for action in self.operations if action.name == name), None)
-
-    @property
-    def _names(self) -> dict[str, object]:
-        return {"name": self.opts.verbose_name}

@@ -1,4 +1,4 @@
-"""What requests may hold. No field has a default here: one that is left out gets the Python API's."""
+"""The serializers of request bodies. No field has a default here: one that is left out gets the Python API's."""
 
 from typing import Any
 

@@ -96,7 +96,7 @@ class Endpoint(GenericAPIView[Any]):
             self.permission_denied(request, f"This needs the permission durable_sched.{needs[0]}.")
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
-        # Each answer is for one user, and a site-wide cache does not know every header that names one.
+        # Responses differ by user, and a site-wide cache may not vary on the header that authenticates them.
         patch_cache_control(response, private=True, no_store=True)
         return super().finalize_response(request, response, *args, **kwargs)
 
@@ -150,7 +150,7 @@ class Endpoint(GenericAPIView[Any]):
         return response
 
     def written_row(self, row: Job | OutboxEvent, *events: OutboxEvent) -> Response:
-        """The same, showing a row. The right to write gives no right to read."""
+        """Like `written`, with the row as the body. A user who may not view it gets only its id and state."""
         full, brief = self.operation.returns
         visible = self.may(f"view_{row._meta.model_name}") and self.scope.reaches(row)
         response = self.written((full if visible else brief)(row).data, *events)

@@ -69,7 +69,7 @@ class Renderer(BaseRenderer):
 
 
 class IgnoreAccept(DefaultContentNegotiation):
-    """Each route has one type, and a probe, a scraper or an EventSource must get its errors, not a 406."""
+    """Errors are JSON whatever `Accept` says. Otherwise a probe, a scraper or an EventSource would only see a 406."""
 
     def select_renderer(
         self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None

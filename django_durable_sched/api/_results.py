@@ -1,4 +1,4 @@
-"""What responses hold."""
+"""The serializers of responses."""
 
 from collections.abc import Callable
 from typing import Any
@@ -52,6 +52,17 @@ class _Record(Result):
         return shown
 
 
+class _Work(_Record):
+    topic = fields.Text()
+    payload = fields.Field(allow_null=True)
+    tenant = fields.Text()
+    project = fields.Text()
+    app = fields.Text()
+    queue = fields.Text()
+    priority = fields.Integer()
+    created_at = fields.Moment()
+
+
 class JobStatus(Result):
     """What a write tells a caller who may not view jobs."""
 
@@ -59,21 +70,14 @@ class JobStatus(Result):
     status = fields.Choice(models.Job.Status.values)
 
 
-class Job(JobStatus, _Record):
+class Job(JobStatus, _Work):
     """A rule for when to publish an event."""
 
     record = staticmethod(records.of_job)
 
     name = fields.Text()
-    tenant = fields.Text()
-    project = fields.Text()
-    app = fields.Text()
-    topic = fields.Text()
-    payload = fields.Field(allow_null=True)
     schedule = _Object(allow_null=True, help_text="As in a request. If unreadable, as it is stored.")
     description = fields.Text(allow_null=True, help_text="The schedule in English.")
-    queue = fields.Text()
-    priority = fields.Integer()
     missed = fields.Choice(models.Job.Missed.values)
     catch_up = fields.Seconds(allow_null=True)
     overlap = fields.Choice(models.Job.Overlap.values)
@@ -83,7 +87,6 @@ class Job(JobStatus, _Record):
     paused = fields.Flag()
     next_fire_at = fields.Moment(allow_null=True)
     last_fired_at = fields.Moment(allow_null=True)
-    created_at = fields.Moment()
 
 
 class EventState(Result):
@@ -100,19 +103,12 @@ class Occurrence(EventState):
     period = fields.Text()
 
 
-class Event(Occurrence, _Record):
+class Event(Occurrence, _Work):
     """A queue entry, and the history of its runs."""
 
     record = staticmethod(records.of_event)
 
     uid = fields.Text()
-    topic = fields.Text()
-    payload = fields.Field(allow_null=True)
-    tenant = fields.Text()
-    project = fields.Text()
-    app = fields.Text()
-    queue = fields.Text()
-    priority = fields.Integer()
     ordering_key = fields.Text()
     job = fields.Id(allow_null=True)
     job_name = fields.Text()
@@ -121,7 +117,6 @@ class Event(Occurrence, _Record):
     reason = fields.Text()
     errors = _Errors()  # type: ignore[assignment]
     run_at = fields.Moment()
-    created_at = fields.Moment()
     started_at = fields.Moment(allow_null=True)
     finished_at = fields.Moment(allow_null=True)
 

@@ -1,7 +1,7 @@
 """The inbox as server-sent events.
 
-Ids are not in commit order, so `Last-Event-ID` is no cursor and is ignored. The one record of what a user has received
-is their acknowledgement, and every connection starts with all that lacks one.
+`Last-Event-ID` is ignored, because a lower id can commit after a higher one. Instead, every connection starts with
+all the notifications that the user has not acknowledged.
 """
 
 import asyncio
@@ -43,7 +43,7 @@ async def _follow(recipient: str, opening: bytes, sent: set[int]) -> AsyncIterat
     yield opening
     del opening
     clock = asyncio.get_running_loop().time
-    # Spread out, or the streams that a restart opened together would all come back together for ever.
+    # Random, or the streams that were opened together after a restart would always reconnect together.
     ends_at = clock() + LIFETIME * random.uniform(0.8, 1)
     with _watcher.watching(recipient, sent) as watch:
         while (left := ends_at - clock()) > 0:

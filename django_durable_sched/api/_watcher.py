@@ -1,4 +1,4 @@
-"""One thread, with one connection, that looks for news on behalf of every open stream of this process."""
+"""One thread, with one connection, that polls for new notifications for every open stream of this process."""
 
 import asyncio
 import logging
@@ -28,12 +28,12 @@ _running = False
 
 
 class Watch:
-    """One stream's place. Only the watcher's thread uses `sent` and `seen`."""
+    """What one stream has been sent. Only the watcher's thread uses `sent` and `seen`."""
 
     def __init__(self, recipient: str, sent: set[int]) -> None:
         self.recipient = recipient
         self.sent = sent
-        #: The inbox as it was when this stream last had all of it.
+        #: The inbox's fingerprint when this stream was last up to date.
         self.seen: _Fingerprint | None = None
         #: False from one delivery until the stream asks again, so that nothing piles up for a client that is stuck.
         self.ready = True

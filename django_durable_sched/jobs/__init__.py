@@ -27,32 +27,7 @@ else:
         },
     )
 
-__all__ = [
-    "Entry",
-    "Fire",
-    "Occurrence",
-    "Run",
-    "Spec",
-    "aapply",
-    "acreate",
-    "acting_as",
-    "apply",
-    "backfill",
-    "create",
-    "declared_by",
-    "delete",
-    "differences",
-    "find",
-    "get",
-    "get_many",
-    "last_runs",
-    "lock",
-    "pause",
-    "preview",
-    "preview_backfill",
-    "resume",
-    "scheduled",
-    "timeline",
-    "trigger",
-    "update",
-]
+__all__ = ["Spec", "aapply", "acreate", "acting_as", "apply", "create", "scheduled"]
+__all__ += ["backfill", "delete", "lock", "pause", "resume", "trigger", "update"]
+__all__ += ["declared_by", "differences", "find", "get", "get_many", "last_runs", "timeline"]
+__all__ += ["Entry", "Fire", "Occurrence", "Run", "preview", "preview_backfill"]

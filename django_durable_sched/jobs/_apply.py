@@ -122,7 +122,8 @@ def _create_or_lock(db: Database, wanted: Mapping[Key, Options]) -> dict[Key, Jo
     _start(rules, now)
     job_rows.insert_or_lock(db, [job for job, _ in rules])
     created = [job for job, _ in rules if job.id]
-    # Only now: the insert may have waited for the deletion of a namesake, which fired this very period as it went.
+    # Look for used periods only after the insert. It may have waited for another transaction to delete a job of this
+    # name, and that deletion fires what was due, which may be this job's first period.
     unused = _timing.unused_rules(db, [(job, rule.schedule) for job, rule in rules if job.id], now)
     moved = [(job, rule) for job, rule in unused if rule.used_periods]
     _start(moved, now)

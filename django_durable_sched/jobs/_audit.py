@@ -15,7 +15,7 @@ from ..store.base import batches
 
 
 def as_scheduler() -> AbstractContextManager[None]:
-    """Sign the changes that nobody asked for: a declaration synced or retired, a job given up."""
+    """Record the scheduler as the actor, for what it does by itself: syncing, retiring or giving up on a job."""
     return _origin.acting_as("scheduler", "system")
 
 
@@ -24,7 +24,7 @@ def record(db: Database, action: str, entries: Sequence[tuple[Job, Mapping[str, 
     if not entries:
         return
     topic, (actor, auth_method) = f"sched.job.{action}", _origin.acting()
-    # A catch-all `*` handler did not ask for these.
+    # Audit events run only if a pattern names `sched.`. A catch-all `*` does not count.
     wanted = any(pattern.startswith("sched.") and registry.matches(pattern, topic) for pattern in registry.handlers)
     context = _origin.context(operation=action, outcome="failure" if action == "dead" else "success")
     rows = (

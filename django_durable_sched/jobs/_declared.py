@@ -36,7 +36,8 @@ def stored(db: Database) -> dict[Key, Declaration]:
     ours = conf.get().app_name
     declarations = db.objects(Declaration).filter(Q(app=ours) | Q(job__app="")).select_related("job").order_by("pk")
     by_key = (((declaration.job.tenant, declaration.job.name), declaration) for declaration in declarations)
-    # Two applications may declare one unowned job. If each took it for new, they would undo its edits by turns.
+    # Two applications may declare one unowned job. Each must see the other's declaration, or it would treat the job as
+    # new, apply its own again, and undo an operator's edits.
     return {key: declaration for key, declaration in by_key if declaration.app == ours or key in registry.declared}
 
 

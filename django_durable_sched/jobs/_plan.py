@@ -1,4 +1,4 @@
-"""What a job owes at an instant. Pure: no clock, no database."""
+"""Which occurrences of a job are due at an instant, and which of them run. Pure: no clock, no database."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -42,7 +42,7 @@ class Rule:
         while (following := self.after(last)) and following <= until:
             last, earlier = following, min(earlier + 1, MISSED_COUNT_CAP)
             if earlier == MISSED_COUNT_CAP and last < upper:
-                # Counting is over, so bisect: a year of an every-second job takes 25 more steps.
+                # The count is capped, so bisect to the last one: a year of an every-second job takes 25 more steps.
                 middle = last + (upper - last) / 2
                 leap = self.after(middle)
                 last, upper = (leap, upper) if leap and leap <= until else (last, middle)
@@ -96,7 +96,7 @@ def owed(terms: Terms, now: datetime, limit: int) -> Plan:
 
 
 def punctual_until(terms: Terms, plan: Plan) -> datetime | None:
-    """If the plan is just the job's next occurrence, run: the instant until which `owed` would give the same."""
+    """The instant until which `owed` would return this same plan. None unless the plan is a single, punctual run."""
     if plan.rows != [Owed(terms.next_fire_at)] or plan.next_fire_at is None:
         return None
     catch_up = _catch_up(terms)

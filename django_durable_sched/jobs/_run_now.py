@@ -20,8 +20,8 @@ from ._find import lock
 from ._plan import INSTANT, Owed, Rule
 
 _NOT_RUN = ("missed", "skipped")
-# How long before it is over everywhere some rule could fire a period: its length (and a week, for `next_week`),
-# plus the distance between zones.
+# The longest time from a fire to the end of its period in the last zone: the period's length (and a week, for
+# `next_week`), plus the distance between zones.
 _FIRED_WITHIN: Mapping[type, timedelta] = {
     kind: timedelta(days=days, hours=50) for kind, days in ((Daily, 1), (Weekly, 14), (Monthly, 31))
 }
@@ -116,7 +116,7 @@ def _check_not_pruned(db: Database, job: Job, first: datetime, now: datetime) ->
         return
     if first <= pruned_until:
         raise _cannot_tell("history was pruned", pruned_until)
-    # An earlier rule, or a namesake, may have used the same period at an earlier time, whose row is gone.
+    # An earlier schedule, or a deleted job of this name, may have used this period in a row that was since pruned.
     schedule = job.schedule
     over = period_over(schedule.period(first))
     rule_since = job.rule_changed_at or job.created_at
@@ -140,7 +140,7 @@ def _move_past(db: Database, job: Job, times: list[datetime], now: datetime) -> 
         job.failures = 0  # its rule has just been read
         _timing.settle(db, [job], now, "backfilled")
     else:
-        # A stopped job keeps what it owes around them, and steps over them when it goes on.
+        # A paused or dead job keeps its other due occurrences, and skips the backfilled ones when it is resumed.
         schedule = job.schedule
         rule = Rule(schedule, job.ends_at, frozenset([*job.used_periods.split(), *map(schedule.period, times)]))
         _timing.point_at(job, rule.after(job.next_fire_at - INSTANT), now)

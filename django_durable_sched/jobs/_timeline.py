@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
 
@@ -59,7 +60,7 @@ def timeline(job: Job, limit: int = 50) -> list[Entry]:
     events, limit = database().objects(OutboxEvent), validate.integer(limit, "limit", least=0)
     runs = events.defer("payload", "errors", "steps")
     fires = runs.filter(job=job)
-    # No index orders a backlog by time, so only the end of it, as the index holds it, is sorted.
+    # No index orders unfinished runs by time. To bound the sort, take only the last of them in the index's order.
     backlog = fires.filter(finished_at=None).order_by("-finished_at").values("id")[: max(limit, _MOST_SORTED)]
     unfinished = runs.filter(id__in=backlog).order_by("-scheduled_for", "-id")[:limit]
     finished = fires.filter(finished_at__isnull=False).order_by("-finished_at", "-id")[:limit]
@@ -87,11 +88,10 @@ def _run(event: OutboxEvent) -> Entry:
         details.append(
             ngettext("%d earlier occurrence did not run", "%d earlier occurrences did not run", count) % count
         )
-    title = str(event.get_state_display())
     return Entry(
         at=event.scheduled_for or event.created_at,
         kind=event.state,
-        title=title[:1].upper() + title[1:],
+        title=capfirst(str(event.get_state_display())),
         details=tuple(details),
         actor=context.get("actor", ""),
         auth_method=context.get("authmethod", ""),
@@ -116,10 +116,8 @@ def _change(event: OutboxEvent) -> Entry:
 
 def _details(action: str, audit: Mapping[str, Any]) -> list[str]:
     if action == "created" and "schedule" in audit:
-        return [
-            _value("schedule", audit["schedule"]),
-            *([_("Declared in code again")] if audit.get("restored") else []),
-        ]
+        restored = [_("Declared in code again")] if audit.get("restored") else []
+        return [_value("schedule", audit["schedule"]), *restored]
     if action == "updated" and "fields" in audit:
         changes = _mapping(audit.get("changes"))
         return [_edit(name, changes.get(name)) for name in audit["fields"]] or [_("Cancelled what was pending")]
@@ -152,5 +150,5 @@ def _value(name: str, value: Any) -> str:
 
 
 def _mapping(value: object) -> Mapping[str, Any]:
-    """What is stored may be unreadable, and the rest of the story is still worth telling."""
+    """An unreadable payload or context counts as empty, so that the rest of the timeline is still shown."""
     return value if isinstance(value, Mapping) else {}

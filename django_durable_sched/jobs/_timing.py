@@ -1,4 +1,4 @@
-"""Settling what locked jobs owe under their old timing, and aiming them under their new one."""
+"""Changing the timing of locked jobs: record what was due under the old one, then set their next fire."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -18,7 +18,7 @@ LOOK_AHEAD = 4
 
 
 def settle(db: Database, jobs: Sequence[Job], now: datetime, why: str, *, cancel: bool = False) -> None:
-    """Leave a row for whatever the jobs owe, and move them past it. Call it before changing them."""
+    """Write events for the occurrences that are due, and advance the jobs. Call it before changing them."""
     due = [job for job in jobs if job.next_fire_at and job.next_fire_at <= now]
     if cancel:
         pass_over(db, due, now, now, "cancelled", f"cancelled when the job was {why}")
@@ -31,7 +31,7 @@ def settle(db: Database, jobs: Sequence[Job], now: datetime, why: str, *, cancel
 
 def pass_over(db: Database, jobs: Sequence[Job], now: datetime, until: datetime, state: str, reason: str) -> None:
     for job in _move(db, jobs, now, partial(_plan.passed_over, until=until, state=state, reason=reason)):
-        # Without a readable rule, all that is known is the one instant that it kept.
+        # The schedule is unreadable, so `next_fire_at` is the only occurrence that can be recorded.
         assert job.next_fire_at
         _fire.record(db, job, [Owed(job.next_fire_at, state, reason)], now, Once(job.next_fire_at))
 
@@ -89,7 +89,7 @@ def write_off_forgotten(db: Database, jobs: Sequence[Job], now: datetime) -> lis
 
 
 def _periods_ahead(schedule: Schedule, starts_at: datetime | None, now: datetime) -> list[str]:
-    """The periods that could be both ahead and used. An instant in the future cannot be, so a cron has none."""
+    """The coming periods that an earlier schedule may have used. A cron has none: its periods are instants."""
     if isinstance(schedule, Once):
         return [schedule.period(schedule.at)]
     if not isinstance(schedule, CALENDAR_KINDS):

@@ -26,20 +26,5 @@ else:
         },
     )
 
-__all__ = [
-    "MessagesMiddleware",
-    "Offer",
-    "ack",
-    "address",
-    "all_pending",
-    "asend",
-    "drop",
-    "email_route",
-    "frame",
-    "offer",
-    "offer_now",
-    "pending",
-    "restore",
-    "route",
-    "send",
-]
+__all__ = ["MessagesMiddleware", "Offer", "email_route", "frame", "offer", "route"]
+__all__ += ["ack", "address", "all_pending", "asend", "drop", "offer_now", "pending", "restore", "send"]

@@ -21,20 +21,5 @@ else:
         },
     )
 
-__all__ = [
-    "Abort",
-    "Event",
-    "Reason",
-    "RetryLater",
-    "apublish",
-    "cancel",
-    "cancel_many",
-    "find",
-    "handler",
-    "publish",
-    "publish_many",
-    "repair",
-    "retry",
-    "retry_many",
-    "why_waiting",
-]
+__all__ = ["Abort", "Event", "RetryLater", "apublish", "handler", "publish", "publish_many"]
+__all__ += ["Reason", "cancel", "cancel_many", "find", "repair", "retry", "retry_many", "why_waiting"]

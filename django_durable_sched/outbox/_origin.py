@@ -1,4 +1,4 @@
-"""Who is acting, and in which trace: what an event remembers of where it came from."""
+"""The current actor and trace, which are stored with each event."""
 
 import json
 from collections.abc import Iterator

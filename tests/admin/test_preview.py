@@ -58,3 +58,7 @@ def test_a_wrong_field_has_its_error_but_an_empty_one_is_not_yet_wrong(operator)
     assert list(errors) == ["expression"]
     assert "Complete the schedule" in page
     assert preview(operator, expression="")[1] == {}
+
+
+def test_a_name_that_no_job_could_have_still_gets_its_fires(operator):
+    assert preview(operator, expression="0 7 * * *", name="n" * 201)[0].text.count("07:00 CEST in") == 5
