@@ -1,0 +1,21 @@
+"""Setting up a `Site` so that a release and today's code can both run it."""
+
+from .releases import PACKAGE
+
+# The data that a release stored was signed with this key and names these queues, so add to them but change nothing.
+SETTINGS = {
+    "SECRET_KEY": "for-upgrade-tests-only",
+    "TASKS": {"default": {"BACKEND": f"{PACKAGE}.task_backend.DurableBackend", "OPTIONS": {"MAX_ATTEMPTS": 2}}},
+    "DURABLE_SCHED": {"QUEUES": ["default", "mail", "old", "new", "held"], "POLL_INTERVAL": 0.05},
+}
+# Nothing is rescued until the database server has been up for a whole lease, and the suite's may be new.
+PROMPT_RESCUE = {"WORKER_LEASE": 5}
+
+
+def set_up(site, app, ledger, package=None):
+    """Install `app` and nothing else of the tests', which may need newer code. `package` replaces today's."""
+    if package:
+        # The site's directory is first on its PYTHONPATH.
+        (site.path / PACKAGE).symlink_to(package)
+    bare = {"INSTALLED_APPS": [PACKAGE, app], "MIDDLEWARE": [], "TEMPLATES": [], "ROOT_URLCONF": None}
+    return site.configure(**SETTINGS, **bare, LEDGER=str(ledger))
