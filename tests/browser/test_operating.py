@@ -1,5 +1,7 @@
 """An operator's day, in a real browser, against a real `runscheduler`."""
 
+from pathlib import Path
+
 from playwright.sync_api import expect
 
 from django_durable_sched import jobs, outbox
@@ -7,26 +9,15 @@ from django_durable_sched.models import OutboxEvent
 from tests.support import wait_until
 from tests.testapp.models import Ledger
 
-SOURCE = """
-    from django_durable_sched import outbox
-    from tests.testapp.models import Ledger
-
-    @outbox.handler("ledger.write")
-    def write(event):
-        Ledger.objects.create(label=event.payload["label"])
-
-    @outbox.handler("order.ship", max_attempts=1)
-    def ship(event):
-        if not Ledger.objects.filter(label="courier is back").exists():
-            raise OSError("the courier is down")
-"""
+SITECODE = Path(__file__).with_name("sitecode")
 
 
 def test_create_a_cron_job_see_it_run_pause_it_and_retry_a_dead_event(admin_url, page, site, settings):
     settings.DURABLE_SCHED = {"EXTERNAL_TOPICS": ["ledger.write"]}
     page.goto(f"{admin_url}dashboard/")
     expect(page.get_by_role("alert")).to_contain_text("python manage.py runscheduler")
-    scheduler = site.configure(jobs=SOURCE, durable_sched={"POLL_INTERVAL": 0.2}).start("runscheduler", "--threads", 2)
+    site.configure(jobs=SITECODE / "shipping.py", durable_sched={"POLL_INTERVAL": 0.2})
+    scheduler = site.start("runscheduler", "--threads", 2)
     expect(page.get_by_role("alert")).to_have_count(0, timeout=90_000)  # with no reload
 
     page.goto(f"{admin_url}job/")

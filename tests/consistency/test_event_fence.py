@@ -11,11 +11,9 @@ from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
 from tests.testapp.models import Ledger
 
-from .events import finish
+from .events import FOR_EVER, finish
 
 pytestmark = pytest.mark.django_db
-# Longer than a test may take, so a fence that should answer at once fails the test by waiting.
-FOR_EVER = 3600
 
 
 def test_an_empty_receipt_clears_with_no_query(django_assert_num_queries):

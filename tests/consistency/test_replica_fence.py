@@ -11,7 +11,7 @@ from tests.testapp.models import Ledger
 
 from .cluster import catch_up, databases, pause, resume
 from .conftest import ROUTER
-from .events import finish
+from .events import FOR_EVER, finish
 
 pytestmark = pytest.mark.once
 
@@ -29,8 +29,8 @@ def test_the_fence_holds_while_replay_is_paused_and_clears_on_resume(replica):
     pause(replica)
     receipt = write()
     started = time.monotonic()
-    outcome = wait_for_fence(receipt, using="replica", timeout=0.5, poll=60)
-    assert 0.5 <= time.monotonic() - started < 5
+    outcome = wait_for_fence(receipt, using="replica", timeout=0.5, poll=FOR_EVER)
+    assert time.monotonic() - started >= 0.5
     assert isinstance(outcome.warning, FenceTimedOut)
     assert outcome.warning.using == "replica"
     assert outcome.warning.lag_ms >= 500

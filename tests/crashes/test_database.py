@@ -1,6 +1,7 @@
 """A node outlives whatever its database does."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -8,27 +9,9 @@ from tests.support.pgbouncer import PgBouncer
 from tests.support.postgres import Postgres
 from tests.support.waiting import wait_until
 
+SITECODE = Path(__file__).with_name("sitecode")
+
 pytestmark = pytest.mark.once
-
-JOBS = """
-    import time
-    from django_durable_sched import jobs, outbox
-    from django_durable_sched.schedules import Every
-    from tests.testapp.models import Ledger
-
-    @jobs.scheduled(Every(seconds=1), name="beat", atomic=True, backoff=0, max_attempts=50)
-    def beat(event):
-        Ledger.objects.create(label="beat")
-
-    @outbox.handler("freeze", atomic=True)
-    def freeze(event):
-        import os, signal
-        Ledger.objects.select_for_update().get(label="locked")
-        if not os.path.exists("frozen"):
-            open("frozen", "w").close()
-            os.kill(os.getpid(), signal.SIGSTOP)
-        Ledger.objects.create(label="thawed")
-"""
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +22,8 @@ def server():
 
 @pytest.fixture
 def site(make_site, server):
-    site = make_site(server.django_settings()).configure(jobs=JOBS, durable_sched={"WORKER_LEASE": 4})
+    site = make_site(server.django_settings())
+    site.configure(jobs=SITECODE / "beat_and_freeze.py", durable_sched={"WORKER_LEASE": 4})
     site.run("migrate")
     return site
 

@@ -1,6 +1,7 @@
 import signal
 from datetime import timedelta
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from django.db.models import Count
@@ -11,14 +12,9 @@ from django_durable_sched.schedules import Every
 from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
 
+SITECODE = Path(__file__).with_name("sitecode")
+
 pytestmark = pytest.mark.django_db(transaction=True)
-
-HANDLER = """
-    from django_durable_sched import outbox
-    from tests.testapp.models import Ledger
-
-    outbox.handler("work")(lambda event: Ledger.objects.create(label=f"{event.job_name} {event.period}"))
-"""
 
 
 def leader_pid():
@@ -31,7 +27,7 @@ def fires_for(seconds):
 
 
 def test_two_nodes_and_a_change_of_leader_give_each_occurrence_one_event_and_one_run(site):
-    nodes = [site.configure(jobs=HANDLER).start("runscheduler") for _ in range(2)]
+    nodes = [site.configure(jobs=SITECODE / "record_periods.py").start("runscheduler") for _ in range(2)]
     wait_until(lambda: Node.objects.filter(role="worker").count() == 2 and leader_pid(), 60)
     outbox.handler("work")(print)
     jobs.apply([jobs.Spec(f"job-{n}", Every(seconds=1), "work", missed="all") for n in range(200)])

@@ -1,6 +1,7 @@
 """Real worker processes that crash, hang, and are stopped in the middle of a handler."""
 
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,40 +13,14 @@ from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
 
+SITECODE = Path(__file__).with_name("sitecode")
+
 pytestmark = pytest.mark.django_db(transaction=True)
-
-HANDLERS = """
-    import ctypes, os, re, subprocess, sys, time
-    from django_durable_sched import outbox
-    from tests.testapp.models import Ledger
-
-    @outbox.handler("work", max_attempts=2, backoff=0)
-    def work(event):
-        if event.payload == "exit":
-            os._exit(7)
-        if event.payload == "segfault":
-            ctypes.string_at(0)
-
-    def held(event):
-        Ledger.objects.create(label="started", pid=os.getpid())
-        deadline = time.monotonic() + 120
-        while not Ledger.objects.filter(label="go on").exists() and time.monotonic() < deadline:
-            time.sleep(0.05)
-
-    outbox.handler("held")(held)
-    outbox.handler("charge", max_attempts=1)(held)
-
-    @outbox.handler("hang", timeout=2, max_attempts=1)
-    def hang(event):
-        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
-        Ledger.objects.bulk_create([Ledger(label="hanging", pid=pid) for pid in (os.getpid(), child.pid)])
-        re.match("(a+)+$", "a" * 40 + "!")  # it holds the GIL for hours
-"""
 
 
 @pytest.fixture
 def site(site):
-    return site.configure(jobs=HANDLERS, durable_sched={"POLL_INTERVAL": 0.1})
+    return site.configure(jobs=SITECODE / "unruly_handlers.py", durable_sched={"POLL_INTERVAL": 0.1})
 
 
 def started(count=1):

@@ -17,14 +17,7 @@ pytestmark = pytest.mark.once
 ROOT = Path(__file__).parents[2]
 PACKAGE = "django_durable_sched"
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
-OPEN_THE_ADMIN = f"""
-import {PACKAGE}
-from django.contrib.auth.models import User
-from django.test import Client
-client = Client(SERVER_NAME="localhost")
-client.force_login(User.objects.create_superuser("operator"))
-print({PACKAGE}.__file__, client.get("/admin/durable_sched/job/").text)
-"""
+SITECODE = Path(__file__).with_name("sitecode")
 
 
 def block(title):
@@ -78,6 +71,6 @@ def test_the_tutorial_works(wheel, tmp_path):
 
     assert "Every 5 seconds" in follow("python manage.py sched list")
     assert "Done" in follow("python manage.py sched show heartbeat")
-    page = run("manage.py", "shell", "-c", OPEN_THE_ADMIN)
+    page = run("manage.py", "shell", "-c", (SITECODE / "open_the_admin.py").read_text())
     assert str(installed) in page
     assert "heartbeat" in page

@@ -2,6 +2,7 @@
 
 import signal
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -15,34 +16,11 @@ from tests.support.stories import states, wait_for_states
 from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
 
+SITECODE = Path(__file__).with_name("sitecode")
+SHOP = SITECODE / "shop.py"
+
 pytestmark = pytest.mark.django_db(transaction=True)
 
-SHOP = """
-    import os
-    from django_durable_sched import jobs, outbox
-    from django_durable_sched.schedules import Every
-    from tests.testapp.models import Ledger
-
-    @jobs.scheduled(Every(seconds=1), name="heartbeat")
-    def heartbeat(event):
-        Ledger.objects.create(label="heartbeat")
-
-    @outbox.handler("plain")
-    def plain(event):
-        Ledger.objects.create(label="plain")
-
-    @outbox.handler("atomic", atomic=True)
-    def atomic(event):
-        Ledger.objects.create(label="atomic")
-
-    @outbox.handler("async")
-    async def asynchronous(event):
-        await Ledger.objects.acreate(label="async")
-
-    @outbox.handler("timed", timeout=30 * 86_400)
-    def timed(event):
-        Ledger.objects.create(label="timed")
-"""
 KINDS = ["plain", "atomic", "async", "timed"]
 
 
@@ -138,7 +116,7 @@ def test_reload_picks_up_changed_code(site):
     wait_until(lambda: "heartbeat" in labels())
     before = scheduler.descendants()
 
-    site.configure(jobs=SHOP.replace('label="heartbeat"', 'label="changed"'))
+    site.configure(jobs=SHOP.read_text().replace('label="heartbeat"', 'label="changed"'))
 
     wait_until(lambda: "changed" in labels(), 60)
     scheduler.signal_group(signal.SIGINT)
@@ -149,7 +127,7 @@ def test_reload_picks_up_changed_code(site):
 @pytest.mark.postgres
 def test_a_commit_wakes_an_idle_node_long_before_its_next_poll(site):
     slow = {"POLL_INTERVAL": 600, "LEADER_LEASE": 600}
-    site.configure(jobs=SHOP.replace("@jobs.scheduled", "# "), durable_sched=slow).start("runscheduler")
+    site.configure(jobs=SITECODE / "topics.py", TOPICS=["plain"], VERSION=1, durable_sched=slow).start("runscheduler")
     wait_until(lambda: Node.objects.filter(role="worker").exists() and Leader.objects.exclude(token="").exists())
 
     outbox.handler("plain")(print)
@@ -159,16 +137,9 @@ def test_a_commit_wakes_an_idle_node_long_before_its_next_poll(site):
 
 
 def test_new_events_are_left_to_the_newest_version_that_can_handle_them(make_site):
-    source = """
-        from django_durable_sched import outbox
-        from tests.testapp.models import Ledger
-
-        for topic in {topics}:
-            outbox.handler(topic)(lambda event: Ledger.objects.create(label=event.topic, value={version}))
-    """
     nodes = {}
     for version, topics in [(10, ["both"]), (9, ["both", "old"])]:
-        site = make_site().configure(source.format(topics=topics, version=version))
+        site = make_site().configure(SITECODE / "topics.py", TOPICS=topics, VERSION=version)
         nodes[version] = site.configure(durable_sched={"APP_VERSION": f"1.{version}"}).start("runscheduler")
     wait_until(lambda: Node.objects.filter(role="worker").count() == 2)
 

@@ -1,6 +1,8 @@
 """Workers run the same code, on the same database, however the command was started."""
 
+import json
 import sys
+from pathlib import Path
 
 import pytest
 from django.core import checks
@@ -13,16 +15,13 @@ from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
 
-pytestmark = pytest.mark.django_db(transaction=True)
+SITECODE = Path(__file__).with_name("sitecode")
 
-HANDLER = """
-    from django_durable_sched import outbox
-    outbox.handler("work", max_attempts=1, timeout=60)(lambda event: None)
-"""
+pytestmark = pytest.mark.django_db(transaction=True)
 
 
 def test_a_handler_that_only_the_urlconf_imports_is_run(site):
-    site.write("siteapp/urls.py", HANDLER + "    urlpatterns = []")
+    site.write("siteapp/urls.py", SITECODE / "handler.py")
     outbox.publish("work")
 
     site.configure(ROOT_URLCONF="siteapp.urls").start("runscheduler")
@@ -31,18 +30,10 @@ def test_a_handler_that_only_the_urlconf_imports_is_run(site):
 
 
 def test_a_script_with_settings_and_handlers_of_its_own_runs_them_in_its_process(site):
-    source = f"""
-    from django.conf import settings
-    settings.configure(DATABASES={{"default": {connection.settings_dict!r}}}, INSTALLED_APPS=["django_durable_sched"])
-    import django
-    django.setup()
-    {HANDLER}
-    from django.core.management import call_command
-    call_command("runscheduler")
-    """
+    command = [sys.executable, SITECODE / "standalone.py", json.dumps(connection.settings_dict)]
     outbox.publish("work")
 
-    with Process([sys.executable, site.write("script.py", source)], site.path / "log") as script:
+    with Process(command, site.path / "log") as script:
         wait_for_states(done=1)
         assert script.stop() == 0
 
@@ -60,13 +51,13 @@ def test_a_node_whose_workers_cannot_start_exits_and_says_so(site):
 
 @pytest.mark.once
 def test_half_deployed_code_costs_an_event_no_attempt(site):
-    scheduler = site.configure(jobs=HANDLER, durable_sched={"WORKER_LEASE": 6}).start("runscheduler")
+    scheduler = site.configure(jobs=SITECODE / "handler.py", durable_sched={"WORKER_LEASE": 6}).start("runscheduler")
     wait_until(Node.objects.filter(role="worker").exists)
     site.configure(jobs="raise ImportError")
     event = outbox.publish("work")
     scheduler.wait_for_output("could not start")
 
-    site.configure(jobs=HANDLER)
+    site.configure(jobs=SITECODE / "handler.py")
 
     wait_for_states(done=1)
     assert reloaded(event).errors == []
@@ -74,22 +65,7 @@ def test_half_deployed_code_costs_an_event_no_attempt(site):
 
 @pytest.mark.once
 def test_a_handler_can_start_and_end_processes_of_its_own(site):
-    source = """
-        import multiprocessing, os, time
-        from django_durable_sched import outbox
-        from tests.testapp.models import Ledger
-
-        def square(n):
-            return n * n
-
-        @outbox.handler("work", max_attempts=1)
-        def work(event):
-            with multiprocessing.get_context("fork").Pool(2) as pool:
-                total = sum(pool.map(square, range(4)))
-                pool.apply_async(time.sleep, [600])
-            Ledger.objects.create(value=total, pid=os.getpid(), label=str(multiprocessing.get_start_method(True)))
-    """
-    site.configure(jobs=source).start("runscheduler")
+    site.configure(jobs=SITECODE / "forking.py").start("runscheduler")
 
     for count in (1, 2):
         outbox.publish("work")

@@ -1,5 +1,7 @@
 """Real sites, set up in the ways that differ from ours."""
 
+from pathlib import Path
+
 import pytest
 from django.db import connection
 
@@ -8,15 +10,8 @@ from django_durable_sched.models import OutboxEvent
 from tests.support import free_port, wait_until
 from tests.testapp.models import Ledger
 
-JOBS = """
-    from django_durable_sched import jobs
-    from django_durable_sched.schedules import Every
-    from tests.testapp.models import Ledger
-
-    @jobs.scheduled(Every(seconds=1), name="pulse", atomic=True)
-    def pulse(event):
-        Ledger.objects.create(label=event.period)
-"""
+SITECODE = Path(__file__).with_name("sitecode")
+PULSE = SITECODE / "pulse.py"
 EMPTY = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
 
 
@@ -37,7 +32,7 @@ def test_migrations_depend_on_no_setting(make_site):
 def test_commands_that_need_no_database_work_without_one(make_site):
     away = {"ENGINE": "django.db.backends.postgresql", "NAME": "away", "HOST": "127.0.0.1", "PORT": free_port()}
     site = make_site(away)
-    site.configure(jobs=JOBS, STATIC_ROOT=str(site.path / "static"))
+    site.configure(jobs=PULSE, STATIC_ROOT=str(site.path / "static"))
 
     assert "static files" in site.run("collectstatic", "--noinput", "--dry-run").stdout
     assert "no issues" in site.run("check").stdout
@@ -46,7 +41,7 @@ def test_commands_that_need_no_database_work_without_one(make_site):
 
 @pytest.mark.once
 def test_migrate_starts_from_no_tables_and_declares_nothing(make_site, tmp_path):
-    site = make_site(EMPTY | {"NAME": str(tmp_path / "new.sqlite3")}).configure(jobs=JOBS)
+    site = make_site(EMPTY | {"NAME": str(tmp_path / "new.sqlite3")}).configure(jobs=PULSE)
 
     site.run("migrate")
 
@@ -62,48 +57,14 @@ def test_a_jobs_module_that_cannot_be_imported_stops_start_up(make_site):
     assert "No module named 'no_such_library'" in result.stderr
 
 
-ROUTER = """
-    class Router:
-        def db_for_write(self, model, **hints):
-            return "ours" if model._meta.app_label in ("durable_sched", "testapp") else None
-
-        def db_for_read(self, model, **hints):
-            return "replica"
-"""
-EVERY_CALL = """
-    from datetime import timedelta
-    from django.db import transaction
-    from django.utils import timezone
-    from django_durable_sched import jobs, testing
-    from django_durable_sched.schedules import Daily, Every
-
-    with transaction.atomic(using="ours"):
-        jobs.create("rolled back", Daily("09:00"), "siteapp.jobs.pulse")
-        transaction.set_rollback(True, using="ours")
-    with testing.simulate(timezone.now() - timedelta(days=20)) as sim:
-        jobs.pause("pulse")
-        jobs.create("sync", Daily("09:00"), "siteapp.jobs.pulse")
-        jobs.apply([jobs.Spec("sync", Every(days=1), "siteapp.jobs.pulse", paused=True)])
-        jobs.update("sync", paused=True, overlap="queue", cancel_pending=True)
-        sim.advance(days=2)
-        assert len(jobs.backfill("sync", sim.now - timedelta(days=2), sim.now)) == 2
-        jobs.resume("sync")
-        jobs.trigger("sync")
-        assert sim.drain() == 3
-        assert jobs.delete("sync") and [job.name for job in jobs.find()] == ["pulse"]
-        sim.advance(days=15)
-"""
-
-
 @pytest.mark.django_db(transaction=True)
 def test_with_a_router_everything_uses_the_alias_that_is_written(site):
     """The other two databases have no tables, so any statement that strays fails."""
     databases = {"default": EMPTY, "replica": EMPTY, "ours": dict(connection.settings_dict)}
-    site.write("router.py", ROUTER)
-    site.write("every_call.py", EVERY_CALL)
-    site.configure(jobs=JOBS, DATABASES=databases, DATABASE_ROUTERS=["router.Router"])
+    site.write("router.py", SITECODE / "router.py")
+    site.configure(jobs=PULSE, DATABASES=databases, DATABASE_ROUTERS=["router.Router"])
 
-    site.run("shell", "-c", "import every_call")
+    site.run(SITECODE / "every_call.py")
     assert ([job.name for job in jobs.find()], Ledger.objects.count()) == (["pulse"], 3)
 
     jobs.trigger("pulse")
@@ -120,7 +81,7 @@ def test_with_a_router_everything_uses_the_alias_that_is_written(site):
     ],
 )
 def test_the_scheduler_runs_however_the_site_keeps_its_connections(site, options):
-    site.configure(jobs=JOBS, database=connection.settings_dict | options, USE_TZ=False, TIME_ZONE="Asia/Tokyo")
+    site.configure(jobs=PULSE, database=connection.settings_dict | options, USE_TZ=False, TIME_ZONE="Asia/Tokyo")
     scheduler = site.start("runscheduler")
 
     wait_until(lambda: Ledger.objects.count() >= 3, 90, message=lambda: scheduler.output)

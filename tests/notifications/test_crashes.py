@@ -1,6 +1,7 @@
 """Real processes that are killed, frozen and stopped."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -11,28 +12,14 @@ from tests.testapp.models import Ledger
 
 from .rows import parked, states
 
+SITECODE = Path(__file__).with_name("sitecode")
+
 pytestmark = pytest.mark.django_db(transaction=True)
-
-CHAT = """
-    import os, pathlib, time
-    from django_durable_sched import notifications
-    from django_durable_sched.notifications import Offer
-    from tests.testapp.models import Ledger
-
-    @notifications.route("chat", exists=lambda ids: set(ids) - {"gone"})
-    def push(notification):
-        if os.environ.get("AWAY"):
-            return Offer.ABSENT
-        Ledger.objects.create(label=notification.text)
-        while os.environ.get("HANG") and not pathlib.Path("go").exists():
-            time.sleep(0.02)
-        return Offer.DELIVERED
-"""
 
 
 @pytest.fixture
 def site(site):
-    return site.configure(jobs=CHAT, durable_sched={"POLL_INTERVAL": 0.1, "WORKER_LEASE": 3})
+    return site.configure(jobs=SITECODE / "chat.py", durable_sched={"POLL_INTERVAL": 0.1, "WORKER_LEASE": 3})
 
 
 def taken():

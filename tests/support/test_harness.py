@@ -36,8 +36,7 @@ def test_a_wait_that_times_out_shows_its_condition():
 
 @pytest.mark.once
 def test_orphans_are_killed_even_in_a_session_of_their_own(site):
-    code = "from subprocess import Popen; c = Popen(['sleep', '60'], start_new_session=True); print('ready'); c.wait()"
-    parent = site.start("shell", "--no-imports", "-c", code).wait_for_output("ready")
+    parent = site.start(SITECODE / "start_a_session.py").wait_for_output("ready")
     parent.signal(signal.SIGKILL)
     parent.wait()
     [orphan] = parent.descendants()

@@ -1,0 +1,8 @@
+from django.core.management import call_command
+
+from django_durable_sched import outbox, tracing
+
+assert not tracing.INSTALLED
+outbox.handler("work")(print)
+outbox.publish("work")
+call_command("runscheduler", "--once")
