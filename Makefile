@@ -14,7 +14,8 @@ METADATA := setup.cfg pyproject.toml scripts/environment.py
 SIDE_BY_SIDE := -j3 --keep-going --no-print-directory $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 PYTEST := -m pytest -q --durations=5 -p no:cacheprovider
 
-.PHONY: help demo test lint format docs test-once test-postgres test-sqlite test-crossed crossed-postgres crossed-sqlite chaos bench services clean
+.PHONY: help demo check test lint format docs chaos bench services clean
+.PHONY: check-core check-frontend test-once test-postgres test-sqlite test-crossed crossed-postgres crossed-sqlite
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s %s\n", $$1, $$2}'
@@ -22,9 +23,19 @@ help:
 demo: $(DEMO)/.ready ## Run the example shop beside its scheduler (PORT=8000)
 	@exec $(DEMO)/bin/python manage.py demo --port $(PORT)
 
-test: services $(NEWEST)/.ready $(LTS)/.ready lint ## Run every check, on both databases and both Django versions
+check: $(NEWEST)/.ready ## The quick loop: lint, and the tests that start no site, server or browser
+	@$(MAKE) $(SIDE_BY_SIDE) lint check-core check-frontend
+
+check-core: $(NEWEST)/.ready
+	$(NEWEST)/bin/python $(PYTEST) -m "not (process or frontend)"
+
+check-frontend: $(NEWEST)/.ready
+	$(NEWEST)/bin/python $(PYTEST) -m "frontend and not process"
+
+# Lint goes early, to report early. Then the longest legs go first, so that the lanes end together.
+test: services $(NEWEST)/.ready $(LTS)/.ready ## Run every check, on both databases and both Django versions
 	@echo "Running the tests in three lanes. Each reports when it ends."
-	@$(MAKE) $(SIDE_BY_SIDE) test-once test-postgres test-sqlite test-crossed
+	@$(MAKE) $(SIDE_BY_SIDE) lint test-once test-postgres test-sqlite test-crossed
 
 lint: $(NEWEST)/.ready ## Check style, types, layers, migrations and the manual
 	$(NEWEST)/bin/ruff check .
@@ -51,13 +62,13 @@ test-postgres: services $(NEWEST)/.ready ## All that depends on database or vers
 test-sqlite: services $(LTS)/.ready ## The same: Django 5.2, SQLite
 	$(LTS)/bin/python $(PYTEST) -m "not once" $(ARGS)
 
-test-crossed: crossed-postgres crossed-sqlite ## The quick tests on the other two pairs
+test-crossed: crossed-postgres crossed-sqlite ## The core's quick tests on the other two pairs
 
 crossed-sqlite: services $(NEWEST)/.ready
-	$(NEWEST)/bin/python $(PYTEST) -m "not (once or process) or (once and sqlite)" $(ARGS)
+	$(NEWEST)/bin/python $(PYTEST) -m "not (once or process or frontend) or (once and sqlite)" $(ARGS)
 
 crossed-postgres: services $(LTS)/.ready
-	$(LTS)/bin/python $(PYTEST) --postgres -m "not (once or process)" $(ARGS)
+	$(LTS)/bin/python $(PYTEST) --postgres -m "not (once or process or frontend)" $(ARGS)
 
 chaos: services $(NEWEST)/.ready ## Inject faults for ten minutes, then count what was lost or doubled
 	$(NEWEST)/bin/python -m tests.chaos $(ARGS)

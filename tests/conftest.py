@@ -48,7 +48,7 @@ def in_thread():
 
 
 @pytest.fixture
-def make_site(request, tmp_path_factory):
+def make_site(request, tmp_path_factory, processes):
     """`make_site(database=None)` gives a new `Site`, by default on the test database."""
     if request.node.get_closest_marker("django_db"):
         # Set up first, so torn down last: a process that still runs would block the flush, or write after it.

@@ -1,12 +1,9 @@
-import pytest
 from playwright.sync_api import expect
 
 from django_durable_sched import jobs, notifications, outbox
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Daily
 from tests.support.browser import PHONE
-
-pytestmark = pytest.mark.sqlite  # they are about the browser, and the database makes no difference
 
 LONG = "<img src=x>" + "w" * 150
 OVERFLOWING = """() => [document.documentElement, ...document.querySelectorAll("#content-start, .ds-card")]

@@ -6,7 +6,7 @@ from .checker import Verdict, check
 from .databases import Cluster, SqliteFile
 from .run import run
 
-pytestmark = [pytest.mark.once, pytest.mark.timeout(420)]
+pytestmark = [pytest.mark.once, pytest.mark.process, pytest.mark.timeout(420)]
 QUICK = {"WORKER_LEASE": 3, "LEADER_LEASE": 1.5, "POLL_INTERVAL": 0.3}
 
 

@@ -28,7 +28,7 @@ def unblocked(django_db_blocker):
 
 
 @pytest.fixture(scope="package")
-def primary(django_db_blocker):
+def primary(django_db_blocker, processes):
     with Postgres() as server:
         with django_db_blocker.unblock():
             cluster.migrate(server)

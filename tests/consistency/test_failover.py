@@ -8,7 +8,7 @@ from tests.testapp.models import Ledger
 
 from .cluster import catch_up, databases, migrate
 
-pytestmark = [pytest.mark.once, pytest.mark.usefixtures("routed")]
+pytestmark = [pytest.mark.once, pytest.mark.process, pytest.mark.usefixtures("routed")]
 
 
 def write(*events):

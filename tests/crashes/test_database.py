@@ -15,7 +15,7 @@ pytestmark = pytest.mark.once
 
 
 @pytest.fixture(scope="module")
-def server():
+def server(processes):
     with Postgres() as server:
         yield server
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.once
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
+def running(tmp_path_factory, processes):
     with Demo(tmp_path_factory.mktemp("demo")) as demo:
         yield demo.wait_for_output("Shipped order 1 ", timeout=90)
 

@@ -9,7 +9,7 @@ from tests.support.postgres import Postgres
 
 from .demo import Demo, order
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.process]
 
 
 def test_a_customer_sees_their_own_order_in_the_totals_or_is_told_that_they_are_behind(tmp_path, page):

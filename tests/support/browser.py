@@ -66,7 +66,7 @@ def watched_page(browser, **options):
 
 
 @pytest.fixture(scope="module")
-def chromium():
+def chromium(processes):
     """For one module only: while it is open, this thread cannot run an event loop of its own."""
     with launched() as browser:
         yield browser

@@ -1,5 +1,6 @@
 """The helpers that other tests lean on do what they say."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from tests.support import wait_until
 from tests.support.pgbouncer import PgBouncer
 from tests.support.ports import is_listening
 from tests.support.postgres import Postgres
-from tests.support.process import is_alive
+from tests.support.process import Process, is_alive
+from tests.support.sandbox import Sandbox
 from tests.testapp.models import Ledger
 
 SITECODE = Path(__file__).with_name("sitecode")
@@ -34,6 +36,12 @@ def test_a_wait_that_times_out_shows_its_condition():
         wait_until(lambda: sorted([]), timeout=0)
 
 
+@pytest.mark.parametrize("start", [lambda: Sandbox("server"), lambda: Process(["true"], Path(os.devnull))])
+def test_a_test_that_is_not_marked_cannot_start_a_process(start):
+    with pytest.raises(pytest.fail.Exception, match="Mark it `process`"):
+        start()
+
+
 @pytest.mark.once
 def test_orphans_are_killed_even_in_a_session_of_their_own(site):
     parent = site.start(SITECODE / "start_a_session.py").wait_for_output("ready")
@@ -45,6 +53,7 @@ def test_orphans_are_killed_even_in_a_session_of_their_own(site):
 
 
 @pytest.mark.once
+@pytest.mark.process
 def test_a_cluster_survives_a_crash_and_fails_over_to_its_replica():
     with Postgres() as primary, primary.replica(synchronous=True) as replica:
         primary.create_database("shop")
