@@ -8,6 +8,7 @@ from django.db import connection, connections
 from django_durable_sched import registry
 from tests.support.site import Site
 from tests.support.stories import lenient_sim, runs, sim  # noqa: F401
+from tests.support.waiting import join
 
 
 @pytest.fixture(autouse=True)
@@ -33,15 +34,14 @@ def in_thread():
             finally:
                 connections.close_all()
 
-        thread = Thread(target=target, daemon=True)
+        thread = Thread(target=target, name=repr(function), daemon=True)
         thread.start()
         try:
             yield future
         finally:
-            thread.join(timeout=30)
             # Also when the block failed, as a thread that died is the usual cause of a broken barrier.
             # The traceback then shows both errors.
-            assert not thread.is_alive(), f"{function!r} was still running 30 s after the block ended"
+            join(thread, 30)
             future.result()
 
     return run

@@ -3,22 +3,29 @@ import pytest
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
 from django_durable_sched.engine.workers.loop import Worker
 from django_durable_sched.store import database
+from tests.support.waiting import join
 
 
 @pytest.fixture
 def start_worker(transactional_db, settings):
-    """Start a real worker on threads of this process, so that its handlers can share barriers with the test."""
+    """Start a real worker on threads of this process, so that its handlers can share barriers with the test.
+
+    The size of a claim follows the measured speed of its handler. The patterns in `instant` count as taking no time.
+    """
     settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"POLL_INTERVAL": 0.05}
     workers = []
 
-    def start(threads=4, queues=("default", "mail")):
-        workers.append(Worker(database(), Heartbeat(database(), new_id(), "worker", queues), threads))
-        workers[-1].start()
-        return workers[-1]
+    def start(threads=4, queues=("default", "mail"), *, instant=(), stop_when_idle=False):
+        worker = Worker(database(), Heartbeat(database(), new_id(), "worker", queues), threads)
+        if instant:
+            worker._claimer.run_times = dict.fromkeys(instant, 0.0)
+        worker.stop_when_idle = stop_when_idle
+        worker.start()
+        workers.append(worker)
+        return worker
 
     yield start
     for worker in workers:
         worker.stop()
     for worker in workers:
-        worker.join(30)
-        assert not worker.is_alive()
+        join(worker, 30)

@@ -3,16 +3,18 @@
 import asyncio
 import threading
 from collections import Counter
+from math import inf
+from time import monotonic
 
 import pytest
 from asgiref.sync import sync_to_async
 
 from django_durable_sched import outbox
-from django_durable_sched.engine.workers import claiming
+from django_durable_sched.engine.workers import claiming, loop
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import ready
 from tests.support.stories import states, wait_for_states
-from tests.support.waiting import wait_until
+from tests.support.waiting import join
 
 
 @pytest.fixture
@@ -22,36 +24,65 @@ def gate():
     gate.set()
 
 
+@pytest.fixture
+def no_hand_back():
+    """Until `undo()`, a worker keeps its batch however long the machine takes over it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "HAND_BACK_AFTER", inf)
+        yield patch
+
+
+@pytest.fixture
+def stuck_worker(start_worker, no_hand_back, gate):
+    """Its one thread has run 50 events and waits at the gate, with the other 249 of its batch behind it."""
+    blocked = threading.Event()
+    outbox.handler("mixed")(lambda event: event.payload == 50 and (blocked.set() or gate.wait(60)))
+    outbox.publish_many("mixed", range(300))
+    worker = start_worker(threads=1, instant=["mixed"])
+    assert blocked.wait(30)
+    wait_for_states(done=50, running=250)
+    return worker
+
+
+def test_claims_are_sized_by_the_run_times_that_the_worker_measures(start_worker, runs):
+    outbox.publish("work")
+    started = monotonic()
+
+    worker = start_worker(stop_when_idle=True)
+    join(worker)
+
+    assert 0 < worker._claimer.run_times["work"] < monotonic() - started
+
+
+@pytest.mark.usefixtures("no_hand_back")
 def test_fast_events_are_claimed_in_batches_and_each_runs_once(start_worker):
     seen = []
     outbox.handler("fast")(lambda event: seen.append((event.payload, event._claim.token)))
     outbox.publish_many("fast", range(3000))
 
-    start_worker(), start_worker()
+    start_worker(instant=["fast"]), start_worker(instant=["fast"])
 
     wait_for_states(done=3000)
     assert sorted(payload for payload, _ in seen) == list(range(3000))
-    assert len({token for _, token in seen}) < 300
+    assert len({token for _, token in seen}) < 30
 
 
 def test_a_slow_handler_holds_up_nothing_while_a_thread_is_idle(start_worker, gate):
     outbox.handler("mixed")(lambda event: event.payload == 50 and gate.wait(60))
     outbox.publish_many("mixed", range(300))
 
-    start_worker(threads=2)
+    start_worker(threads=2, instant=["mixed"])
 
     wait_for_states(done=299, running=1)
     gate.set()
 
 
-def test_a_batch_that_is_stuck_behind_a_slow_handler_goes_to_an_idle_worker(start_worker, gate):
-    blocked = threading.Event()
-    outbox.handler("mixed")(lambda event: event.payload == 50 and (blocked.set() or gate.wait(60)))
-    outbox.publish_many("mixed", range(300))
+def test_a_batch_that_is_stuck_behind_a_slow_handler_goes_to_an_idle_worker(
+    stuck_worker, start_worker, no_hand_back, gate
+):
     start_worker(threads=1)
-    assert blocked.wait(30)
 
-    start_worker(threads=1)
+    no_hand_back.undo()
 
     wait_for_states(done=299, running=1)
     assert set(OutboxEvent.objects.values_list("attempts", flat=True)) == {1}
@@ -63,7 +94,7 @@ def test_an_event_that_may_run_at_most_once_is_never_claimed_before_it_can_start
     outbox.handler("once", max_attempts=1)(lambda event: running.append(states().get("running")))
     outbox.publish_many("once", range(60))
 
-    start_worker(threads=2)
+    start_worker(threads=2, instant=["once"])
 
     wait_for_states(done=60)
     assert max(running) <= 2
@@ -114,7 +145,7 @@ def test_concurrency_holds_across_workers_and_is_reached(start_worker):
     for n in range(20):
         outbox.publish(f"limited.{n % 3}")
     for _ in range(3):
-        start_worker()
+        start_worker(instant=["limited.*"])
 
     wait_for_states(done=20)
     assert max(most) == 2
@@ -159,23 +190,20 @@ def test_a_long_line_that_was_published_one_by_one_is_sorted_without_waiting_for
     outbox.publish_many("work", range(20_000), ordering_key="long")
     OutboxEvent.objects.update(turn=OutboxEvent.Turn.UNSORTED)
     outbox.publish("work", ordering_key="another")
-    worker = start_worker()
 
-    worker.stop_when_idle = True
-    worker.join(60)
+    join(start_worker(stop_when_idle=True))
 
     assert len(runs) == 1
 
 
+@pytest.mark.usefixtures("no_hand_back")
 def test_events_of_many_priorities_run_in_order_without_a_look_for_each(start_worker, runs, monkeypatch):
     looks, survey = [], ready.survey
     monkeypatch.setattr(claiming, "survey_lanes", lambda *arguments: looks.append(1) or survey(*arguments))
     for priority in range(200):
         outbox.publish("work", priority, priority=priority)
 
-    worker = start_worker(threads=1)
-    worker.stop_when_idle = True
-    worker.join(60)
+    join(start_worker(threads=1, instant=["work"], stop_when_idle=True))
 
     assert [event.payload for event in runs] == list(reversed(range(200)))
     assert len(looks) < 100
@@ -191,16 +219,10 @@ def test_a_worker_serves_only_its_queues(start_worker, runs):
     assert OutboxEvent.objects.get(state="done").queue == "mail"
 
 
-def test_a_stopping_worker_hands_back_what_it_has_not_started(start_worker, gate):
-    blocked = threading.Event()
-    outbox.handler("mixed")(lambda event: event.payload == 50 and (blocked.set() or gate.wait(60)))
-    outbox.publish_many("mixed", range(300))
-    worker = start_worker(threads=1)
-    assert blocked.wait(30)
-
-    worker.stop()
+def test_a_stopping_worker_hands_back_what_it_has_not_started(stuck_worker, gate):
+    stuck_worker.stop()
     wait_for_states(done=50, running=1, pending=249)
     gate.set()
 
-    wait_until(lambda: not worker.is_alive())
+    join(stuck_worker)
     assert Counter(OutboxEvent.objects.values_list("state", "attempts")) == {("done", 1): 51, ("pending", 0): 249}

@@ -7,6 +7,7 @@ import pytest
 
 from django_durable_sched import outbox
 from django_durable_sched.engine.maintenance import rescue
+from django_durable_sched.engine.processes import consumer
 from django_durable_sched.engine.workers import attempt, outcomes
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.registry import handler_for
@@ -98,21 +99,24 @@ def test_an_event_that_may_run_at_most_once_is_dead_after_a_lost_lease(sim):
     assert (reloaded(event).state, calls) == ("dead", [])
 
 
-def test_a_handler_that_outlasts_many_leases_runs_once(start_worker, settings):
-    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"WORKER_LEASE": 1.5}
+@pytest.mark.parametrize("lease", [1, 30, 3600])
+def test_a_lease_outlasts_several_missed_renewals(settings, lease):
+    settings.DURABLE_SCHED = {"WORKER_LEASE": lease}
+    assert 0 < 4 * consumer.beat_seconds() < lease
+
+
+def test_a_handler_that_outlasts_many_leases_runs_once(start_worker, monkeypatch):
+    monkeypatch.setattr(consumer, "beat_seconds", lambda: 0.02)
     calls, gate, db = [], threading.Event(), database()
     outbox.handler("long")(lambda event: calls.append(event.attempt) or gate.wait(60))
     event = outbox.publish("long")
     start_worker(), start_worker()
-    wait_for_states(running=1)
-    renewals = set()
+    wait_until(lambda: calls)
 
-    def renewed_ten_times():
+    for _ in range(10):
+        OutboxEvent.objects.update(lease_until=db.now())
+        wait_until(lambda: reloaded(event).lease_until > db.now())
         rescue._rescue(db, worker=None)
-        renewals.add(reloaded(event).lease_until)
-        return len(renewals) > 10
-
-    wait_until(renewed_ten_times)
     gate.set()
 
     wait_for_states(done=1)

@@ -9,10 +9,11 @@ from django.db import transaction
 from django_durable_sched import notifications
 from django_durable_sched.engine.delivery import loop
 from django_durable_sched.engine.delivery.loop import Deliverer
+from django_durable_sched.engine.processes import consumer
 from django_durable_sched.models import OfferLease
 from django_durable_sched.notifications import Offer
 from django_durable_sched.store import database
-from tests.support.waiting import wait_until
+from tests.support.waiting import join, wait_until
 
 from .rows import parked, states
 
@@ -32,7 +33,7 @@ def start(settings, gate):
         def start(threads=2):
             deliverer = Deliverer(database(), threads)
             deliverer.start()
-            stack.callback(deliverer.join, 30)
+            stack.callback(join, deliverer, 30)
             stack.callback(deliverer.stop)
             return deliverer
 
@@ -86,12 +87,14 @@ def test_more_slow_routes_than_threads_delay_nobody_else(start, slow):
     assert "behind" not in slow
 
 
-def test_a_slow_route_keeps_its_lease(start, slow, gate, settings):
-    settings.DURABLE_SCHED = {"POLL_INTERVAL": 0.05, "WORKER_LEASE": 1.5}
+def test_a_slow_route_keeps_its_lease(start, slow, gate, monkeypatch):
+    monkeypatch.setattr(consumer, "beat_seconds", lambda: 0.02)
     notifications.send("chat:1", "slow")
-    start(), start()
-    first_end = wait_until(OfferLease.objects.first).expires_at
-    wait_until(lambda: (database().now() - first_end).total_seconds() > 0.3)
+    start()
+    wait_until(lambda: slow)
+    first_end = OfferLease.objects.get().expires_at
+    start()
+    wait_until(lambda: OfferLease.objects.get().expires_at > first_end)
     assert notifications.offer("chat:1") == 0
     gate.set()
     wait_until(lambda: not parked("chat:1"))
@@ -107,12 +110,13 @@ def test_a_route_that_never_answers_does_not_hold_its_recipient_for_ever(start, 
     assert "has not answered" in logged()[0]
 
 
-def test_a_new_message_does_not_wait_behind_a_backlog(start):
+def test_a_new_message_does_not_wait_behind_a_backlog(start, gate):
     offered = []
 
     @notifications.route("chat")
     def push(notification):
         offered.append(notification.text)
+        assert len(offered) <= 10 or gate.wait(60)  # From here on, only what has been claimed is offered.
         return Offer.ABSENT
 
     with transaction.atomic():
@@ -121,7 +125,7 @@ def test_a_new_message_does_not_wait_behind_a_backlog(start):
         notifications.send("chat:here", "new")
     start()
     wait_until(lambda: "new" in offered)
-    assert offered.index("new") < 20
+    assert len(offered) < 20
 
 
 @pytest.mark.postgres

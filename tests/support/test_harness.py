@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from pathlib import Path
 
 import psycopg
@@ -13,6 +14,7 @@ from tests.support.ports import is_listening
 from tests.support.postgres import Postgres
 from tests.support.process import Process, is_alive
 from tests.support.sandbox import Sandbox
+from tests.support.waiting import join
 from tests.testapp.models import Ledger
 
 SITECODE = Path(__file__).with_name("sitecode")
@@ -29,6 +31,16 @@ def test_a_site_and_a_thread_share_the_test_database(site, in_thread):
 def test_a_threads_error_reaches_the_test(in_thread):
     with pytest.raises(ZeroDivisionError), in_thread(lambda: 1 / 0):
         pass
+
+
+def test_joining_a_thread_that_hangs_fails():
+    gate = threading.Event()
+    thread = threading.Thread(target=gate.wait, name="The sleeper", daemon=True)
+    thread.start()
+    with pytest.raises(AssertionError, match="The sleeper was still running"):
+        join(thread, 0)
+    gate.set()
+    join(thread)
 
 
 def test_a_wait_that_times_out_shows_its_condition():

@@ -17,6 +17,14 @@ def wait_until(predicate, timeout=30, *, message=None, interval=0.02):
     return result
 
 
+def join(thread, timeout=60):
+    """Wait for a thread to end. `Thread.join` alone returns at its timeout as if it had."""
+    __tracebackhide__ = True
+    thread.join(timeout)
+    if thread.is_alive():
+        raise AssertionError(f"{thread.name} was still running after {timeout} s")
+
+
 def _source_of(function):
     try:
         return inspect.getsource(function).strip()

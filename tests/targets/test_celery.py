@@ -1,5 +1,7 @@
+import shutil
 import sys
 from datetime import datetime, timedelta
+from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
 
@@ -78,8 +80,7 @@ def test_an_exchange_and_a_routing_key_are_carried(sim, app):
 
 
 def test_a_tasks_own_options_apply_although_nothing_has_imported_it(sim, app, monkeypatch, tmp_path):
-    source = "from site_celery import app\n@app.task(shared=False, time_limit=40)\ndef report(): pass"
-    (tmp_path / "lazy_celery_tasks.py").write_text(source)
+    shutil.copy(Path(__file__).with_name("sitecode") / "lazy_celery_tasks.py", tmp_path)
     monkeypatch.setitem(sys.modules, "site_celery", SimpleNamespace(app=app))
     monkeypatch.syspath_prepend(tmp_path)
     app.conf.include = ["lazy_celery_tasks"]
