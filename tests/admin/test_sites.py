@@ -1,5 +1,7 @@
 """The pages in projects that are set up differently."""
 
+from pathlib import Path
+
 import pytest
 from django.apps import apps
 from django.contrib import admin
@@ -8,6 +10,8 @@ from django.db import connection
 from django_durable_sched.admin import register
 from django_durable_sched.models import Job, OutboxEvent
 from tests.admin.pages import JOBS, Page
+
+SITECODE = Path(__file__).with_name("sitecode")
 
 
 def test_the_menu_lists_the_dashboard_although_it_is_no_model_of_the_project(operator):
@@ -62,46 +66,9 @@ def test_a_project_without_the_admin_starts_and_may_import_the_package(site):
     assert "register" in site.run("shell", "-c", code).stdout
 
 
-UNUSUAL_MODELS = """
-    from uuid import uuid4
-
-    from django.contrib.auth.models import AbstractBaseUser, PermissionsMixin
-    from django.db import models
-
-    class Member(AbstractBaseUser, PermissionsMixin):
-        id = models.UUIDField(primary_key=True, default=uuid4)
-        email = models.EmailField(unique=True)
-        is_staff = True
-        USERNAME_FIELD = "email"
-
-    class Router:
-        def db_for_write(self, model, **hints):
-            return "sched" if model._meta.app_label == "durable_sched" else "default"
-
-        def allow_migrate(self, db, app_label, **hints):
-            return (db == "sched") == (app_label == "durable_sched")
-"""
-UNUSUAL_VISIT = """
-from django.core.management import call_command
-from django.test import Client
-from siteapp.models import Member
-
-for alias in ("default", "sched"):
-    call_command("migrate", database=alias, run_syncdb=True, verbosity=0)
-client, root = Client(SERVER_NAME="localhost"), "/admin/durable_sched/"
-client.force_login(Member.objects.create(email="ops@example.com", is_superuser=True))
-client.post(root + "job/add/", {"name": "digest", "topic": "work", "kind": "every", "hours": "1"})
-client.post(root + "job/1/trigger/")
-for page in ("dashboard/", "job/", "job/1/change/", "outboxevent/", "outboxevent/2/", "parkednotification/", "job/1/"):
-    response = client.get(root + page)
-    assert response.status_code == 200, page
-print(response.content.decode())
-"""
-
-
 @pytest.mark.once
 def test_it_works_with_a_uuid_user_no_time_zones_and_the_tables_in_another_database(site):
-    site.write("siteapp/models.py", UNUSUAL_MODELS)
+    site.write("siteapp/models.py", SITECODE / "unusual_models.py")
     site.configure(
         durable_sched={"EXTERNAL_TOPICS": ["work"]},
         ALLOWED_HOSTS=["localhost"],
@@ -113,4 +80,4 @@ def test_it_works_with_a_uuid_user_no_time_zones_and_the_tables_in_another_datab
         MIGRATION_MODULES=dict.fromkeys(["admin", "auth", "contenttypes"]),
         USE_TZ=False,
     )
-    assert site.run("shell", "-c", UNUSUAL_VISIT).stdout.count("by ops@example.com") == 2
+    assert site.run(SITECODE / "visit_the_admin.py").stdout.count("by ops@example.com") == 2

@@ -1,6 +1,7 @@
 """Users, a tenant resolver, a real server and a reader of event streams."""
 
 import json
+from pathlib import Path
 from uuid import uuid4
 
 import httpx
@@ -9,25 +10,13 @@ from django.contrib.auth.models import Permission, User
 from tests.support import free_port, wait_until
 from tests.support.ports import LOOPBACK, is_listening
 
+SITECODE = Path(__file__).with_name("sitecode")
+
 DAILY = {"kind": "daily", "at": "09:00", "timezone": "UTC"}
 VIEW = ("view_job", "view_outboxevent")
 WRITE = ("add_job", "change_job", "delete_job", "add_outboxevent", "change_outboxevent")
 PASSWORD = "for-tests-only"
 RESOLVER = "tests.api.support.tenant_of"
-
-SERVE = """
-import uvicorn
-from django.core.asgi import get_asgi_application
-from django.core.management import BaseCommand
-
-
-class Command(BaseCommand):
-    def add_arguments(self, parser):
-        parser.add_argument("port", type=int)
-
-    def handle(self, port, **options):
-        uvicorn.run(get_asgi_application(), host="127.0.0.1", port=port, lifespan="off", access_log=False)
-"""
 
 
 def tenant_of(request):
@@ -51,7 +40,7 @@ class Server:
     def __init__(self, site, *, wsgi=False, **settings):
         self.site, self.wsgi, self.port = site, wsgi, free_port()
         self.url = f"http://{LOOPBACK}:{self.port}"
-        site.write("siteapp/management/commands/serve.py", SERVE)
+        site.write("siteapp/management/commands/serve.py", SITECODE / "serve.py")
         site.configure(ROOT_URLCONF="tests.api.urls", ALLOWED_HOSTS=[LOOPBACK], **settings)
 
     def start(self):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from django.db import connection
 
@@ -7,19 +9,13 @@ from tests.testapp.models import Ledger
 
 from .support import VIEW, WRITE, Server, make_user
 
-JOBS = """
-from django_durable_sched import outbox
-from tests.testapp.models import Ledger
-
-@outbox.handler("ledger.write", atomic=True)
-def write(event):
-    Ledger.objects.create(label=event.payload["label"])
-"""
+SITECODE = Path(__file__).with_name("sitecode")
 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_client_takes_a_job_from_its_creation_to_the_result_of_its_run(site):
-    site.configure(JOBS, durable_sched={"POLL_INTERVAL": 0.1, "LEADER_LEASE": 30}, USE_TZ=False, TIME_ZONE="Asia/Tokyo")
+    site.configure(SITECODE / "ledger.py", durable_sched={"POLL_INTERVAL": 0.1, "LEADER_LEASE": 30})
+    site.configure(USE_TZ=False, TIME_ZONE="Asia/Tokyo")
     server = Server(site, database=connection.settings_dict | {"ATOMIC_REQUESTS": True}).start()
     user = make_user(*VIEW, *WRITE)
     with server.client(user) as client, server.client() as probe:

@@ -1,5 +1,7 @@
 """Including the routes is all that a site has to do."""
 
+from pathlib import Path
+
 import pytest
 from django.db import transaction
 from rest_framework.schemas.openapi import SchemaGenerator
@@ -9,6 +11,8 @@ from django_durable_sched.consistency import WriteReceipt
 from django_durable_sched.models import OutboxEvent
 
 from .support import DAILY, VIEW, WRITE, Server, make_user
+
+SITECODE = Path(__file__).with_name("sitecode")
 
 OWN_WAYS = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["rest_framework.authentication.BasicAuthentication"],
@@ -29,62 +33,6 @@ OWN_WAYS = {
     "COERCE_BIGINT_TO_STRING": True,
 }
 OWN_SCHEMA = {"TITLE": "Shop", "OAS_VERSION": "3.1.0", "CAMELIZE_NAMES": True, "SCHEMA_PATH_PREFIX_INSERT": "/v1"}
-
-WITHOUT_THE_EXTRA = """
-import sys
-
-sys.modules.update(dict.fromkeys(["rest_framework", "django_filters", "drf_spectacular"]))
-"""
-USES_THE_REST = """
-import importlib, pkgutil
-import django_durable_sched
-from django.core.management import call_command
-from django.utils import timezone
-from django_durable_sched import jobs, outbox, testing
-from django_durable_sched.schedules import Daily
-
-for module in pkgutil.walk_packages(django_durable_sched.__path__, "django_durable_sched."):
-    if not module.name.startswith("django_durable_sched.api."):
-        importlib.import_module(module.name)
-call_command("check")
-outbox.handler("work")(lambda event: print("the job ran"))
-jobs.create("report", Daily("09:00"), "work")
-jobs.trigger("report")
-with testing.simulate(timezone.now()) as sim:
-    sim.advance(minutes=1)
-"""
-
-MEMBERS = """
-import uuid
-from django.contrib.auth.models import AbstractBaseUser, PermissionsMixin
-from django.db import models
-
-class Member(AbstractBaseUser, PermissionsMixin):
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    email = models.EmailField(unique=True)
-    USERNAME_FIELD = "email"
-
-class Router:
-    def db_for_write(self, model, **hints):
-        return "sched" if model._meta.app_label == "durable_sched" else None
-"""
-USES_THE_API = """
-from django.core.management import call_command
-from django.test import Client
-from django_durable_sched import notifications
-from siteapp.models import Member
-
-for alias in ("default", "sched"):
-    call_command("migrate", database=alias, run_syncdb=True, verbosity=0)
-member, client = Member.objects.create(email="ops@example.com", is_superuser=True), Client()
-client.force_login(member)
-note = notifications.send(member, "Hello")
-path = client.post("/api/events/", {"topic": "work"}, content_type="application/json")["Location"]
-cancelled = client.post(path + "cancel/")
-print(cancelled.json()["reason"], "X-Write-Receipt" in cancelled, len(client.get("/api/events/").json()["results"]))
-print(client.get("/api/inbox/").json()["results"][0]["text"])
-print(client.post("/api/inbox/ack/", {"ids": [note.id]}, content_type="application/json").json())
-"""
 
 
 class Never(BaseThrottle):
@@ -160,9 +108,9 @@ def test_the_middleware_outside_that_transaction_gives_a_receipt_with_the_event(
 
 @pytest.mark.django_db(transaction=True)
 def test_without_the_extra_the_rest_works_and_including_the_routes_names_it(site):
-    site.write("siteapp/__init__.py", WITHOUT_THE_EXTRA)
+    site.write("siteapp/__init__.py", SITECODE / "hide_the_extra.py")
     site.write("manage.py", "import siteapp\n" + (site.path / "manage.py").read_text())
-    assert "the job ran" in site.run("shell", "--command", USES_THE_REST).stdout
+    assert "the job ran" in site.run(SITECODE / "use_the_rest.py").stdout
     result = site.configure(ROOT_URLCONF="tests.api.urls").run("check", check=False)
     assert result.returncode
     assert "pip install 'django-durable-sched[api]'" in result.stderr
@@ -173,7 +121,7 @@ def test_it_works_with_uuid_users_who_have_no_username_and_our_tables_on_another
     sqlite = {"ENGINE": "django.db.backends.sqlite3", "ATOMIC_REQUESTS": True}
     databases = {alias: sqlite | {"NAME": str(tmp_path / alias)} for alias in ("default", "sched")}
     site = make_site(databases["default"])
-    site.write("siteapp/models.py", MEMBERS)
+    site.write("siteapp/models.py", SITECODE / "members.py")
     site.configure(
         DATABASES=databases,
         DATABASE_ROUTERS=["siteapp.models.Router"],
@@ -182,7 +130,7 @@ def test_it_works_with_uuid_users_who_have_no_username_and_our_tables_on_another
         ROOT_URLCONF="tests.api.urls",
         ALLOWED_HOSTS=["testserver"],
     )
-    assert site.run("shell", "--no-imports", "--command", USES_THE_API).stdout.splitlines() == [
+    assert site.run(SITECODE / "use_the_api.py").stdout.splitlines() == [
         "cancelled by ops@example.com True 1",
         "Hello",
         "{'acked': 1}",

@@ -1,0 +1,19 @@
+from uuid import uuid4
+
+from django.contrib.auth.models import AbstractBaseUser, PermissionsMixin
+from django.db import models
+
+
+class Member(AbstractBaseUser, PermissionsMixin):
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    email = models.EmailField(unique=True)
+    is_staff = True
+    USERNAME_FIELD = "email"
+
+
+class Router:
+    def db_for_write(self, model, **hints):
+        return "sched" if model._meta.app_label == "durable_sched" else "default"
+
+    def allow_migrate(self, db, app_label, **hints):
+        return (db == "sched") == (app_label == "durable_sched")
