@@ -12,7 +12,7 @@ from ._spec import Spec, check_together, checked_options
 _Function = TypeVar("_Function", bound=Callable[[Any], object])
 _HANDLER_OPTIONS = set(inspect.signature(outbox.handler).parameters) - {"pattern"}
 _NEED_SETTINGS = ("payload", "app")
-_TARGETS = "django_durable_sched.targets."
+_TARGETS = ("django_durable_sched.targets.", "django_durable_sched.task_backend.target.")
 
 
 def scheduled(schedule: Schedule, *, name: str | None = None, **options: Any) -> Callable[[_Function], _Function]:
