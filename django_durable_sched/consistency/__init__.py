@@ -13,16 +13,7 @@ if TYPE_CHECKING:
     from ._receipt import WriteReceipt
     from ._take import hand_back, receipt
 else:
-    __getattr__ = _lazy.exports(
-        __name__,
-        {
-            "_cached": ["cached"],
-            "_fence": ["FenceOutcome", "FenceTimedOut", "ProjectionMissing", "await_for_fence", "wait_for_fence"],
-            "_middleware": ["ReadYourWritesMiddleware"],
-            "_receipt": ["WriteReceipt", "parse_lsn"],
-            "_take": ["hand_back", "receipt"],
-        },
-    )
+    __getattr__ = _lazy.exports(__name__, "._receipt", "._take", "._fence", "._cached", "._middleware")
 
 __all__ = [
     "FenceOutcome",

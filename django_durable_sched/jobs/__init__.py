@@ -15,17 +15,7 @@ if TYPE_CHECKING:
     from ._run_now import Occurrence, backfill, preview_backfill, trigger
     from ._timeline import Entry, Run, last_runs, timeline
 else:
-    __getattr__ = _lazy.exports(
-        __name__,
-        {
-            "_apply": ["aapply", "acreate", "apply", "create", "differences"],
-            "_change": ["delete", "pause", "resume", "update"],
-            "_find": ["declared_by", "find", "get", "get_many", "lock"],
-            "_preview": ["Fire", "preview"],
-            "_run_now": ["Occurrence", "backfill", "preview_backfill", "trigger"],
-            "_timeline": ["Entry", "Run", "last_runs", "timeline"],
-        },
-    )
+    __getattr__ = _lazy.exports(__name__, "._apply", "._change", "._find", "._preview", "._run_now", "._timeline")
 
 __all__ = ["Spec", "aapply", "acreate", "acting_as", "apply", "create", "scheduled"]
 __all__ += ["backfill", "delete", "lock", "pause", "resume", "trigger", "update"]

@@ -14,17 +14,7 @@ if TYPE_CHECKING:
     from ._recipients import address
     from ._send import ack, asend, pending, send
 else:
-    __getattr__ = _lazy.exports(
-        __name__,
-        {
-            "_deliver": ["offer"],
-            "_email": ["email_route"],
-            "_middleware": ["MessagesMiddleware"],
-            "_operate": ["all_pending", "drop", "offer_now", "restore"],
-            "_recipients": ["address"],
-            "_send": ["ack", "asend", "pending", "send"],
-        },
-    )
+    __getattr__ = _lazy.exports(__name__, "._recipients", "._middleware", "._send", "._operate", "._deliver", "._email")
 
 __all__ = ["MessagesMiddleware", "Offer", "email_route", "frame", "offer", "route"]
 __all__ += ["ack", "address", "all_pending", "asend", "drop", "offer_now", "pending", "restore", "send"]

@@ -11,15 +11,7 @@ if TYPE_CHECKING:
     from ._publish import apublish, publish, publish_many
     from ._waiting import Reason, why_waiting
 else:
-    __getattr__ = _lazy.exports(
-        __name__,
-        {
-            "_event": ["Event"],
-            "_manage": ["cancel", "cancel_many", "find", "repair", "retry", "retry_many"],
-            "_publish": ["apublish", "publish", "publish_many"],
-            "_waiting": ["Reason", "why_waiting"],
-        },
-    )
+    __getattr__ = _lazy.exports(__name__, "._event", "._publish", "._manage", "._waiting")
 
 __all__ = ["Abort", "Event", "RetryLater", "apublish", "handler", "publish", "publish_many"]
 __all__ += ["Reason", "cancel", "cancel_many", "find", "repair", "retry", "retry_many", "why_waiting"]

@@ -5,21 +5,12 @@ from typing import TYPE_CHECKING
 from .. import _lazy
 
 if TYPE_CHECKING:
+    from ..task_backend.target import task
     from ._celery import celery
     from ._command import command
     from ._fanout import fanout
-    from ._task import task
     from ._webhook import webhook
 else:
-    __getattr__ = _lazy.exports(
-        __name__,
-        {
-            "_celery": ["celery"],
-            "_command": ["command"],
-            "_fanout": ["fanout"],
-            "_task": ["task"],
-            "_webhook": ["webhook"],
-        },
-    )
+    __getattr__ = _lazy.exports(__name__, "._command", "._fanout", "._celery", "._webhook", "..task_backend.target")
 
 __all__ = ["celery", "command", "fanout", "task", "webhook"]

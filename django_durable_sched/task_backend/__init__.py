@@ -7,6 +7,6 @@ from .. import _lazy
 if TYPE_CHECKING:
     from ._backend import DurableBackend
 else:
-    __getattr__ = _lazy.exports(__name__, {"_backend": ["DurableBackend"]})
+    __getattr__ = _lazy.exports(__name__, "._backend")
 
 __all__ = ["DurableBackend"]
