@@ -55,7 +55,7 @@ def preview_of(form: ScheduleForm, tenant: str | None) -> dict[str, Any] | None:
 
 def _warnings(schedule: Schedule, times: list[datetime], now: datetime) -> list[str]:
     warnings = []
-    if isinstance(schedule, Cron) and schedule._restricts_both_days:
+    if isinstance(schedule, Cron) and schedule.restricts_both_days:
         warnings.append(
             gettext(
                 "Both day fields are restricted, so it fires only on days that match both. "

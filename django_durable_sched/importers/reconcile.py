@@ -14,7 +14,7 @@ from ..jobs import Spec
 from ..lookups import batches
 from ..models import Job
 from ..records import readable_schedule
-from ..schedules import Every, Schedule
+from ..schedules import Every, Schedule, from_dict
 from .entry import Entry, Outcome
 
 
@@ -120,9 +120,9 @@ def _compare(job: Job, spec: Spec) -> list[str]:
     return [name for name, is_same in same.items() if not is_same]
 
 
-def _rule(schedule: Schedule | None) -> object:
+def _rule(schedule: Schedule | None) -> Schedule | None:
     """What to compare. An interval's start is left out: it comes from the source's last run, which moves."""
-    return schedule._interval if isinstance(schedule, Every) else schedule
+    return from_dict(schedule.to_dict() | {"start": None}) if isinstance(schedule, Every) else schedule
 
 
 def _is_near(left: datetime | None, right: datetime | None) -> bool:
