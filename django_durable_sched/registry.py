@@ -1,7 +1,6 @@
 """What this process's code has registered: handlers, declared jobs and notification routes."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
@@ -82,17 +81,3 @@ def best_pattern(patterns: Iterable[str], topic: str) -> str | None:
 def handler_for(topic: str) -> Handler | None:
     pattern = best_pattern(handlers, topic)
     return None if pattern is None else handlers[pattern]
-
-
-@contextmanager
-def isolated() -> Iterator[None]:
-    """Undo, on exit, whatever the block registered or removed."""
-    tables: list[dict[Any, Any]] = [handlers, declared, routes]
-    saved = [dict(table) for table in tables]
-    try:
-        yield
-    finally:
-        for table, entries in zip(tables, saved, strict=True):
-            table.clear()
-            table.update(entries)
-        handler_for.cache_clear()

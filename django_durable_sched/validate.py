@@ -69,11 +69,9 @@ def flag(value: object, field: str) -> bool:
     return value
 
 
-def integer(value: object, field: str, *, least: int = -MAX_INTEGER) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= MAX_INTEGER:
-        raise InvalidInput(
-            f"{field} must be a whole number from {least:,} to {MAX_INTEGER:,}, not {show(value)}.", field
-        )
+def integer(value: object, field: str, *, least: int = -MAX_INTEGER, most: int = MAX_INTEGER) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise InvalidInput(f"{field} must be a whole number from {least:,} to {most:,}, not {show(value)}.", field)
     return int(value)
 
 

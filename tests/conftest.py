@@ -5,7 +5,7 @@ from threading import Thread
 import pytest
 from django.db import connection, connections
 
-from django_durable_sched import registry
+from tests.support import registrations
 from tests.support.site import Site
 from tests.support.stories import lenient_sim, runs, sim  # noqa: F401
 from tests.support.waiting import join
@@ -14,7 +14,7 @@ from tests.support.waiting import join
 @pytest.fixture(autouse=True)
 def _own_registrations():
     """Handlers, declarations and routes that a test registers end with it."""
-    with registry.isolated():
+    with registrations.isolated():
         yield
 
 

@@ -7,18 +7,19 @@ from django.db import IntegrityError, transaction
 from django.test import TestCase
 from django.utils import timezone
 
-from django_durable_sched import jobs, outbox, registry, testing
+from django_durable_sched import jobs, outbox, testing
 from django_durable_sched.exceptions import InvalidInput, SchedError
 from django_durable_sched.models import Node
 from django_durable_sched.schedules import Every, Once, Weekly
 from django_durable_sched.store import database
+from tests.support import registrations
 from tests.support.stories import MONDAY, reloaded
 from tests.testapp.models import Ledger
 
 
 class InsideTestCase(TestCase):
     def setUp(self):
-        isolated = registry.isolated()
+        isolated = registrations.isolated()
         isolated.__enter__()
         self.addCleanup(isolated.__exit__, None, None, None)
 
@@ -119,7 +120,7 @@ def test_a_job_that_a_handler_creates_runs_in_the_same_advance(sim, runs):
 
 def test_a_removed_declaration_stops_firing_within_a_long_advance(sim):
     runs = []
-    with registry.isolated():
+    with registrations.isolated():
         jobs.scheduled(Every(hours=1), name="old")(lambda event: runs.append(event))
         sim.advance(hours=2)
 

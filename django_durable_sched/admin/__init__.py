@@ -3,9 +3,26 @@
 from django.apps import apps
 from django.contrib import admin
 
-from ._register import register
+from ..models import Job, OutboxEvent, ParkedNotification
+from ._dashboard import Dashboard, DashboardAdmin
+from ._events import EventAdmin
+from ._jobs import JobAdmin
+from ._notifications import NotificationAdmin
 
 __all__ = ["register"]
+
+
+def register(site: admin.AdminSite) -> None:
+    """Add the dashboard, jobs, events and notifications to a site. A model that the site has already is left to it."""
+    for model, section in (
+        (Dashboard, DashboardAdmin),
+        (Job, JobAdmin),
+        (OutboxEvent, EventAdmin),
+        (ParkedNotification, NotificationAdmin),
+    ):
+        if not site.is_registered(model):
+            site.register(model, section)
+
 
 if apps.is_installed("django.contrib.admin"):
     register(admin.site)

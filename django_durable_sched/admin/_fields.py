@@ -89,10 +89,6 @@ class PayloadField(forms.CharField):
             raise ValidationError(gettext("This is nested too deeply, or has too long a number.")) from None
 
 
-def payload_text(value: object) -> str:
-    return "" if value is None else _display.pretty(value)
-
-
 def suggesting(list_id: str) -> forms.TextInput:
     """A text box that searches a `<datalist>` as you type."""
     return forms.TextInput(attrs={"list": list_id, "autocomplete": "off", "spellcheck": "false"})

@@ -18,13 +18,13 @@ from ..exceptions import JobExists, SchedError
 from ..models import Job
 from ..records import readable_schedule
 from ..tenancy import Scope
-from . import _fields, _schedule_form
+from . import _display, _fields, _schedule_form
 from ._schedule_form import ScheduleForm
 
 #: The options that the form edits, and the text that shows each.
 _TEXTS: Mapping[str, Callable[[Any], Any]] = {
     "schedule": lambda schedule: schedule and _schedule_form.texts(schedule.to_dict()),
-    "payload": _fields.payload_text,
+    "payload": lambda payload: _display.payload(payload)["text"],
     **dict.fromkeys(("starts_at", "ends_at"), _fields.moment_text),
     **dict.fromkeys(("catch_up", "jitter"), _fields.span_text),
     **dict.fromkeys(("topic", "queue", "project", "priority", "missed", "overlap"), lambda value: str(value).strip()),

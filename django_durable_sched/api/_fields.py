@@ -29,6 +29,10 @@ class Field(_Field):
 
     schema: dict[str, Any] = {}
 
+    def __init__(self, schema: dict[str, Any] | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.schema = schema or self.schema
+
     def check(self, value: Any, field: str) -> Any:
         return value
 
@@ -61,8 +65,7 @@ class Name(Field):
 
 class Choice(Field):
     def __init__(self, choices: Sequence[str], **options: Any) -> None:
-        super().__init__(**options)
-        self.schema = {"type": "string", "enum": list(choices)}
+        super().__init__({"type": "string", "enum": list(choices)}, **options)
 
     def check(self, value: object, field: str) -> str:
         return validate.choice(value, field, self.schema["enum"])
@@ -79,16 +82,10 @@ class Flag(Field):
 
 class Integer(Field):
     def __init__(self, least: int = -validate.MAX_INTEGER, most: int = validate.MAX_INTEGER, **options: Any) -> None:
-        super().__init__(**options)
-        self.schema = {"type": "integer", "minimum": least, "maximum": most}
+        super().__init__({"type": "integer", "minimum": least, "maximum": most}, **options)
 
     def check(self, value: object, field: str) -> int:
-        least, most = self.schema["minimum"], self.schema["maximum"]
-        if type(value) is not int or not least <= value <= most:
-            raise InvalidInput(
-                f"{field} must be a whole number from {least:,} to {most:,}, not {validate.show(value)}.", field
-            )
-        return value
+        return validate.integer(value, field, least=self.schema["minimum"], most=self.schema["maximum"])
 
 
 class Id(Field):
@@ -101,7 +98,7 @@ class Ids(Field):
     def check(self, value: object, field: str) -> list[int]:
         if not isinstance(value, list):
             raise InvalidInput(f"{field} must be a list of ids, such as [1, 2], not {validate.show(value)}.", field)
-        return [Integer(1, MAX_ID).check(item, f"each of {field}") for item in value]
+        return [validate.integer(item, f"each of {field}", least=1, most=MAX_ID) for item in value]
 
 
 class Seconds(Field):

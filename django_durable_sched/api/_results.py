@@ -11,26 +11,10 @@ from . import _json
 
 Result = serializers.Serializer[Any]
 
-
-class _Object(fields.Field):
-    schema = {"type": "object", "additionalProperties": {}}
-
-
-class _Reasons(fields.Field):
-    schema = {"type": "object", "additionalProperties": fields.Text.schema}
-
-
-class _Errors(fields.Field):
-    schema = {
-        "type": "array",
-        "items": {
-            "type": "object",
-            "properties": {
-                "attempt": {"type": "integer"},
-                **dict.fromkeys(("at", "type", "error", "traceback"), fields.Text.schema),
-            },
-        },
-    }
+_OBJECT = {"type": "object", "additionalProperties": {}}
+_TEXTS = {"type": "object", "additionalProperties": fields.Text.schema}
+_ERROR = {"attempt": {"type": "integer"}, **dict.fromkeys(("at", "type", "error", "traceback"), fields.Text.schema)}
+_ERRORS = {"type": "array", "items": {"type": "object", "properties": _ERROR}}
 
 
 class _Record(Result):
@@ -39,7 +23,9 @@ class _Record(Result):
     record: Callable[[Any], dict[str, Any]]
     stored_field = "payload"
 
-    unreadable = _Reasons(help_text="Each field whose stored value cannot be read, with the reason. Normally empty.")
+    unreadable = fields.Field(
+        _TEXTS, help_text="Each field whose stored value cannot be read, with the reason. Normally empty."
+    )
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
         shown: dict[str, Any] = super().to_representation(self.record(instance))
@@ -76,7 +62,7 @@ class Job(JobStatus, _Work):
     record = staticmethod(records.of_job)
 
     name = fields.Text()
-    schedule = _Object(allow_null=True, help_text="As in a request. If unreadable, as it is stored.")
+    schedule = fields.Field(_OBJECT, allow_null=True, help_text="As in a request. If unreadable, as it is stored.")
     description = fields.Text(allow_null=True, help_text="The schedule in English.")
     missed = fields.Choice(models.Job.Missed.values)
     catch_up = fields.Seconds(allow_null=True)
@@ -115,7 +101,7 @@ class Event(Occurrence, _Work):
     missed_count = fields.Integer()
     attempts = fields.Integer()
     reason = fields.Text()
-    errors = _Errors()  # type: ignore[assignment]
+    errors = fields.Field(_ERRORS)  # type: ignore[assignment]
     run_at = fields.Moment()
     started_at = fields.Moment(allow_null=True)
     finished_at = fields.Moment(allow_null=True)
@@ -172,12 +158,8 @@ class Acked(Result):
     acked = fields.Integer(0, help_text="How many were still parked.")
 
 
-class _Problems(fields.Field):
-    schema = {"type": "array", "items": fields.Text.schema}
-
-
 class Health(Result):
     """The whole report of `health.check()`. These are its first two fields."""
 
     ok = fields.Flag()
-    problems = _Problems()
+    problems = fields.Field({"type": "array", "items": fields.Text.schema})

@@ -21,10 +21,11 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from django_durable_sched import jobs, outbox, registry, testing
+from django_durable_sched import jobs, outbox, testing
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, Weekly
+from tests.support import registrations
 from tests.support.stories import utc
 
 from .reference import Reference
@@ -57,7 +58,7 @@ class Life(RuleBasedStateMachine):
         self.stack, self.runs, self.rows = ExitStack(), [], {}
         self.stack.enter_context(transaction.atomic())
         self.stack.callback(transaction.set_rollback, True)
-        self.stack.enter_context(registry.isolated())
+        self.stack.enter_context(registrations.isolated())
         outbox.handler("work")(lambda event: self.runs.append((event.period, event.missed_count)))
         self.sim, self.model = self.stack.enter_context(testing.simulate(START)), Reference(START, KEEP)
 

@@ -13,6 +13,7 @@ from django_durable_sched.exceptions import InvalidInput, InvalidSchedule
 from django_durable_sched.models import Node
 from django_durable_sched.schedules import Daily, Once
 from django_durable_sched.store import database
+from tests.support import registrations
 from tests.support.stories import rows
 
 from .helpers import HOURLY, actions, at, audit, writes_nothing
@@ -37,7 +38,7 @@ class Process:
 
     @contextmanager
     def _code(self):
-        with registry.isolated(), override_settings(DURABLE_SCHED=self._settings):
+        with registrations.isolated(), override_settings(DURABLE_SCHED=self._settings):
             for name, schedule in self._declared.items():
                 jobs.scheduled(schedule, name=name, **self._options)(digest)
             yield

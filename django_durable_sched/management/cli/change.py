@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from ... import db, jobs, validate
@@ -87,9 +88,7 @@ class Delete(OnJobs):
         parser.add_argument("--cancel-pending", action="store_true", help="Also cancel what they owe or have pending.")
 
     def run(self, options: Namespace, out: Output) -> None:
-        def delete(name: str, tenant: str) -> bool:
-            return jobs.delete(name, tenant=tenant, cancel_pending=options.cancel_pending)
-
+        delete = partial(jobs.delete, cancel_pending=options.cancel_pending)
         deleted = [job for job, _ in self.each(options, out, delete)]
         out.json([{"id": job.id, "name": job.name, "tenant": job.tenant, "deleted": True} for job in deleted])
         for job in deleted:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from typing import ClassVar
 
 from django.db.models import QuerySet
@@ -45,9 +46,7 @@ class _OnEvents(Subcommand):
 
     state: ClassVar[str]
     verb: ClassVar[str]
-
-    @abstractmethod
-    def act_on_many(self, events: QuerySet[OutboxEvent]) -> int: ...
+    act_on_many: Callable[[QuerySet[OutboxEvent]], int]
 
     @abstractmethod
     def act(self, event_id: int) -> None:
@@ -90,9 +89,7 @@ class _OnEvents(Subcommand):
 class Retry(_OnEvents):
     help = "Give dead, cancelled, missed or skipped events a fresh set of attempts."
     state, verb = "dead", "Retried"
-
-    def act_on_many(self, events: QuerySet[OutboxEvent]) -> int:
-        return outbox.retry_many(events)
+    act_on_many = staticmethod(outbox.retry_many)
 
     def act(self, event_id: int) -> None:
         outbox.retry(event_id)
@@ -101,9 +98,7 @@ class Retry(_OnEvents):
 class Cancel(_OnEvents):
     help = "Cancel pending events."
     state, verb = "pending", "Cancelled"
-
-    def act_on_many(self, events: QuerySet[OutboxEvent]) -> int:
-        return outbox.cancel_many(events)
+    act_on_many = staticmethod(outbox.cancel_many)
 
     def act(self, event_id: int) -> None:
         if not outbox.cancel(event_id):

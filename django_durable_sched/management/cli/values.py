@@ -3,7 +3,7 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
-from datetime import datetime, timezone
+from datetime import datetime
 
 from ... import db, validate
 from ...exceptions import InvalidInput
@@ -41,7 +41,7 @@ def moment(text: str, field: str, zone: str | None) -> datetime:
                 f"Add its offset, as in {read.isoformat()}.",
                 field,
             )
-    return validate.moment(read, field).astimezone(timezone.utc)
+    return validate.moment(read, field)
 
 
 def add_schedule_arguments(parser: ArgumentParser, *, bare_cron: bool = False) -> None:
