@@ -48,7 +48,7 @@ _OPERATIONS = [
 
 
 class RepairForm(_fields.Form):
-    payload = _fields.PayloadField(label=_("Payload"), required=False, help_text=_("JSON that the handler is given."))
+    payload = _fields.JsonTextField(label=_("Payload"), required=False, help_text=_("JSON that the handler is given."))
 
 
 class EventAdmin(Table):

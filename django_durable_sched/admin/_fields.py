@@ -73,7 +73,7 @@ def span_text(span: timedelta | None) -> str:
     return " ".join(part for part in parts if part[:-1] != "0") or "0s"
 
 
-class PayloadField(forms.CharField):
+class JsonTextField(forms.CharField):
     widget = forms.Textarea(attrs={"rows": 5, "spellcheck": "false", "class": "ds-code"})
 
     def clean(self, value: Any) -> Any:

@@ -41,7 +41,7 @@ class JobForm(ScheduleForm):
         help_text=_("Its handler runs each time the job fires."),
         widget=_fields.suggesting("ds-topics"),
     )
-    payload = _fields.PayloadField(label=_("Payload"), required=False, help_text=_("JSON that the handler is given."))
+    payload = _fields.JsonTextField(label=_("Payload"), required=False, help_text=_("JSON that the handler is given."))
     queue = forms.CharField(label=_("Queue"), required=False)
     priority = forms.IntegerField(label=_("Priority"), required=False, help_text=_("Higher runs first."))
     project = forms.CharField(label=_("Project"), required=False)

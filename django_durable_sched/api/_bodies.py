@@ -31,7 +31,7 @@ class Body(serializers.Serializer[Any]):
 
 
 class _Routing(Body):
-    payload = fields.Field(required=False, allow_null=True)
+    payload = fields.Value(required=False, allow_null=True)
     project = fields.Name(required=False, blank=True)
     queue = fields.Name(required=False)
     priority = fields.Integer(required=False)
@@ -48,15 +48,15 @@ class _JobOptions(_Routing):
     paused = fields.Flag(required=False)
 
 
-class NewJob(_JobOptions):
+class NewJobSerializer(_JobOptions):
     name = fields.Name()
-    schedule = fields.Schedule()
+    schedule = fields.ScheduleValue()
     topic = fields.Name()
     tenant = fields.Name(required=False, blank=True, help_text="By default, the caller's.")
 
 
-class JobChanges(_JobOptions):
-    schedule = fields.Schedule(required=False)
+class JobChangesSerializer(_JobOptions):
+    schedule = fields.ScheduleValue(required=False)
     topic = fields.Name(required=False)
     cancel_pending = fields.Flag(required=False, help_text="Cancel what the job owes or has pending.")
 
@@ -66,24 +66,24 @@ class JobChanges(_JobOptions):
         return super()._unknown(key)
 
 
-class Backfill(Body):
+class BackfillSerializer(Body):
     start = fields.Moment()
     end = fields.Moment()
     force = fields.Flag(required=False, help_text="Go ahead where the history cannot tell what ran.")
 
 
-class NewEvent(_Routing):
+class NewEventSerializer(_Routing):
     topic = fields.Name()
     ordering_key = fields.Name(required=False, blank=True)
     run_at = fields.Moment(required=False, allow_null=True)
     tenant = fields.Name(required=False, blank=True, help_text="By default, the caller's.")
 
 
-class PreviewQuery(Body):
-    schedule = fields.Schedule()
+class PreviewQuerySerializer(Body):
+    schedule = fields.ScheduleValue()
     after = fields.Moment(required=False, help_text="By default, now.")
     count = fields.Integer(1, 100, required=False, help_text="By default, 5.")
 
 
-class Ack(Body):
+class AckSerializer(Body):
     ids = fields.Ids()

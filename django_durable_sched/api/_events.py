@@ -14,7 +14,7 @@ from . import _bodies, _fields, _lists, _results
 from ._endpoint import Endpoint, Operation
 from ._errors import Conflict
 
-WRITTEN_EVENT = (_results.Event, _results.EventState)
+WRITTEN_EVENT = (_results.EventSerializer, _results.EventStateSerializer)
 _KEY = OpenApiParameter(
     "Idempotency-Key",
     _fields.Name().schema,
@@ -28,20 +28,20 @@ class _Events(Endpoint):
         return self.scope.limit(db.objects(OutboxEvent).defer("steps", "context"))
 
 
-class EventList(_Events):
+class EventListView(_Events):
     queryset = OutboxEvent.objects.none()
     filterset_class = _lists.EventFilters
     pagination_class = _lists.NewestFirst
 
-    @Operation("list_events", needs=["view_outboxevent"], returns=_results.Event(many=True))
+    @Operation("list_events", needs=["view_outboxevent"], returns=_results.EventSerializer(many=True))
     def get(self, request: Request, **route: Any) -> Response:
         """List events, newest first."""
-        return self.page(self.rows(), _results.Event)
+        return self.page(self.rows(), _results.EventSerializer)
 
     @Operation(
         "publish_event",
         needs=["add_outboxevent"],
-        body=_bodies.NewEvent,
+        body=_bodies.NewEventSerializer,
         parameters=[_KEY],
         returns=WRITTEN_EVENT,
         status=201,
@@ -57,14 +57,14 @@ class EventList(_Events):
         return self.written_row(event, event)
 
 
-class EventDetail(_Events):
-    @Operation("get_event", needs=["view_outboxevent"], returns=_results.EventDetail)
+class EventDetailView(_Events):
+    @Operation("get_event", needs=["view_outboxevent"], returns=_results.EventDetailSerializer)
     def get(self, request: Request, **route: Any) -> Response:
         """Read an event, and why it waits if it is pending."""
-        return Response(_results.EventDetail(self.one(self.rows())).data)
+        return Response(_results.EventDetailSerializer(self.one(self.rows())).data)
 
 
-class Retry(_Events):
+class RetryView(_Events):
     @Operation("retry_event", needs=["change_outboxevent"], returns=WRITTEN_EVENT, writes=True, conflicts=True)
     def post(self, request: Request, **route: Any) -> Response:
         """Give a dead, cancelled, missed or skipped event a fresh set of attempts. Another state is a conflict."""
@@ -77,7 +77,7 @@ class Retry(_Events):
         return self.written_row(event, event)
 
 
-class Cancel(_Events):
+class CancelView(_Events):
     @Operation("cancel_event", needs=["change_outboxevent"], returns=WRITTEN_EVENT, writes=True, conflicts=True)
     def post(self, request: Request, **route: Any) -> Response:
         """Cancel a pending event. Another state is a conflict."""

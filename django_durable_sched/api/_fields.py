@@ -24,7 +24,7 @@ def number(text: str) -> int | str:
     return int(text) if text.isascii() and text.isdigit() and len(text) <= len(str(MAX_ID)) else text
 
 
-class Field(_Field):
+class Value(_Field):
     """Any JSON value. A subclass narrows it with `check`, and says the same in `schema`."""
 
     schema: dict[str, Any] = {}
@@ -46,14 +46,14 @@ class Field(_Field):
         return value
 
 
-class Text(Field):
+class Text(Value):
     schema = {"type": "string"}
 
     def to_representation(self, value: object) -> str:
         return str(value)
 
 
-class Name(Field):
+class Name(Value):
     def __init__(self, *, blank: bool = False, **options: Any) -> None:
         super().__init__(**options)
         self.blank = blank
@@ -63,7 +63,7 @@ class Name(Field):
         return validate.name(value, field, blank=self.blank)
 
 
-class Choice(Field):
+class Choice(Value):
     def __init__(self, choices: Sequence[str], **options: Any) -> None:
         super().__init__({"type": "string", "enum": list(choices)}, **options)
 
@@ -71,7 +71,7 @@ class Choice(Field):
         return validate.choice(value, field, self.schema["enum"])
 
 
-class Flag(Field):
+class Flag(Value):
     schema = {"type": "boolean"}
 
     def check(self, value: object, field: str) -> bool:
@@ -80,7 +80,7 @@ class Flag(Field):
         return value
 
 
-class Integer(Field):
+class Integer(Value):
     def __init__(self, least: int = -validate.MAX_INTEGER, most: int = validate.MAX_INTEGER, **options: Any) -> None:
         super().__init__({"type": "integer", "minimum": least, "maximum": most}, **options)
 
@@ -88,11 +88,11 @@ class Integer(Field):
         return validate.integer(value, field, least=self.schema["minimum"], most=self.schema["maximum"])
 
 
-class Id(Field):
+class Id(Value):
     schema = {"type": "integer", "format": "int64"}
 
 
-class Ids(Field):
+class Ids(Value):
     schema = {"type": "array", "items": Id.schema | {"minimum": 1, "maximum": MAX_ID}}
 
     def check(self, value: object, field: str) -> list[int]:
@@ -101,7 +101,7 @@ class Ids(Field):
         return [validate.integer(item, f"each of {field}", least=1, most=MAX_ID) for item in value]
 
 
-class Seconds(Field):
+class Seconds(Value):
     schema = {"type": "number", "minimum": 0, "maximum": int(validate.MAX_DURATION.total_seconds())}
 
     def check(self, value: object, field: str) -> timedelta:
@@ -114,7 +114,7 @@ class Seconds(Field):
         return int(seconds) if seconds.is_integer() else seconds
 
 
-class Moment(Field):
+class Moment(Value):
     schema = {"type": "string", "format": "date-time"}
 
     def check(self, value: object, field: str) -> datetime:
@@ -145,7 +145,7 @@ _AT = {"type": "string", "pattern": "^([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]
 _AMOUNTS = {unit: {"type": "number", "minimum": 0} for unit in ("days", "hours", "minutes", "seconds")}
 
 
-class Schedule(Field):
+class ScheduleValue(Value):
     schema = {
         "oneOf": [
             _kind("cron", {"expression": {"type": "string", "example": "0 2 * * *"}}, timezone=_ZONE),

@@ -22,18 +22,18 @@ class _Own(Endpoint):
             raise PermissionDenied("Only a user who is a row in the database has an inbox.") from None
 
 
-class Inbox(_Own):
+class InboxView(_Own):
     filter_backends = []
     pagination_class = _lists.OldestFirst
 
-    @Operation("list_inbox", needs=[], returns=_results.Notification(many=True))
+    @Operation("list_inbox", needs=[], returns=_results.NotificationSerializer(many=True))
     def get(self, request: Request, **route: Any) -> Response:
         """List the user's parked notifications, oldest first. Listing clears none."""
-        return self.page(notifications.pending(self.recipient()), _results.Notification)
+        return self.page(notifications.pending(self.recipient()), _results.NotificationSerializer)
 
 
-class Ack(_Own):
-    @Operation("ack_inbox", needs=[], body=_bodies.Ack, returns=_results.Acked, writes=True)
+class AckView(_Own):
+    @Operation("ack_inbox", needs=[], body=_bodies.AckSerializer, returns=_results.AckedSerializer, writes=True)
     def post(self, request: Request, **route: Any) -> Response:
         """Mark notifications as delivered. An id that is not parked for this user is passed over."""
         ids = self.body()["ids"]
@@ -42,7 +42,7 @@ class Ack(_Own):
         return self.written({"acked": acked})
 
 
-class Stream(_Own):
+class StreamView(_Own):
     @Operation("stream_inbox", needs=[], returns=_stream.MEDIA_TYPE)
     def get(self, request: Request, **route: Any) -> HttpResponseBase:
         """Server-sent events, each with one notification as JSON. A new connection resends the unacknowledged."""

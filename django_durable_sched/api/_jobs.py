@@ -18,7 +18,7 @@ from ._endpoint import Endpoint, Operation
 from ._errors import Conflict
 from ._events import WRITTEN_EVENT
 
-WRITTEN_JOB = (_results.Job, _results.JobStatus)
+WRITTEN_JOB = (_results.JobSerializer, _results.JobStatusSerializer)
 
 
 class _Jobs(Endpoint):
@@ -40,20 +40,20 @@ class _Jobs(Endpoint):
             yield job, body
 
 
-class JobList(_Jobs):
+class JobListView(_Jobs):
     queryset = Job.objects.none()
     filterset_class = _lists.JobFilters
     pagination_class = _lists.OldestFirst
 
-    @Operation("list_jobs", needs=["view_job"], returns=_results.Job(many=True))
+    @Operation("list_jobs", needs=["view_job"], returns=_results.JobSerializer(many=True))
     def get(self, request: Request, **route: Any) -> Response:
         """List jobs, oldest first."""
-        return self.page(self.rows(), _results.Job)
+        return self.page(self.rows(), _results.JobSerializer)
 
     @Operation(
         "create_job",
         needs=["add_job"],
-        body=_bodies.NewJob,
+        body=_bodies.NewJobSerializer,
         returns=WRITTEN_JOB,
         status=201,
         writes=True,
@@ -70,13 +70,13 @@ class JobList(_Jobs):
         return self.written_row(job)
 
 
-class JobDetail(_Jobs):
-    @Operation("get_job", needs=["view_job"], returns=_results.Job)
+class JobDetailView(_Jobs):
+    @Operation("get_job", needs=["view_job"], returns=_results.JobSerializer)
     def get(self, request: Request, **route: Any) -> Response:
         """Read a job."""
-        return Response(_results.Job(self.one(self.rows())).data)
+        return Response(_results.JobSerializer(self.one(self.rows())).data)
 
-    @Operation("update_job", needs=["change_job"], body=_bodies.JobChanges, returns=WRITTEN_JOB, writes=True)
+    @Operation("update_job", needs=["change_job"], body=_bodies.JobChangesSerializer, returns=WRITTEN_JOB, writes=True)
     def patch(self, request: Request, **route: Any) -> Response:
         """Change the fields that the body names."""
         with self.changing() as (job, changes):
@@ -105,7 +105,7 @@ class JobDetail(_Jobs):
         return self.written(None)
 
 
-class Pause(_Jobs):
+class PauseView(_Jobs):
     @Operation("pause_job", needs=["change_job"], returns=WRITTEN_JOB, writes=True)
     def post(self, request: Request, **route: Any) -> Response:
         """Stop a job from firing. Events that it has fired already still run."""
@@ -114,7 +114,7 @@ class Pause(_Jobs):
         return self.written_row(job)
 
 
-class Resume(_Jobs):
+class ResumeView(_Jobs):
     @Operation("resume_job", needs=["change_job"], returns=WRITTEN_JOB, writes=True)
     def post(self, request: Request, **route: Any) -> Response:
         """Let a paused or dead job fire again."""
@@ -123,7 +123,7 @@ class Resume(_Jobs):
         return self.written_row(job)
 
 
-class Trigger(_Jobs):
+class TriggerView(_Jobs):
     @Operation("trigger_job", needs=["change_job"], returns=WRITTEN_EVENT, status=201, writes=True)
     def post(self, request: Request, **route: Any) -> Response:
         """Run a job now, paused or not. It uses no period and does not move the job."""
@@ -132,13 +132,17 @@ class Trigger(_Jobs):
         return self.written_row(event, event)
 
 
-class Backfill(_Jobs):
+class BackfillView(_Jobs):
     @Operation(
-        "backfill_job", needs=["change_job"], body=_bodies.Backfill, returns=_results.Occurrence(many=True), writes=True
+        "backfill_job",
+        needs=["change_job"],
+        body=_bodies.BackfillSerializer,
+        returns=_results.OccurrenceSerializer(many=True),
+        writes=True,
     )
     def post(self, request: Request, **route: Any) -> Response:
         """Run the occurrences strictly between `start` and `end` that have not run, and list them all."""
         with self.changing() as (job, span):
             events = jobs.backfill(job.name, tenant=job.tenant, **span)
         unfinished = [event for event in events if event.finished_at is None]
-        return self.written(_results.Occurrence(events, many=True).data, *unfinished)
+        return self.written(_results.OccurrenceSerializer(events, many=True).data, *unfinished)

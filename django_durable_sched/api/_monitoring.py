@@ -14,8 +14,8 @@ from . import _results
 from ._endpoint import Endpoint, Operation
 
 
-class Health(Endpoint):
-    @Operation("check_health", needs=None, returns=_results.Health)
+class HealthView(Endpoint):
+    @Operation("check_health", needs=None, returns=_results.HealthSerializer)
     def get(self, request: Request, **route: Any) -> Response:
         """200 if scheduled work is getting done, otherwise 503. Only a user who may view jobs gets a body."""
         allowed = self.may("view_job")
@@ -38,7 +38,7 @@ class Health(Endpoint):
         return response  # type: ignore[no-any-return]
 
 
-class Metrics(Endpoint):
+class MetricsView(Endpoint):
     @Operation("get_metrics", needs=["view_job"], returns="text/plain")
     def get(self, request: Request, **route: Any) -> HttpResponse:
         """The figures of the whole fleet, in the Prometheus text format."""

@@ -11,12 +11,12 @@ from . import _bodies, _results
 from ._endpoint import Endpoint, Operation
 
 
-class Preview(Endpoint):
+class PreviewView(Endpoint):
     @Operation(
         "preview_schedule",
         needs=["view_job", "add_job", "change_job"],
-        body=_bodies.PreviewQuery,
-        returns=_results.Preview,
+        body=_bodies.PreviewQuerySerializer,
+        returns=_results.PreviewSerializer,
     )
     def post(self, request: Request, **route: Any) -> Response:
         """Describe a schedule and list its next fires. Nothing is stored."""
@@ -28,4 +28,4 @@ class Preview(Endpoint):
             for fire in jobs.preview(schedule, query.get("count", 5), after=query.get("after") or db.now())
         ]
         preview = {"schedule": schedule, "description": schedule.describe(), "upcoming": upcoming}
-        return Response(_results.Preview(preview).data)
+        return Response(_results.PreviewSerializer(preview).data)

@@ -23,7 +23,7 @@ class _Record(Result):
     record: Callable[[Any], dict[str, Any]]
     stored_field = "payload"
 
-    unreadable = fields.Field(
+    unreadable = fields.Value(
         _TEXTS, help_text="Each field whose stored value cannot be read, with the reason. Normally empty."
     )
 
@@ -40,7 +40,7 @@ class _Record(Result):
 
 class _Work(_Record):
     topic = fields.Text()
-    payload = fields.Field(allow_null=True)
+    payload = fields.Value(allow_null=True)
     tenant = fields.Text()
     project = fields.Text()
     app = fields.Text()
@@ -49,20 +49,20 @@ class _Work(_Record):
     created_at = fields.Moment()
 
 
-class JobStatus(Result):
+class JobStatusSerializer(Result):
     """What a write tells a caller who may not view jobs."""
 
     id = fields.Id()
     status = fields.Choice(models.Job.Status.values)
 
 
-class Job(JobStatus, _Work):
+class JobSerializer(JobStatusSerializer, _Work):
     """A rule for when to publish an event."""
 
     record = staticmethod(records.of_job)
 
     name = fields.Text()
-    schedule = fields.Field(_OBJECT, allow_null=True, help_text="As in a request. If unreadable, as it is stored.")
+    schedule = fields.Value(_OBJECT, allow_null=True, help_text="As in a request. If unreadable, as it is stored.")
     description = fields.Text(allow_null=True, help_text="The schedule in English.")
     missed = fields.Choice(models.Job.Missed.values)
     catch_up = fields.Seconds(allow_null=True)
@@ -75,21 +75,21 @@ class Job(JobStatus, _Work):
     last_fired_at = fields.Moment(allow_null=True)
 
 
-class EventState(Result):
+class EventStateSerializer(Result):
     """What a write tells a caller who may not view events."""
 
     id = fields.Id()
     state = fields.Choice(models.OutboxEvent.State.values)
 
 
-class Occurrence(EventState):
+class OccurrenceSerializer(EventStateSerializer):
     """The event of one occurrence of a job."""
 
     scheduled_for = fields.Moment(allow_null=True)
     period = fields.Text()
 
 
-class Event(Occurrence, _Work):
+class EventSerializer(OccurrenceSerializer, _Work):
     """A queue entry, and the history of its runs."""
 
     record = staticmethod(records.of_event)
@@ -101,21 +101,21 @@ class Event(Occurrence, _Work):
     missed_count = fields.Integer()
     attempts = fields.Integer()
     reason = fields.Text()
-    errors = fields.Field(_ERRORS)  # type: ignore[assignment]
+    errors = fields.Value(_ERRORS)  # type: ignore[assignment]
     run_at = fields.Moment()
     started_at = fields.Moment(allow_null=True)
     finished_at = fields.Moment(allow_null=True)
 
 
-class Reason(Result):
+class ReasonSerializer(Result):
     code = fields.Text()
     text = fields.Text(source="*")
     stuck = fields.Flag(help_text="It will not pass until someone acts.")
     behind = fields.Id(allow_null=True, help_text="The event that holds this one up.")
 
 
-class EventDetail(Event):
-    why_waiting = Reason(many=True, help_text="Empty unless the event is pending.")
+class EventDetailSerializer(EventSerializer):
+    why_waiting = ReasonSerializer(many=True, help_text="Empty unless the event is pending.")
 
     @staticmethod
     def record(event: models.OutboxEvent) -> dict[str, Any]:
@@ -123,19 +123,19 @@ class EventDetail(Event):
         return records.of_event(event) | {"why_waiting": reasons}
 
 
-class Fire(Result):
+class FireSerializer(Result):
     at = fields.Moment()
     local_time = fields.Text(help_text="The same instant in the schedule's zone.")
     period = fields.Text()
 
 
-class Preview(Result):
-    schedule = fields.Schedule()
+class PreviewSerializer(Result):
+    schedule = fields.ScheduleValue()
     description = fields.Text()
-    upcoming = Fire(many=True)
+    upcoming = FireSerializer(many=True)
 
 
-class Notification(_Record):
+class NotificationSerializer(_Record):
     """A message that waits for its recipient's acknowledgement."""
 
     stored_field = "meta"
@@ -145,7 +145,7 @@ class Notification(_Record):
     display_text = fields.Text()
     framed_text = fields.Text()
     origin = fields.Text()
-    meta = fields.Field(allow_null=True)
+    meta = fields.Value(allow_null=True)
     key = fields.Text(allow_null=True)
     created_at = fields.Moment()
 
@@ -154,12 +154,12 @@ class Notification(_Record):
         return vars(row) | {"framed_text": row.framed_text} | records.decoded("meta", row.meta)
 
 
-class Acked(Result):
+class AckedSerializer(Result):
     acked = fields.Integer(0, help_text="How many were still parked.")
 
 
-class Health(Result):
+class HealthSerializer(Result):
     """The whole report of `health.check()`. These are its first two fields."""
 
     ok = fields.Flag()
-    problems = fields.Field({"type": "array", "items": fields.Text.schema})
+    problems = fields.Value({"type": "array", "items": fields.Text.schema})

@@ -43,7 +43,7 @@ _ERRORS = {
 }
 
 
-class Schema(Endpoint):
+class SchemaView(Endpoint):
     routes: Sequence[URLPattern] = ()
 
     @Operation("get_schema", needs=[], returns=_json.MEDIA_TYPE)
@@ -114,9 +114,9 @@ class _Inspector(AutoSchema):
         if isinstance(operation.returns, str):
             return {(operation.status, operation.returns): _BY_MEDIA_TYPE[operation.returns], **responses}
         if isinstance(operation.returns, tuple):
-            name = f"Written{operation.returns[0].__name__}"
+            name = f"Written{operation.returns[0].__name__.removesuffix('Serializer')}"
             return {operation.status: PolymorphicProxySerializer(name, list(operation.returns), None), **responses}
-        if operation.returns is _results.Health:
+        if operation.returns is _results.HealthSerializer:
             responses[503] = operation.returns
         return {operation.status: operation.returns, **responses}
 
@@ -130,7 +130,7 @@ class _Inspector(AutoSchema):
 
 
 class _FieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
-    target_class = _fields.Field
+    target_class = _fields.Value
     match_subclasses = True
 
     def map_serializer_field(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, Any]:
@@ -153,10 +153,10 @@ class _Closed(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
 
 
 class _ClosedJobStatus(_Closed):  # type: ignore[no-untyped-call]
-    target_class = _results.JobStatus  # type: ignore[assignment]
+    target_class = _results.JobStatusSerializer  # type: ignore[assignment]
     match_subclasses = False
 
 
 class _ClosedEventState(_Closed):  # type: ignore[no-untyped-call]
-    target_class = _results.EventState  # type: ignore[assignment]
+    target_class = _results.EventStateSerializer  # type: ignore[assignment]
     match_subclasses = False

@@ -51,8 +51,8 @@ async def _follow(recipient: str, opening: bytes, sent: set[int]) -> AsyncIterat
 
 
 def _encode(rows: Iterable[ParkedNotification]) -> bytes:
-    events = (f"id: {row['id']}\ndata: {_json.dumps(row)}\n\n" for row in _results.Notification(rows, many=True).data)
-    return "".join(events).encode()
+    shown = _results.NotificationSerializer(rows, many=True).data
+    return "".join(f"id: {row['id']}\ndata: {_json.dumps(row)}\n\n" for row in shown).encode()
 
 
 async def _release_request_thread() -> None:

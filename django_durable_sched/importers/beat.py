@@ -21,7 +21,7 @@ REGISTRATION = 'outbox.handler("celery.*")(targets.celery(app))'
 
 
 @dataclass(frozen=True)
-class Context:
+class BeatContext:
     """After `prefix` come the Celery app's `timezone`, `beat_cron_starting_deadline` and `task_serializer`."""
 
     now: datetime
@@ -31,7 +31,7 @@ class Context:
     serializer: str = "json"
 
 
-def translate(tasks: Sequence[BeatTask], context: Context) -> list[Entry]:
+def translate(tasks: Sequence[BeatTask], context: BeatContext) -> list[Entry]:
     """One entry for each task, in the same order."""
     entries = []
     for task in tasks:
@@ -46,7 +46,7 @@ def translate(tasks: Sequence[BeatTask], context: Context) -> list[Entry]:
     return entries
 
 
-def _fill(entry: Entry, task: BeatTask, context: Context) -> None:
+def _fill(entry: Entry, task: BeatTask, context: BeatContext) -> None:
     if task.task == "celery.backend_cleanup":
         raise LeaveOut("Beat adds this entry itself. If results are kept in a database, give the task a job by hand.")
     if task.expires and task.expires <= context.now:
@@ -69,7 +69,7 @@ def _fill(entry: Entry, task: BeatTask, context: Context) -> None:
     entry.add(Spec(entry.name, schedule, entry.topic, payload=_payload(task, context), **terms))
 
 
-def _schedule(task: BeatTask, context: Context) -> tuple[Schedule, datetime]:
+def _schedule(task: BeatTask, context: BeatContext) -> tuple[Schedule, datetime]:
     """The rule, and when beat would next run the task, which may be in the past."""
     timing, start = task.timing, task.start_time
     if isinstance(timing, Untranslatable):
@@ -92,7 +92,7 @@ def _schedule(task: BeatTask, context: Context) -> tuple[Schedule, datetime]:
     return cron, due
 
 
-def _cron(crontab: Crontab, context: Context) -> Cron:
+def _cron(crontab: Crontab, context: BeatContext) -> Cron:
     """Celery's own parser says what the fields select, wrap-around ranges and all."""
     if not (zone := crontab.zone or context.zone):
         raise LeaveOut("It runs in the Celery app's time zone, which is not known. Name the app with --celery-app.")
@@ -136,7 +136,7 @@ def _ends_at(schedule: Schedule, expires: datetime | None) -> datetime | None:
     return expires
 
 
-def _payload(task: BeatTask, context: Context) -> dict[str, Any]:
+def _payload(task: BeatTask, context: BeatContext) -> dict[str, Any]:
     options = {name: _unmarked(value) for name, value in task.options.items()}
     if seconds := options.pop("expire_seconds", None):
         options.setdefault("expires", seconds)

@@ -28,7 +28,7 @@ TOPIC_PREFIX = "crontab."
 
 
 @dataclass(frozen=True)
-class Context:
+class CrontabContext:
     """`zone` is for lines under no `CRON_TZ`. `has_users`: whether there is a user column, or None to guess."""
 
     zone: str | None
@@ -40,7 +40,7 @@ class Context:
     existing: Mapping[str, Schedule | None] = field(default_factory=dict)
 
 
-def translate(text: str, context: Context) -> list[Entry]:
+def translate(text: str, context: CrontabContext) -> list[Entry]:
     """One entry for each line that is not blank, a comment or a variable."""
     entries: list[Entry] = []
     projects: dict[str, list[Entry]] = {}
@@ -76,7 +76,7 @@ def _lines(text: str) -> Iterator[tuple[int, str, Mapping[str, str]]]:
             yield number, line, variables
 
 
-def _fill(entry: Entry, line: str, variables: Mapping[str, str], context: Context, earlier: list[Entry]) -> Call:
+def _fill(entry: Entry, line: str, variables: Mapping[str, str], context: CrontabContext, earlier: list[Entry]) -> Call:
     if not (job := _JOB.fullmatch(validate.storable(line, "The line"))):
         raise LeaveOut("It is not a crontab line: five time fields or a nickname, and then a command.")
     if not (zone := variables.get("CRON_TZ") or context.zone):
@@ -97,7 +97,7 @@ def _fill(entry: Entry, line: str, variables: Mapping[str, str], context: Contex
     return call
 
 
-def _name(entries: list[Entry], context: Context) -> None:
+def _name(entries: list[Entry], context: CrontabContext) -> None:
     """Number the lines that run one command. A line keeps the job that has its times, wherever it has moved."""
     stem = context.prefix + entries[0].topic
     names = [stem, *(f"{stem}.{number}" for number in range(2, len(entries) + len(context.existing) + 1))]
@@ -115,7 +115,7 @@ def _name(entries: list[Entry], context: Context) -> None:
         entry.obsolete = pair[len(entry.specs) :]
 
 
-def _call(entry: Entry, command: str, variables: Mapping[str, str], context: Context) -> Call:
+def _call(entry: Entry, command: str, variables: Mapping[str, str], context: CrontabContext) -> Call:
     first, *rest = command.split(maxsplit=1)
     if rest and (crontab_command.is_user(first) if context.has_users is None else context.has_users):
         entry.note(f"{first!r} is read as the user column. The job runs as the scheduler's user.")
@@ -153,7 +153,7 @@ def _take_settings(call: Call) -> None:
             return
 
 
-def _check_environment(entry: Entry, call: Call, variables: Mapping[str, str], context: Context) -> None:
+def _check_environment(entry: Entry, call: Call, variables: Mapping[str, str], context: CrontabContext) -> None:
     # Only names are reported: the values are often secrets.
     for name, value in {**variables, **call.environment}.items():
         if name == "TZ":

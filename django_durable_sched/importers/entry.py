@@ -7,7 +7,7 @@ from .. import conf
 from ..jobs import Spec
 
 
-class Outcome(str, Enum):
+class Verdict(str, Enum):
     IMPORTED = "imported"
     PAUSED = "imported paused"
     PRESENT = "already imported"
@@ -26,7 +26,7 @@ class Entry:
     name: str = ""
     topic: str = ""
     registration: str = ""
-    outcome: Outcome = Outcome.IMPORTED
+    outcome: Verdict = Verdict.IMPORTED
     specs: list[Spec] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
     #: Jobs that an earlier form of the entry would have made, and that would now run it twice.
@@ -34,7 +34,7 @@ class Entry:
 
     def add(self, spec: Spec) -> None:
         """Raises `InvalidInput` for a job that could not be stored, so that it does not fail the others later."""
-        spec = replace(spec, queue=conf.default_queue(), paused=self.outcome is Outcome.PAUSED)
+        spec = replace(spec, queue=conf.default_queue(), paused=self.outcome is Verdict.PAUSED)
         spec.check(routing=False)
         self.specs.append(spec)
 
@@ -43,9 +43,9 @@ class Entry:
             self.reasons.append(reason)
 
     def pause(self, reason: str) -> None:
-        self.outcome = Outcome.PAUSED
+        self.outcome = Verdict.PAUSED
         self.specs = [replace(spec, paused=True) for spec in self.specs]
         self.note(reason)
 
     def leave_out(self, reason: object) -> None:
-        self.outcome, self.specs, self.reasons = Outcome.LEFT_OUT, [], [str(reason)]
+        self.outcome, self.specs, self.reasons = Verdict.LEFT_OUT, [], [str(reason)]

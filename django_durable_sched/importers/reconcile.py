@@ -15,7 +15,7 @@ from ..lookups import batches
 from ..models import Job
 from ..records import readable_schedule
 from ..schedules import Every, Schedule, from_dict
-from .entry import Entry, Outcome
+from .entry import Entry, Verdict
 
 
 def compare(entries: Sequence[Entry], *, replacing: bool) -> None:
@@ -46,7 +46,7 @@ def missing_registrations(entries: Sequence[Entry]) -> list[str]:
 
 def write(entries: Sequence[Entry]) -> None:
     """Call it in a transaction, after `compare`."""
-    new = [entry for entry in entries if entry.outcome in (Outcome.IMPORTED, Outcome.PAUSED)]
+    new = [entry for entry in entries if entry.outcome in (Verdict.IMPORTED, Verdict.PAUSED)]
     if missing := missing_registrations(new):
         topics = sorted({entry.topic for entry in new if entry.registration in missing})
         named = ", ".join(map(repr, topics[:5])) + (f" and {len(topics) - 5:,} more" if len(topics) > 5 else "")
@@ -86,7 +86,7 @@ def _jobs_named(names: Sequence[str]) -> dict[str, Job]:
 
 
 def _mark_present(entry: Entry, live: Sequence[Job], differences: list[str]) -> None:
-    entry.outcome, entry.reasons = Outcome.PRESENT, []
+    entry.outcome, entry.reasons = Verdict.PRESENT, []
     # Shown as the job is now, not as the source would have it.
     schedules = {job.name: readable_schedule(job) for job in live}
     entry.specs = [

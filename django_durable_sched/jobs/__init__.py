@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from ._find import declared_by, find, get, get_many, lock
     from ._preview import Fire, preview
     from ._run_now import Occurrence, backfill, preview_backfill, trigger
-    from ._timeline import Entry, Run, last_runs, timeline
+    from ._timeline import Run, TimelineEntry, last_runs, timeline
 else:
     __getattr__ = _lazy.exports(__name__, "._apply", "._change", "._find", "._preview", "._run_now", "._timeline")
 
 __all__ = ["Spec", "aapply", "acreate", "acting_as", "apply", "create", "scheduled"]
 __all__ += ["backfill", "delete", "lock", "pause", "resume", "trigger", "update"]
 __all__ += ["declared_by", "differences", "find", "get", "get_many", "last_runs", "timeline"]
-__all__ += ["Entry", "Fire", "Occurrence", "Run", "preview", "preview_backfill"]
+__all__ += ["Fire", "Occurrence", "Run", "TimelineEntry", "preview", "preview_backfill"]

@@ -28,7 +28,7 @@ _CHANGES = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class TimelineEntry:
     #: For a run, the time that it was scheduled for. For a change, when it was made.
     at: datetime
     #: A run's state, or `created`, `updated`, `paused`, `resumed`, `deleted` or `given_up`.
@@ -52,7 +52,7 @@ def last_runs(jobs: Iterable[Job], count: int = 10) -> dict[int, list[Run]]:
     return {id: runs.get(id, []) for id in ids}
 
 
-def timeline(job: Job, limit: int = 50) -> list[Entry]:
+def timeline(job: Job, limit: int = 50) -> list[TimelineEntry]:
     """The newest `limit` runs and the newest `limit` changes, newest first, in three queries.
 
     Each has its own limit, so that a job that fires every second does not push yesterday's edit off the page.
@@ -72,11 +72,11 @@ def timeline(job: Job, limit: int = 50) -> list[Entry]:
     return sorted([*newest, *map(_change, changes)], key=_order, reverse=True)
 
 
-def _order(entry: Entry) -> tuple[datetime, int]:
+def _order(entry: TimelineEntry) -> tuple[datetime, int]:
     return entry.at, entry.event.id
 
 
-def _run(event: OutboxEvent) -> Entry:
+def _run(event: OutboxEvent) -> TimelineEntry:
     context, details = _mapping(event.context), []
     if context.get("operation") == "triggered":
         details.append(_("Run on request"))
@@ -88,7 +88,7 @@ def _run(event: OutboxEvent) -> Entry:
         details.append(
             ngettext("%d earlier occurrence did not run", "%d earlier occurrences did not run", count) % count
         )
-    return Entry(
+    return TimelineEntry(
         at=event.scheduled_for or event.created_at,
         kind=event.state,
         title=capfirst(str(event.get_state_display())),
@@ -100,9 +100,9 @@ def _run(event: OutboxEvent) -> Entry:
     )
 
 
-def _change(event: OutboxEvent) -> Entry:
+def _change(event: OutboxEvent) -> TimelineEntry:
     action, context = event.topic.removeprefix("sched.job."), _mapping(event.context)
-    return Entry(
+    return TimelineEntry(
         at=event.created_at,
         kind="given_up" if action == "dead" else action,
         title=_(_CHANGES.get(action, action)),

@@ -18,7 +18,7 @@ _ATTEMPTS_WHEN_INTERRUPTED = 5
 
 
 @dataclass(frozen=True)
-class Options:
+class BackendOptions:
     max_attempts: int = 1
     backoff: timedelta = timedelta(seconds=10)
     timeout: timedelta | None = None
@@ -67,14 +67,14 @@ class DurableBackend(BaseTaskBackend):
         )(partial(_queue.run, self))
 
 
-def _read_options(alias: str, given: Mapping[str, Any]) -> Options:
+def _read_options(alias: str, given: Mapping[str, Any]) -> BackendOptions:
     try:
         for key in given:
             validate.choice(key, "the key", ("MAX_ATTEMPTS", "BACKOFF", "TIMEOUT"))
         timeout = given.get("TIMEOUT")
-        return Options(
-            validate.integer(given.get("MAX_ATTEMPTS", Options.max_attempts), "MAX_ATTEMPTS", least=1),
-            validate.duration(given.get("BACKOFF", Options.backoff), "BACKOFF"),
+        return BackendOptions(
+            validate.integer(given.get("MAX_ATTEMPTS", BackendOptions.max_attempts), "MAX_ATTEMPTS", least=1),
+            validate.duration(given.get("BACKOFF", BackendOptions.backoff), "BACKOFF"),
             None if timeout is None else validate.duration(timeout, "TIMEOUT", zero=False),
         )
     except InvalidInput as error:

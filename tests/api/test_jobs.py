@@ -119,7 +119,7 @@ def test_an_id_never_reaches_a_later_job_of_the_same_name(job, api, monkeypatch)
         jobs.create("report", Daily("09:00"), "work")
         return {}
 
-    monkeypatch.setattr(_jobs.Pause, "body", replaced_while_the_body_is_read)
+    monkeypatch.setattr(_jobs.PauseView, "body", replaced_while_the_body_is_read)
     assert api.post(f"jobs/{job.id}/pause/").status_code == 404
     assert jobs.get("report").status == "active"
 

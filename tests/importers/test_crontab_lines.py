@@ -14,7 +14,7 @@ pytestmark = pytest.mark.once
 
 def translate(text, **context):
     environment = {"DJANGO_SETTINGS_MODULE": "shop.settings"}
-    return crontab.translate(text, crontab.Context("UTC", ["report", "clean"], environment, **context))
+    return crontab.translate(text, crontab.CrontabContext("UTC", ["report", "clean"], environment, **context))
 
 
 def registered(entry):

@@ -13,7 +13,7 @@ from ... import db, extras, validate
 from ...exceptions import InvalidInput
 from ...importers import beat_tables, reconcile
 from ...importers.beat_task import BeatTask
-from ...importers.entry import Entry, Outcome
+from ...importers.entry import Entry, Verdict
 from ...targets.celery_app import import_tasks
 from . import importing
 from .base import Subcommand
@@ -39,7 +39,7 @@ class ImportBeat(Subcommand):
             doubled = [
                 task
                 for task, entry in zip(tasks, entries, strict=True)
-                if task.enabled and entry.outcome is not Outcome.LEFT_OUT
+                if task.enabled and entry.outcome is not Verdict.LEFT_OUT
             ]
             if options.apply:
                 reconcile.write(entries)
@@ -90,10 +90,10 @@ def _translate(rows: list[BeatTask], app: Any, prefix: str) -> tuple[list[BeatTa
     from ...importers import beat, beat_config
 
     if app is None:
-        return rows, beat.translate(rows, beat.Context(db.now(), prefix))
+        return rows, beat.translate(rows, beat.BeatContext(db.now(), prefix))
     tasks = beat_config.merged(rows, app.conf.beat_schedule or {})
     zone, deadline = getattr(app.timezone, "key", str(app.timezone)), app.conf.get("beat_cron_starting_deadline")
-    return tasks, beat.translate(tasks, beat.Context(db.now(), prefix, zone, deadline, app.conf.task_serializer))
+    return tasks, beat.translate(tasks, beat.BeatContext(db.now(), prefix, zone, deadline, app.conf.task_serializer))
 
 
 def _source_notes(rows: list[BeatTask] | None, alias: str, app: Any) -> Iterator[str]:

@@ -37,7 +37,7 @@ class ImportCrontab(Subcommand):
         prefix = validate.name(options.prefix, "--prefix", blank=True)
         with db.atomic() if options.apply else nullcontext():
             existing = reconcile.schedules_by_name(prefix + crontab.TOPIC_PREFIX)
-            context = crontab.Context(zone, get_commands(), os.environ, options.user_column, prefix, existing)
+            context = crontab.CrontabContext(zone, get_commands(), os.environ, options.user_column, prefix, existing)
             entries = crontab.translate(text, context)
             reconcile.compare(entries, replacing=options.replace)
             if options.apply:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...importers import reconcile
-from ...importers.entry import Entry, Outcome
+from ...importers.entry import Entry, Verdict
 from .output import Output
 
 
@@ -41,7 +41,7 @@ def report(
 
 def _summary(entries: Sequence[Entry], applied: bool) -> str:
     counts = Counter(entry.outcome for entry in entries)
-    totals = ", ".join(f"{counts[outcome]:,} {outcome.value}" for outcome in Outcome if counts[outcome])
+    totals = ", ".join(f"{counts[outcome]:,} {outcome.value}" for outcome in Verdict if counts[outcome])
     if not totals:
         return "There is nothing to import."
     return f"Done: {totals}." if applied else f"Dry run: {totals}. Nothing is written without --apply."

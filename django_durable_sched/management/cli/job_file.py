@@ -16,7 +16,7 @@ _DEFAULTS = {field.name: field.default for field in fields(Spec)}
 _KEYS = [*_DEFAULTS, "completed"]
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     spec: Spec
     #: A `Once` that had run when it was exported. Where it is created anew, it must not run a second time.
     completed: bool
@@ -45,7 +45,7 @@ def listed(document: object, source: str) -> list[Any]:
     return document
 
 
-def from_json(data: object, tenant: str | None) -> Entry:
+def from_json(data: object, tenant: str | None) -> FileEntry:
     """Read one job. With `tenant`, that is the job's tenant, and it may name no other."""
     if not isinstance(data, Mapping):
         raise InvalidInput(f"{validate.show(data)} is not an object with name, schedule and topic.")
@@ -59,7 +59,7 @@ def from_json(data: object, tenant: str | None) -> Entry:
     if tenant is not None and given.setdefault("tenant", tenant) != tenant:
         raise InvalidInput(f"its tenant is {validate.show(given['tenant'])}, but --tenant is {tenant!r}.")
     completed = validate.flag(given.pop("completed", False), "completed")
-    return Entry(Spec(**{key: _value(key, value) for key, value in given.items()}), completed, "paused" in given)
+    return FileEntry(Spec(**{key: _value(key, value) for key, value in given.items()}), completed, "paused" in given)
 
 
 def _value(key: str, value: Any) -> Any:

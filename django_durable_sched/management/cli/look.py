@@ -120,12 +120,12 @@ def _fields(job: Job, source: str | None) -> dict[str, object]:
     }
 
 
-def _entry_row(job: Job, entry: jobs.Entry) -> list[object]:
+def _entry_row(job: Job, entry: jobs.TimelineEntry) -> list[object]:
     by = f"{entry.actor} ({entry.auth_method})" if entry.actor and entry.auth_method else entry.actor
     details = "; ".join(shortened(detail, 200) for detail in entry.details)
     return [display.job_time(job, entry.at), entry.title, entry.event.id if entry.is_run else None, by, details]
 
 
-def _entry_json(entry: jobs.Entry) -> dict[str, Any]:
+def _entry_json(entry: jobs.TimelineEntry) -> dict[str, Any]:
     fields = {name: getattr(entry, name) for name in ("at", "kind", "details", "actor", "auth_method")}
     return {**fields, "event_id": entry.event.id, "period": entry.event.period}

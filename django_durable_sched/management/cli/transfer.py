@@ -15,7 +15,7 @@ from ...lookups import batches
 from ...records import label
 from . import files, job_file
 from .base import Subcommand
-from .job_file import Entry
+from .job_file import FileEntry
 from .look import add_job_filters, filtered_jobs
 from .output import Output, counted
 
@@ -75,8 +75,8 @@ class Apply(Subcommand):
         out.line(f"Dry run, so nothing was written: {summary}" if options.dry_run else summary)
 
 
-def _read(path: str, tenant: str | None, out: Output) -> dict[Key, Entry]:
-    source, entries = files.source(path), dict[Key, Entry]()
+def _read(path: str, tenant: str | None, out: Output) -> dict[Key, FileEntry]:
+    source, entries = files.source(path), dict[Key, FileEntry]()
     for number, data in enumerate(out.progress(job_file.listed(files.read_json(path), source), "Reading"), start=1):
         with _blaming(source, number, data.get("name") if isinstance(data, dict) else None):
             entry = job_file.from_json(data, tenant)
@@ -87,7 +87,7 @@ def _read(path: str, tenant: str | None, out: Output) -> dict[Key, Entry]:
     return entries
 
 
-def _plan(entries: Mapping[Key, Entry], source: str, out: Output) -> list[_Step]:
+def _plan(entries: Mapping[Key, FileEntry], source: str, out: Output) -> list[_Step]:
     stored = {key: job for keys in batches(entries) for key, job in jobs.get_many(keys).items()}
     steps = []
     for number, (key, entry) in enumerate(out.progress(entries.items(), "Checking"), start=1):
@@ -104,7 +104,7 @@ def _plan(entries: Mapping[Key, Entry], source: str, out: Output) -> list[_Step]
     return steps
 
 
-def _write(steps: list[_Step], entries: Mapping[Key, Entry], out: Output, *, dry_run: bool) -> None:
+def _write(steps: list[_Step], entries: Mapping[Key, FileEntry], out: Output, *, dry_run: bool) -> None:
     with db.atomic():
         # Sorted across the batches as `jobs.apply` sorts within one, so that all writers lock in the same order.
         for batch in out.progress(list(batches(sorted(steps))), "Applying"):
