@@ -38,6 +38,14 @@ def test_a_payload_that_is_not_arguments_is_dead_at_once(sim, payload):
     assert (reloaded(event).state, event.attempts, event.reason[:11]) == ("dead", 1, "its payload")
 
 
+def test_each_declared_job_that_runs_a_task_has_its_name_as_its_topic(sim):
+    for name, number in (("one", 1), ("two", 2)):
+        jobs.scheduled(Daily("06:00"), name=name, payload={"args": [number]})(targets.task(tasks.add))
+    sim.advance(days=1)
+    assert [job.topic for job in jobs.find()] == ["one", "two"]
+    assert sorted(Ledger.objects.values_list("value", flat=True)) == [1, 2]
+
+
 def test_a_plain_function_is_refused():
     with pytest.raises(InvalidInput, match="is not a task"):
         targets.task(tasks.plain)
