@@ -143,3 +143,21 @@ def test_time_cannot_go_back_or_be_naive(sim):
         sim.advance(hours=-1)
     with pytest.raises(InvalidInput, match="is naive"), testing.simulate(MONDAY.replace(tzinfo=None)):
         pass
+
+
+def test_it_goes_on_after_a_failed_assertion_in_a_hook(sim, runs):
+    outbox.handler("checks")(lambda event: transaction.on_commit(lambda: pytest.fail("in a hook")))
+    outbox.publish("checks")
+    with pytest.raises(pytest.fail.Exception):
+        sim.drain()
+
+    outbox.publish("work")
+
+    assert sim.drain() == 1
+
+
+def test_drain_does_not_count_an_event_that_no_handler_could_be_given(sim, runs):
+    outbox.publish("work")
+    database().execute("UPDATE durable_sched_outboxevent SET payload = '{'")
+
+    assert sim.drain() == 0

@@ -36,7 +36,8 @@ class InlineEngine:
         self.heartbeat = Heartbeat(db, new_id(), role, options.queues if options.processes else ())
         # No other thread could see the caller's transaction, or a database in its memory.
         self._threads = options.threads if db.visible_to_other_threads() else 0
-        self._worker = Worker(db, self.heartbeat, CallingThreadExecutor(db, on_attempt or (lambda error: None)))
+        self._executor = CallingThreadExecutor(db, on_attempt or (lambda error: None))
+        self._worker = Worker(db, self.heartbeat, self._executor)
         self._deliverer = Deliverer(db, 0)
         self._stop_by: float | None = None
         self._sweep_at = LONG_AGO
@@ -79,7 +80,9 @@ class InlineEngine:
         while True:
             outlook = fires.outlook(self._db, conf.get().apps)
             fired = tick(self._db).jobs if fire and outlook.due else 0
-            if self._stop_by or not (fired + self.run_events() or self._sweep_and_deliver(outlook.now)):
+            # A simulation runs all events before any offer. With the clock running, they might never end.
+            ran = fired + self.run_events()
+            if self._stop_by or not ((fire and ran) or self._sweep_and_deliver(outlook.now)):
                 times = (outlook.next_at, self._event_at, self.retire_at, self._offer_at)
                 return min(filter(None, times), default=None)
             self.unswept = True
@@ -94,10 +97,11 @@ class InlineEngine:
     def run_events(self) -> int:
         """Run what is ready, and return the number of attempts."""
         if not self._threads:
+            self._executor.calls = 0
             self._event_at = self._worker.drain(
                 "handler calls with no time passing. Does a handler publish its own topic?"
             )
-            return self._worker.claimed
+            return self._executor.calls
         heartbeat = Heartbeat(self._db, self.heartbeat.node.id, Node.Role.WORKER, self._options.queues)
         worker = Worker(self._db, heartbeat, self._threads, spawns=self._options.spawns)
         self._run_until_idle(worker)

@@ -117,14 +117,15 @@ class Deliverer(Consumer):
         if self._size and queue.urgent and not newest and len(recipients) > room:
             self._from_newest.add(queue)
         deliveries = _deliver.claim(self.db, recipients, room)
-        self._running |= {delivery.lease: _Running(delivery, queue.kind, monotonic()) for delivery in deliveries}
         self.claimed += len(deliveries)
         if self._size:
             self._threads.submit(deliveries)
         else:
             self._answered.extend(copy_context().run(_deliver.attempt, each, as_if_committing) for each in deliveries)
+        self._running |= {delivery.lease: _Running(delivery, queue.kind, monotonic()) for delivery in deliveries}
         return bool(deliveries)
 
     def _serve(self, delivery: Delivery, sessions: Sessions) -> None:
+        sessions.check_before_use()
         self._answered.append(_deliver.attempt(delivery, sessions.guard))
         self.wake()

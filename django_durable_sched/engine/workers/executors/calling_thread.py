@@ -1,7 +1,7 @@
 """Running events one by one on the caller's thread, where other threads could not see its transaction."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import copy_context
 
 from django.db import connections, transaction
@@ -17,18 +17,26 @@ class CallingThreadExecutor(Executor):
     def __init__(self, db: Database, on_attempt: Callable[[BaseException | None], None]) -> None:
         super().__init__(db, 1, {}, lambda: None)
         self._on_attempt = on_attempt
+        self.calls = 0
 
     def close(self) -> None:
         pass
 
     def _start(self, batch: Sequence[Work]) -> None:
         for work in batch:
-            result = copy_context().run(attempt.run, self.db, work.claim, work.handler, as_if_committing)
-            self._let_go(work, self.succeeded if result.unacknowledged else None)
+            result = attempt.Result()
+            try:
+                result = copy_context().run(attempt.run, self.db, work.claim, work.handler, self._guard)
+            finally:
+                self._let_go(work, self.succeeded if result.unacknowledged else None)
             self._on_attempt(result.error)
 
     def _withdraw(self) -> list[Work]:
         return []
+
+    def _guard(self) -> AbstractContextManager[None]:
+        self.calls += 1
+        return as_if_committing()
 
 
 @contextmanager
