@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from celery import schedules as celery_schedules
@@ -11,13 +11,14 @@ from celery import schedules as celery_schedules
 from .. import conf
 from ..exceptions import InvalidInput
 from ..jobs import Spec
-from ..schedules import Cron, Every, Once, Schedule
+from ..schedules import Cron, Every, Once, Schedule, read_zone
 from ..targets.celery_app import OPTIONS
 from . import expressions
-from .beat_task import BeatTask, Crontab, Untranslatable
+from .beat_task import BeatTask, Crontab, Relative, Untranslatable
 from .entry import Entry, LeaveOut
 
 REGISTRATION = 'outbox.handler("celery.*")(targets.celery(app))'
+_UNITS = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": timedelta(minutes=1)}
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def _fill(entry: Entry, task: BeatTask, context: BeatContext) -> None:
     else:
         _note_first_run(entry, task, due, context.now)
         terms["starts_at"] = task.start_time
-        if isinstance(schedule, Cron) and context.cron_deadline:
+        if isinstance(task.timing, Crontab) and context.cron_deadline:
             terms["catch_up"] = context.cron_deadline
     entry.reasons += task.notes
     entry.add(Spec(entry.name, schedule, entry.topic, payload=_payload(task, context), **terms))
@@ -77,19 +78,50 @@ def _schedule(task: BeatTask, context: BeatContext) -> tuple[Schedule, datetime]
     if isinstance(timing, datetime):
         at = max(timing, start or timing)
         return Once(at), at
+    if isinstance(timing, Relative):
+        return _rounded(timing.interval, context)
     # Beat counts from the last edit until there has been a run, unless there is a start time.
     since = task.last_run_at or (None if start else task.date_changed or context.now)
     if isinstance(timing, timedelta):
         first = max(moment for moment in (since and since + timing, start) if moment)
-        hours, seconds = divmod(timing.seconds, 3600)
-        minutes, seconds = divmod(seconds, 60)
-        rest = seconds + timing.microseconds / 1e6 if timing.microseconds else seconds
-        return Every(days=timing.days, hours=hours, minutes=minutes, seconds=rest, start=first), first
+        return _every(timing, first), first
     cron = _cron(timing, context)
     due = cron.next_after(max(moment for moment in (since, start and start - timedelta.resolution) if moment))
     if due is None:
         raise OverflowError
     return cron, due
+
+
+def _every(interval: timedelta, first: datetime) -> Every:
+    hours, seconds = divmod(interval.seconds, 3600)
+    minutes, seconds = divmod(seconds, 60)
+    rest = seconds + interval.microseconds / 1e6 if interval.microseconds else seconds
+    return Every(days=interval.days, hours=hours, minutes=minutes, seconds=rest, start=first)
+
+
+def _rounded(interval: timedelta, context: BeatContext) -> tuple[Schedule, datetime]:
+    """As `_schedule`, for `relative=True`. No row has that, so no last run is known and it counts from now."""
+    zone = read_zone(context.zone)
+    name, unit = next((name, unit) for name, unit in _UNITS.items() if interval >= unit)
+    if interval % unit:
+        raise LeaveOut(
+            f"relative=True rounds each run down to the {name}, so beat does not keep to its interval of {interval}. "
+            "Create this job by hand."
+        )
+    local = context.now.astimezone(zone)
+    midnight = local.replace(hour=0, minute=0, second=0, microsecond=0)
+    # A sum with a local time is on the wall clock, and beat counts days so. It counts shorter intervals as they elapse.
+    first = midnight + interval if interval.days else context.now - (local - midnight) % unit + interval
+    first = first.astimezone(timezone.utc)
+    if interval.days in (1, 7):
+        return Cron(f"0 0 * * {'*' if interval.days == 1 else local.isoweekday() % 7}", zone), first
+    offsets = [(context.now + timedelta(weeks=week)).astimezone(zone).utcoffset() for week in range(53)]
+    if len({(offset or timedelta()) % unit for offset in offsets}) > 1:
+        raise LeaveOut(
+            f"relative=True keeps its runs at the start of the {name} when the clocks change in {zone.key}, "
+            "and an interval would not. Create this job by hand."
+        )
+    return _every(interval, first), first
 
 
 def _cron(crontab: Crontab, context: BeatContext) -> Cron:
@@ -122,7 +154,7 @@ def _check_still_owed(entry: Entry, task: BeatTask, due: datetime, now: datetime
 
 
 def _note_first_run(entry: Entry, task: BeatTask, due: datetime, now: datetime) -> None:
-    if task.row_id is None and isinstance(task.timing, timedelta):
+    if task.row_id is None and isinstance(task.timing, timedelta | Relative):
         entry.note("No row records its last run, so the interval counts from the import.")
     elif task.enabled and due <= now:
         # Beat saves its runs only every few minutes, so making this one up could double it.

@@ -11,7 +11,7 @@ from kombu.utils.json import JSONEncoder
 
 from .. import validate
 from .beat_tables import ROW_OPTIONS, row_options
-from .beat_task import CRONTAB_FIELDS, SOLAR, BeatTask, Crontab, Timing, Untranslatable
+from .beat_task import CRONTAB_FIELDS, SOLAR, BeatTask, Crontab, Relative, Timing, Untranslatable
 
 _STORED_OPTIONS = frozenset({*ROW_OPTIONS, "expire_seconds"})
 
@@ -57,17 +57,19 @@ def _timing(schedule: Any, *, relative: bool) -> Timing:
         spelt = [getattr(schedule, f"_orig_{name}", None) for name in CRONTAB_FIELDS]
         sets = [getattr(schedule, name) for name in CRONTAB_FIELDS]
         return Crontab(tuple(a if isinstance(a, str) else b for a, b in zip(spelt, sets, strict=True)), None)
-    if schedule.relative:
-        return Untranslatable("relative=True rounds each run to the clock. Create this job by hand, with a Cron.")
     interval: timedelta = schedule.run_every
-    return interval
+    return Relative(interval) if schedule.relative and interval >= timedelta(minutes=1) else interval
 
 
 def _over(row: BeatTask, entry: BeatTask) -> BeatTask:
     options, notes = row_options(entry.options), []
     if ignored := sorted(entry.options.keys() - _STORED_OPTIONS):
         notes.append(f"django-celery-beat ignores these options, so they are not carried over: {', '.join(ignored)}.")
-    task = replace(row, task=entry.task, timing=entry.timing, args=entry.args, kwargs=entry.kwargs, options=options)
+    timing = entry.timing
+    if isinstance(timing, Relative):
+        timing = timing.interval
+        notes.append("django-celery-beat ignores relative=True, so its runs are not rounded to the clock.")
+    task = replace(row, task=entry.task, timing=timing, args=entry.args, kwargs=entry.kwargs, options=options)
     if _meaning(task) != _meaning(row):
         notes.append("Its row differs from its beat_schedule entry. The entry is used, as it is whenever beat starts.")
     return replace(task, notes=tuple(notes))

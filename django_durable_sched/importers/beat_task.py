@@ -14,6 +14,12 @@ class Crontab(NamedTuple):
     zone: str | None
 
 
+class Relative(NamedTuple):
+    """An interval with `relative=True`: beat rounds each run down to the minute, hour or day on the app's clock."""
+
+    interval: timedelta
+
+
 class Untranslatable(NamedTuple):
     reason: str
 
@@ -21,7 +27,7 @@ class Untranslatable(NamedTuple):
 SOLAR = Untranslatable("Solar schedules have no equivalent.")
 
 #: A `timedelta` is an interval, and a `datetime` a clocked time.
-Timing = Crontab | timedelta | datetime | Untranslatable
+Timing = Crontab | timedelta | Relative | datetime | Untranslatable
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def test_a_dry_run_needs_no_handler_and_prints_the_one_to_add(rows, import_beat)
     report = without_writing(import_beat, "--disable-source")
     assert 'outbox.handler("celery.*")(targets.celery(app))' in report
     assert "from celery_of_the_site import app" in report
-    assert "3 imported" in report
+    assert "Dry run: would import 3" in report
 
 
 def test_apply_without_the_handler_names_it_and_writes_nothing(rows, import_beat):

@@ -1,10 +1,11 @@
 """Entries of the Celery app's `beat_schedule`."""
 
 from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from celery.beat import BeatLazyFunc
-from celery.schedules import crontab
+from celery.schedules import crontab, schedule
 from django.core.management import CommandError
 
 from django_durable_sched import jobs
@@ -57,6 +58,47 @@ def test_an_entry_wins_over_a_row_that_was_edited(app, beat, import_beat, sent, 
     assert jobs.get("a").schedule == Cron("0 3 * * *")
 
 
+@pytest.mark.parametrize(
+    ("zone", "seconds"),
+    [
+        ("UTC", 30),
+        ("Europe/Berlin", 7 * 60),
+        ("Europe/Berlin", 5 * 3600),
+        ("Asia/Kolkata", 3600),
+        ("Europe/Berlin", 86400),
+        ("America/Lima", 7 * 86400),
+        ("Europe/Berlin", 7 * 86400),
+        ("Asia/Tokyo", 3 * 86400),
+    ],
+)
+def test_a_relative_interval_fires_when_celery_would(app, import_beat, sent, sim, zone, seconds):
+    sim.advance(minutes=17, seconds=23)
+    app.conf.update(timezone=zone, beat_schedule={"a": {"task": "t", "schedule": seconds, "relative": True}})
+    import_beat("--apply")
+    last = sim.now
+    celerys = schedule(seconds, relative=True, nowfun=lambda: last, app=app)
+    for fire in jobs.get("a").schedule.upcoming(sim.now, 120):
+        last += celerys.remaining_estimate(last.astimezone(ZoneInfo(zone)))
+        assert fire == last
+
+
+def test_a_relative_interval_that_a_clock_change_would_move_is_left_out(app, import_beat, sent, sim):
+    app.conf.timezone = "Europe/Berlin"
+    app.conf.beat_schedule = {"a": {"task": "t", "schedule": schedule(timedelta(days=3), relative=True)}}
+    assert "when the clocks change in Europe/Berlin" in flat(import_beat("--apply"))
+    assert not jobs.find()
+
+
+def test_a_row_is_never_relative(app, beat, import_beat, sent, sim):
+    from django_celery_beat.schedulers import ModelEntry
+
+    app.conf.beat_schedule = {"a": {"task": "t", "schedule": timedelta(hours=2), "relative": True}}
+    assert not ModelEntry.from_entry("a", app=app, **app.conf.beat_schedule["a"]).schedule.relative
+    beat.PeriodicTask.objects.update(last_run_at=MONDAY - timedelta(minutes=10))
+    assert "ignores relative=True" in import_beat("--apply")
+    assert jobs.get("a").next_fire_at == MONDAY + timedelta(minutes=110)
+
+
 class OnHolidays(crontab):
     pass
 
@@ -66,7 +108,7 @@ class OnHolidays(crontab):
     [
         ({"schedule": OnHolidays()}, "runs code of its own"),
         ({"schedule": crontab(nowfun=lambda: MONDAY)}, "runs code of its own"),
-        ({"schedule": 3600, "relative": True}, "relative=True"),
+        ({"schedule": 5400, "relative": True}, "rounds each run down to the hour"),
         ({"schedule": 60, "args": [BeatLazyFunc(int)]}, "not JSON"),
         ({"schedule": 60, "options": {"link": {"task": "other"}}}, "does not pass these options on: link"),
         ({"schedule": 60, "task": None}, "names no task"),

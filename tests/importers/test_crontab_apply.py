@@ -56,6 +56,15 @@ def test_a_dry_run_writes_nothing_and_apply_names_the_missing_handlers(run):
     assert not jobs.find()
 
 
+def test_a_dry_run_does_not_say_that_it_imported(run):
+    report = run(CRONTAB + "@daily DRY=1 ./manage.py diffsettings", register=False)
+    assert "would import line 4" in flat(report)
+    assert "would import paused line 7" in flat(report)
+    assert "Dry run: would import 2, would import 1 paused, 1 left out." in report
+    assert "imported" not in report
+    assert json.loads(run(CRONTAB, "--json", register=False))["entries"][0]["outcome"] == "imported"
+
+
 def test_a_second_run_changes_nothing_after_fires_and_a_pause(run, sim):
     run(CRONTAB, "--apply")
     sim.advance(days=6)

@@ -8,6 +8,10 @@ from ...importers import reconcile
 from ...importers.entry import Entry, Verdict
 from .output import Output
 
+# What a dry run says in place of a verdict. `--json` keeps the verdict, beside `applied`.
+_WOULD = {Verdict.IMPORTED: "would import", Verdict.PAUSED: "would import paused"}
+_MARGIN = 21
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--apply", action="store_true", help="Write the jobs, all or none. Without it, only print.")
@@ -25,9 +29,9 @@ def report(
     code = ["from django_durable_sched import outbox, targets", *imports, "", *missing] if missing else []
     out.json({"applied": applied, "entries": list(map(_record, entries)), "notes": notes, "code": "\n".join(code)})
     for entry in entries:
-        out.line(f"{entry.outcome.value:<18}{entry.source}")
+        out.line(f"{_worded(entry.outcome, applied):<{_MARGIN}}{entry.source}")
         for line in (*(f"{spec.name}: {spec.schedule.describe()}" for spec in entry.specs), *entry.reasons):
-            out.line(f"{'':<18}  {line}")
+            out.line(f"{'':<{_MARGIN}}  {line}")
     if entries:
         out.line()
     for line in notes:
@@ -39,9 +43,19 @@ def report(
     out.line(_summary(entries, applied))
 
 
+def _worded(outcome: Verdict, applied: bool) -> str:
+    return outcome.value if applied else _WOULD.get(outcome, outcome.value)
+
+
+def _total(count: int, outcome: Verdict, applied: bool) -> str:
+    if applied or outcome not in _WOULD:
+        return f"{count:,} {outcome.value}"
+    return _WOULD[outcome].replace("import", f"import {count:,}")
+
+
 def _summary(entries: Sequence[Entry], applied: bool) -> str:
     counts = Counter(entry.outcome for entry in entries)
-    totals = ", ".join(f"{counts[outcome]:,} {outcome.value}" for outcome in Verdict if counts[outcome])
+    totals = ", ".join(_total(counts[outcome], outcome, applied) for outcome in Verdict if counts[outcome])
     if not totals:
         return "There is nothing to import."
     return f"Done: {totals}." if applied else f"Dry run: {totals}. Nothing is written without --apply."
