@@ -10,7 +10,7 @@ from django.utils.translation import gettext
 
 from .. import db, human_time, jobs
 from ..exceptions import InvalidInput
-from ..schedules import Cron, Daily, Every, Monthly, Once, Schedule, Weekly
+from ..schedules import Daily, Every, Monthly, Once, Schedule, Weekly
 from ._schedule_form import ScheduleForm
 
 
@@ -48,20 +48,13 @@ def preview_of(form: ScheduleForm, tenant: str | None) -> dict[str, Any] | None:
         for earlier, fire in zip(times, fires, strict=False)
     ]
     used = gettext("The period %(period)s has already been used under this name, so it will not fire again.")
-    warnings = _warnings(schedule, [fire.at for fire in fires if not fire.used], now)
+    warnings = fires.warnings + _on_saving([fire.at for fire in fires if not fire.used], now)
     warnings += [used % {"period": fire.period} for fire in fires if fire.used]
     return {"words": schedule.describe(), "fires": rows, "warnings": warnings}
 
 
-def _warnings(schedule: Schedule, times: list[datetime], now: datetime) -> list[str]:
+def _on_saving(times: list[datetime], now: datetime) -> list[str]:
     warnings = []
-    if isinstance(schedule, Cron) and schedule.restricts_both_days:
-        warnings.append(
-            gettext(
-                "Both day fields are restricted, so it fires only on days that match both. "
-                "A crontab would fire on days that match either."
-            )
-        )
     if not times:
         warnings.append(gettext("Nothing is left to fire, so the job will be completed."))
     elif times[0] <= now:

@@ -23,9 +23,14 @@ class PreviewView(Endpoint):
         query = self.body()
         schedule = query["schedule"]
         zone = ZoneInfo(schedule.timezone)
+        fires = jobs.preview(schedule, query.get("count", 5), after=query.get("after") or db.now())
         upcoming = [
-            {"at": fire.at, "local_time": fire.at.astimezone(zone).isoformat(), "period": fire.period}
-            for fire in jobs.preview(schedule, query.get("count", 5), after=query.get("after") or db.now())
+            {"at": fire.at, "local_time": fire.at.astimezone(zone).isoformat(), "period": fire.period} for fire in fires
         ]
-        preview = {"schedule": schedule, "description": schedule.describe(), "upcoming": upcoming}
+        preview = {
+            "schedule": schedule,
+            "description": schedule.describe(),
+            "upcoming": upcoming,
+            "warnings": fires.warnings,
+        }
         return Response(_results.PreviewSerializer(preview).data)

@@ -133,6 +133,7 @@ class PreviewSerializer(Result):
     schedule = fields.ScheduleValue()
     description = fields.Text()
     upcoming = FireSerializer(many=True)
+    warnings = serializers.ListField(child=fields.Text(), help_text="Where the schedule may not mean what it seems to.")
 
 
 class NotificationSerializer(_Record):

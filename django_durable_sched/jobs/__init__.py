@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ._apply import aapply, acreate, apply, create, differences
     from ._change import delete, pause, resume, update
     from ._find import declared_by, find, get, get_many, lock
-    from ._preview import Fire, preview
+    from ._preview import Fire, Preview, preview
     from ._run_now import Occurrence, backfill, preview_backfill, trigger
     from ._timeline import Run, TimelineEntry, last_runs, timeline
 else:
@@ -20,4 +20,4 @@ else:
 __all__ = ["Spec", "aapply", "acreate", "acting_as", "apply", "create", "scheduled"]
 __all__ += ["backfill", "delete", "lock", "pause", "resume", "trigger", "update"]
 __all__ += ["declared_by", "differences", "find", "get", "get_many", "last_runs", "timeline"]
-__all__ += ["Fire", "Occurrence", "Run", "TimelineEntry", "preview", "preview_backfill"]
+__all__ += ["Fire", "Occurrence", "Preview", "Run", "TimelineEntry", "preview", "preview_backfill"]

@@ -8,6 +8,7 @@ from django_durable_sched.exceptions import InvalidSchedule
 
 from ._arguments import UTC, show
 from ._calendar import SATURDAY, SUNDAY, month_length
+from .cron_dialects import foreign_form
 from .cron_fields import DAY, HOUR, LAST, MINUTE, MONTH, NICKNAMES, SECOND, WEEKDAY, Field, FieldError, parse_field
 
 MAX_LENGTH = 1000
@@ -84,6 +85,9 @@ def _parse(expression: object) -> tuple[str, list[Field]]:
         raise invalid("it is not text. Give a string such as '30 2 * * *'.")
     if len(expression) > MAX_LENGTH:
         raise invalid(f"it has {len(expression):,} characters. Shorten it to {MAX_LENGTH:,} or fewer.")
+    # Before the fields are read: advice on one field could lead to an expression that is valid, and means another time.
+    if advice := foreign_form(expression):
+        raise invalid(advice)
     text = expression.strip().lower()
     if text.startswith("@") and text not in NICKNAMES:
         raise invalid(f"there is no such nickname. Use one of {', '.join(NICKNAMES)}.")

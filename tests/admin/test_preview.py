@@ -33,6 +33,10 @@ def test_it_warns_only_when_both_day_fields_are_restricted(operator):
     assert "match both" not in preview(operator, expression="0 0 13 * *")[0]
 
 
+def test_it_warns_of_a_weekday_that_quartz_reads_otherwise(operator):
+    assert "Write the name that you mean: mon or tue." in preview(operator, expression="0 30 8 ? * 2")[0]
+
+
 def test_it_warns_that_a_period_is_used_and_shows_what_saving_then_does(operator, lenient_sim):
     job = jobs.create("digest", Weekly("mon", "07:30"), "work")
     lenient_sim.advance(days=1)

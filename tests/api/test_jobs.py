@@ -134,5 +134,11 @@ def test_a_preview_describes_a_schedule_and_stores_nothing(sim, api):
             {"at": "2027-03-27T01:30:00Z", "local_time": "2027-03-27T02:30:00+01:00", "period": "2027-03-27"},
             {"at": "2027-03-28T01:30:00Z", "local_time": "2027-03-28T03:30:00+02:00", "period": "2027-03-28"},
         ],
+        "warnings": [],
     }
     assert not Job.objects.exists()
+
+
+def test_a_preview_warns_of_a_weekday_that_quartz_reads_otherwise(sim, api):
+    (warning,) = api.post("preview/", {"schedule": {"kind": "cron", "expression": "0 30 8 ? * 2"}}).json()["warnings"]
+    assert "Quartz" in warning

@@ -49,6 +49,8 @@ class Add(Subcommand):
             raise JobExists(f"{taken} exists. Choose another name, or replace it with: sched apply") from None
         out.json(display.job_json(job))
         out.line(f"Created {label(job.tenant, job.name)}: {display.in_words(job)}. {display.standing(job)}")
+        for warning in display.warnings(job.schedule, job.starts_at):
+            out.caution(warning)
 
 
 class OnJobs(Subcommand):

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import Any
 
-from ... import codec, records
+from ... import codec, jobs, records
 from ...exceptions import InvalidSchedule
 from ...models import Job, OutboxEvent
+from ...schedules import Every, Schedule
 from .output import Output, shortened, when
 
 
@@ -47,6 +48,14 @@ def next_fire(job: Job) -> str:
 def standing(job: Job) -> str:
     """A sentence on what a job will do next."""
     return f"It next fires at {at}." if (at := next_fire(job)) else f"It is {job.status}."
+
+
+def warnings(schedule: Schedule, starts_at: datetime | None = None, *, anchor: str = "--anchor") -> list[str]:
+    """The preview's warnings. `anchor` is how the user gives an interval its start."""
+    # Any `after` will do, as no fire is asked for. Without one, the database would be asked for the time.
+    found = jobs.preview(schedule, 0, after=datetime.now(timezone.utc), starts_at=starts_at).warnings
+    remedy = f" To count from another time, give it as {anchor}." if isinstance(schedule, Every) else ""
+    return [warning + remedy for warning in found]
 
 
 def payload_text(payload: object) -> str:

@@ -86,7 +86,10 @@ class Preview(Subcommand):
         after = values.moment(options.after, "--after", zone) if options.after else datetime.now(timezone.utc)
         fires = jobs.preview(schedule, options.count, after=after)
         listed = [{"at": fire.at, "period": fire.period} for fire in fires]
-        out.json({"schedule": schedule.to_dict(), "description": schedule.describe(), "fires": listed})
+        warnings = display.warnings(schedule)
+        out.json(
+            {"schedule": schedule.to_dict(), "description": schedule.describe(), "fires": listed, "warnings": warnings}
+        )
         out.line(schedule.describe())
         out.line()
         out.table(
@@ -94,6 +97,8 @@ class Preview(Subcommand):
             ([f"{fire.at.astimezone(read_zone(zone)):%a}", when(fire.at, zone), fire.period] for fire in fires),
             empty=f"It has no fire after {when(after, zone)}.",
         )
+        for warning in warnings:
+            out.caution(warning)
 
 
 def _fields(job: Job, source: str | None) -> dict[str, object]:

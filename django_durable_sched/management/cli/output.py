@@ -69,6 +69,10 @@ class Output:
         if not self._quiet:
             self.warn(text)
 
+    def caution(self, text: str) -> None:
+        """A warning that belongs with the result: below it as text, or on stderr under `--json`."""
+        (self.note if self.as_json else self.line)(f"Warning: {text}")
+
     def progress(self, items: Collection[_Item], label: str) -> Iterator[_Item]:
         """Yield the items. If that takes long, say on stderr how far it is: in place on a terminal, else in lines."""
         in_place, shown = self._stderr.isatty(), False

@@ -13,7 +13,7 @@ from ... import db, jobs, validate
 from ...exceptions import InvalidInput
 from ...lookups import batches
 from ...records import label
-from . import files, job_file
+from . import display, files, job_file
 from .base import Subcommand
 from .job_file import FileEntry
 from .look import add_job_filters, filtered_jobs
@@ -70,6 +70,11 @@ class Apply(Subcommand):
             ([step.action, step.name, step.tenant, ", ".join(step.fields)] for step in changes),
             optional=["tenant", "fields"],
         )
+        for step in changes:
+            if step.action == "create" or {"schedule", "starts_at"} & {*step.fields}:
+                spec = entries[step.tenant, step.name].spec
+                for warning in display.warnings(spec.schedule, spec.starts_at, anchor="the schedule's 'start'"):
+                    out.caution(f"{label(step.tenant, step.name)}: {warning}")
         count = Counter(step.action for step in steps)
         summary = f"{count['create']:,} created, {count['update']:,} updated, {count['keep']:,} unchanged."
         out.line(f"Dry run, so nothing was written: {summary}" if options.dry_run else summary)
