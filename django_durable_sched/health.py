@@ -132,10 +132,10 @@ def _read(db: Database, scope: Counted) -> Report:
         dead_jobs=stats.dead_jobs(db, scope),
         dead_events=stats.dead_events(db, scope),
         unhandled_topics=_unhandled(waiting, everyone, now),
-        parked=_parked(db, scope.tenant, now),
+        parked=_parked(db, scope, now),
     )
     unserved = {work.queue for work in waiting if work.events and not serving(everyone, work.app, work.queue)}
-    return replace(report, problems=_problems(report, leader_id is not None, unserved))
+    return replace(report, problems=_problems(report, leader_id is not None, unserved) + _connections(db, everyone))
 
 
 def _problems(report: Report, led: bool, unserved: set[str]) -> tuple[str, ...]:
@@ -151,6 +151,15 @@ def _problems(report: Report, led: bool, unserved: set[str]) -> tuple[str, ...]:
         if queue.name in unserved
     ]
     return tuple(problems)
+
+
+def _connections(db: Database, nodes: Sequence[Node]) -> tuple[str, ...]:
+    capacity = fleet.capacity(db)
+    if capacity and (too_many := capacity.too_many()):
+        return (too_many,)
+    if short := sum(node.short_of_connections for node in nodes):
+        return (f"{short} worker(s) run fewer handlers at once, because the database is near its max_connections.",)
+    return ()
 
 
 def _queues(
@@ -184,10 +193,10 @@ def _total(waiting: Sequence[Backlog], now: datetime) -> tuple[Count, timedelta 
     return sum((work.events for work in waiting), _NONE), _age(since, now)
 
 
-def _parked(db: Database, tenant: str | None, now: datetime) -> Parked:
+def _parked(db: Database, scope: Counted, now: datetime) -> Parked:
     max_age = conf.get().notify_max_age
     old_after = _OLD_AFTER if max_age is None else min(_OLD_AFTER, max_age / 2)
-    count, old, oldest = stats.parked(db, tenant, now - old_after)
+    count, old, oldest = stats.parked(db, scope, now - old_after)
     return Parked(count, _age(oldest, now), old)
 
 

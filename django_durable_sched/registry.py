@@ -18,6 +18,7 @@ class Handler:
     timeout: timedelta | None
     atomic: bool
     concurrency: int | None
+    own_process: bool
     is_async: bool
 
 

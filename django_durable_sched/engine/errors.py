@@ -1,7 +1,24 @@
 """Events keep the dotted paths of these classes in their `errors`, so none may move."""
 
+from django.db import OperationalError
+
 from ..tracebacks import Explained
 
 
 class HandlerStopped(Explained):
     """An attempt that ended without raising anything: it crashed, ran out of time or lost its lease."""
+
+
+class TimedOut(KeyboardInterrupt):
+    """Raised in a handler whose time is up.
+
+    A `KeyboardInterrupt`, because for that psycopg cancels its statement, so that a `finally` can use the connection.
+    """
+
+
+class NoConnection(OperationalError):
+    """A handler could not connect to a database, or was not let to, which is no fault of its event."""
+
+    def __init__(self, message: str, alias: str = "") -> None:
+        super().__init__(message)
+        self.alias = alias

@@ -5,18 +5,21 @@ The parts are those that the supervisor runs side by side.
 
 import multiprocessing
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from datetime import datetime
 from time import monotonic
+
+from django.db import Error
 
 from .. import conf, registry
 from ..exceptions import SchedError
 from ..models import Node
 from ..notifications._sweep import SWEEP_EVERY, sweep
-from ..store import Database, fires, notifications
+from ..store import Database, fires, notifications, ordering
 from ..store.base import LONG_AGO
 from .delivery.loop import Deliverer
 from .maintenance import declarations, pruning, rescue
-from .processes import connections, startup
+from .processes import background, connections, startup
 from .processes.consumer import Consumer
 from .processes.heartbeat import Heartbeat, new_id
 from .processes.options import Options
@@ -55,9 +58,14 @@ class InlineEngine:
             connections.dedicate(db, self.heartbeat.node.id)
         if not startup.migrated(db):
             raise SchedError(startup.NOT_MIGRATED)
-        try:
+        with ExitStack() as stack:
+            if self._threads:
+                stack.callback(background.flush)
+                stack.enter_context(background.diverted())
+                stack.enter_context(closing(startup.watch(db)))
+            stack.callback(self.heartbeat.leave)
             self.review(retire=False)
-            rescue.rescue_expired(db)
+            self._repair()
             if options.ticks:
                 self.fire()
             if options.processes:
@@ -67,8 +75,6 @@ class InlineEngine:
                 self.catch_up(fire=False)
             if options.ticks:
                 self.prune()
-        finally:
-            self.heartbeat.leave()
 
     def stop(self, *, at_once: bool = False) -> None:
         if self._stop_by is None or at_once:
@@ -120,9 +126,11 @@ class InlineEngine:
         return deliverer.claimed
 
     def sweep(self, *, starting: bool) -> None:
-        for _ in sweep(self._db, Sessions().guard if self._threads else as_if_committing, starting=starting):
-            if self._stop_by:
-                break
+        with ExitStack() as stack:
+            guard = stack.enter_context(closing(Sessions())).guard if self._threads else as_if_committing
+            for _ in sweep(self._db, guard, starting=starting):
+                if self._stop_by:
+                    break
         self._sweep_at, self.unswept = self._db.now() + SWEEP_EVERY, False
 
     def review(self, *, retire: bool = True) -> None:
@@ -131,13 +139,27 @@ class InlineEngine:
 
     def maintain(self) -> None:
         self.review()
-        rescue.rescue_expired(self._db)
+        self._repair()
         self.prune()
 
     def prune(self) -> None:
-        for _ in pruning.prune(self._db):
-            if self._stop_by:
-                break
+        """If one history cannot be pruned, the others still are."""
+        errors = []
+        for batches in pruning.due(self._db, {}):
+            try:
+                for _ in batches:
+                    if self._stop_by:
+                        return
+            except Error as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def _repair(self) -> None:
+        rescue.rescue_expired(self._db)
+        after: tuple[str, str] | None = ("", "")
+        while after:
+            after = ordering.mark_leaderless(self._db, after)
 
     def _sweep_and_deliver(self, now: datetime) -> int:
         self._offer_at = None
@@ -166,7 +188,7 @@ class InlineEngine:
     def _abandon_handlers(self) -> None:
         """The grace is over. Their threads end with this process, but it would wait for its children."""
         try:
-            rescue.rescue_worker(self._db, self.heartbeat.node.id)
+            rescue.rescue_worker(self._db, self.heartbeat.node.id, stopped=True)
         finally:
             for child in multiprocessing.active_children():
                 child.kill()

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from hashlib import sha256
 
+from django.db import OperationalError
 from django.db.models import Q
 
 from .. import conf, registry
 from ..exceptions import SchedError
 from ..models import Declaration, Job
 from ..records import label, readable_schedule
-from ..store import Database, job_rows
+from ..store import Database, events, job_rows
 from ..store.job_rows import Key
 from . import _audit, _edit, _timing
 from ._apply import apply
@@ -86,17 +87,23 @@ def _own_change(db: Database, key: Key, what: str) -> Iterator[None]:
     try:
         with db.transaction(), _audit.as_scheduler():
             yield
+    except OperationalError as error:
+        if not db.gave_up_on_a_lock(error):
+            raise
+        logger.warning("The %s cannot be %s yet, because a transaction holds it", label(*key), what)
     except SchedError as error:
         logger.error("The %s cannot be %s: %s", label(*key), what, error)
 
 
 def _declare(db: Database, declared: registry.Declared, have: Declaration | None) -> None:
     if have and have.job.deleted_at and not _bring_back(db, have.job):
-        have.delete()
+        db.execute(f"DELETE FROM {Declaration._meta.db_table} WHERE job_id = %(id)s", id=have.pk)
         have = None
     wanted = digest(declared)
     job = have.job if have and have.digest == wanted else apply([declared.spec])[0]
-    Declaration(job=job, app=conf.get().app_name, source=declared.source, digest=wanted).save(using=db.alias)
+    if have and have.job.topic != job.topic:
+        events.follow_topic(db, job, have.job.topic)
+    db.upsert(Declaration(job=job, app=conf.get().app_name, source=declared.source, digest=wanted))
     logger.info("Declared job %r: %s", job.name, declared.spec.schedule.describe())
 
 

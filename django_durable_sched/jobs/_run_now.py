@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import Max
 
-from .. import uids, validate
+from .. import conf, uids, validate
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
 from ..outbox import _origin
@@ -112,7 +112,7 @@ def _check_same_rule(db: Database, job: Job, start: datetime) -> None:
 
 
 def _check_not_pruned(db: Database, job: Job, first: datetime, now: datetime) -> None:
-    if (pruned_until := pruning.pruned_until(db)) is None:
+    if (pruned_until := pruning.pruned_until(db, [*conf.get().apps, job.app])) is None:
         return
     if first <= pruned_until:
         raise _cannot_tell("history was pruned", pruned_until)

@@ -81,7 +81,7 @@ def write_off_forgotten(db: Database, jobs: Sequence[Job], now: datetime) -> lis
     if not overdue:
         return []
     oldest_kept = now - conf.get().keep_finished
-    if pruned_until := pruning.pruned_until(db):
+    if pruned_until := pruning.pruned_until(db, [*conf.get().apps, *{job.app for job in overdue}]):
         oldest_kept = max(oldest_kept, pruned_until + _plan.INSTANT)
     forgotten = [job for job in overdue if job.next_fire_at and job.next_fire_at < oldest_kept]
     pass_over(db, forgotten, now, now, "missed", "its time is older than the history that is kept, so it may have run")

@@ -1,6 +1,7 @@
 """The tables. Read them freely; write through `jobs`, `outbox` and `notifications`."""
 
 from .event import OutboxEvent
+from .fleet import Application as Application
 from .fleet import Leader as Leader
 from .fleet import Node as Node
 from .fleet import Release as Release

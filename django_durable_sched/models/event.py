@@ -105,6 +105,10 @@ class OutboxEvent(models.Model):
             models.Index(
                 fields=["audited_job_id"], condition=Q(audited_job_id__isnull=False), name="sched_event_audit"
             ),
+            # For lists, through `lookups.having`. Every id is positive: that condition only keeps the planner from
+            # choosing these for the engine's statements.
+            models.Index(fields=["topic", "id"], condition=Q(id__gt=0), name="sched_event_topic"),
+            models.Index(fields=["tenant", "id"], condition=Q(id__gt=0, tenant__gt=""), name="sched_event_tenant"),
         ]
 
     def __str__(self) -> str:

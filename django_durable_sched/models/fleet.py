@@ -23,6 +23,12 @@ class Node(models.Model):
     patterns = models.JSONField(default=list)
     # The [tenant, name] of each job that its code declares.
     declared = models.JSONField(default=list)
+    # The most connections to this database that it may open. 0 behind a pooler, which has a limit of its own.
+    connections = models.IntegerField(default=0, db_default=0)
+    # Some of its threads are waiting for a connection.
+    short_of_connections = models.BooleanField(default=False, db_default=False)
+    # The ids of its running events whose lease it could not renew, because someone holds their rows.
+    unrenewed = models.JSONField(null=True)
     released_at = UTCDateTimeField()
     started_at = UTCDateTimeField()
     last_seen = UTCDateTimeField()
@@ -47,6 +53,22 @@ class Leader(models.Model):
 
     def __str__(self) -> str:
         return self.token
+
+
+class Application(models.Model):
+    """How long an application keeps history, so that others that share the tables keep unowned rows as long."""
+
+    name = NameField(primary_key=True, max_length=200)
+    keep_finished = models.DurationField()
+    keep_dead = models.DurationField()
+    # As `PruneMark.until`, for the rows of this application alone.
+    pruned_until = UTCDateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Release(models.Model):

@@ -14,6 +14,14 @@ class LiveJobs(models.Manager["Job"]):
         return super().get_queryset().filter(deleted_at__isnull=True)
 
 
+class EveryJob(models.QuerySet["Job"]):
+    """What the default manager gives. `dumpdata` must see deleted jobs, and the choices of a select must not."""
+
+    def all(self) -> "EveryJob":
+        # Form and serializer fields call all() on the unfiltered queryset that they are given. `dumpdata` does not.
+        return super().all() if self.query.has_filters() or self.query.is_sliced else self.filter(deleted_at=None)
+
+
 class Job(models.Model):
     """A rule for when to publish an event."""
 
@@ -66,8 +74,8 @@ class Job(models.Model):
     completed_at = UTCDateTimeField(null=True, blank=True)
     deleted_at = UTCDateTimeField(null=True, blank=True)
 
-    # The first manager is the default one, which dumpdata uses: it must not leave rows behind.
-    _with_deleted: ClassVar[models.Manager["Job"]] = models.Manager()
+    # The first manager is the default one.
+    _with_deleted: ClassVar[models.Manager["Job"]] = EveryJob.as_manager()
     objects: ClassVar[LiveJobs] = LiveJobs()
 
     class Meta:
@@ -118,7 +126,7 @@ class Declaration(models.Model):
 
 
 class PruneMark(models.Model):
-    """One row: the instant up to which pruning may have removed the proof that an occurrence was used."""
+    """One row: the instant up to which pruning may have removed the proof that an unowned occurrence was used."""
 
     until = UTCDateTimeField()
 

@@ -18,6 +18,7 @@ class ParkedNotification(models.Model):
     # What stands before the colon in `recipient`. It chooses the route.
     kind = NameField(_("kind"), max_length=200)
     tenant = NameField(_("tenant"), max_length=200, blank=True, default="", db_default="")
+    app = NameField(_("application"), max_length=200, blank=True, default="", db_default="")
     text = models.TextField(_("text"))
     display_text = models.TextField(_("display text"), blank=True, default="")
     origin = NameField(_("origin"), max_length=200, default="other")

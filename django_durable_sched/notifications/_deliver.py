@@ -76,8 +76,8 @@ def attempt(claim: Delivery, guard: Guard) -> Outcome:
 
 def settle(db: Database, outcomes: Sequence[Outcome], *, wait: bool = True) -> list[Outcome]:
     """Store outcomes and end their leases. Without `wait`, return those whose rows someone holds, to try again."""
-    with db.engine_transaction():
-        held = set() if wait else offers.lock_rows(db, [outcome.claim.id for outcome in outcomes])
+    with db.engine_transaction(patient=wait):
+        held = set() if wait else db.held_by_others(notifications.NOTE, [outcome.claim.id for outcome in outcomes])
         if not (ready := [outcome for outcome in outcomes if outcome.claim.id not in held]):
             return list(outcomes)
         leased = offers.release(db, [outcome.claim.lease for outcome in ready])

@@ -7,7 +7,7 @@ from asgiref.sync import sync_to_async
 from django.db.models import Model, QuerySet
 from django.utils.functional import Promise
 
-from .. import codec, framing, validate
+from .. import codec, conf, framing, validate
 from ..exceptions import InvalidInput
 from ..models import ParkedNotification
 from ..store import database, notifications
@@ -77,6 +77,7 @@ def checked(
         origin=validate.name(origin, "origin"),
         meta=codec.encode({} if meta is None else meta, "meta"),
         key=None if key is None else validate.name(key, "key"),
+        app=conf.get().app_name,
     )
 
 

@@ -52,7 +52,9 @@ def _drop(db: Database, recipients: set[str], last_id: int) -> None:
     theirs = notifications.all_parked(db).filter(recipient__in=recipients, id__lte=last_id)
     while ids := list(theirs.values_list("id", flat=True)[:BATCH]):
         with db.engine_transaction():
-            dropped = notifications.finish(db, set(ids) - offers.lock_rows(db, ids), "dropped", reason=GONE)
+            dropped = notifications.finish(
+                db, set(ids) - db.held_by_others(notifications.NOTE, ids), "dropped", reason=GONE
+            )
         if not dropped:
             return
         log_drops(dropped, GONE)

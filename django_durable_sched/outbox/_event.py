@@ -1,8 +1,10 @@
 """What a handler is given."""
 
+import asyncio
 import json
 from collections.abc import Callable
 from contextlib import nullcontext
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote
@@ -15,6 +17,9 @@ from ..models import OutboxEvent
 from ..store import database, leases
 from ..store.base import to_time
 
+#: Set while a handler is being called.
+running: ContextVar["Event | None"] = ContextVar("durable_sched_event", default=None)
+
 
 class LeaseLost(SchedError):
     """The event was handed to another worker, so this attempt may store nothing."""
@@ -23,12 +28,18 @@ class LeaseLost(SchedError):
 class Event:
     """One attempt at an event. It is read-only."""
 
-    __slots__ = ("_atomic", "_claim", "_payload")
+    __slots__ = ("_atomic", "_claim", "_committed", "_interrupted", "_payload", "_task")
 
     def __init__(self, claim: leases.Claim, payload: Any, atomic: bool = False) -> None:
         self._claim = claim
         self._payload = payload
         self._atomic = atomic
+        #: An atomic handler's transaction has committed.
+        self._committed = False
+        #: What was raised in the handler from outside.
+        self._interrupted: BaseException | None = None
+        #: What runs an async handler.
+        self._task: asyncio.Task[Any] | None = None
 
     def __repr__(self) -> str:
         return f"<Event {self.id} {self.topic!r}, attempt {self.attempt}>"

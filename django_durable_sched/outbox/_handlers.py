@@ -39,6 +39,7 @@ def handler(
     timeout: validate.Duration | None = None,
     atomic: bool = False,
     concurrency: int | None = None,
+    own_process: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Register the decorated function for a topic, or for a prefix that ends in `*`."""
     pattern = validate.name(pattern, "pattern")
@@ -50,6 +51,7 @@ def handler(
         "timeout": None if timeout is None else validate.duration(timeout, "timeout", zero=False),
         "atomic": validate.flag(atomic, "atomic"),
         "concurrency": None if concurrency is None else validate.integer(concurrency, "concurrency", least=1),
+        "own_process": validate.flag(own_process, "own_process"),
     }
 
     def register(function: _Function) -> _Function:

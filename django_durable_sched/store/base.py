@@ -6,12 +6,15 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta, timezone
 from functools import cache
 from itertools import islice
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from django.db import connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from .. import clock
+
+if TYPE_CHECKING:
+    from .server import Server
 
 JOB = "durable_sched_job"
 EVENT = "durable_sched_outboxevent"
@@ -34,16 +37,29 @@ class Fragment(NamedTuple):
     params: dict[str, Any]
 
 
+class ForeignKey(NamedTuple):
+    #: As a statement names it, and as a model does.
+    table_sql: str
+    table: str
+    column: str
+    target: str
+    sets_null: bool
+
+
 class Database(ABC):
-    """One database alias. It holds no state, so threads share it, each on its own connection."""
+    """One database alias. Threads share it, each on its own connection."""
 
     #: Ends a SELECT that locks its rows and passes over those that are held.
     SKIP_LOCKED: ClassVar[str]
+    #: The same, for rows that are to be deleted.
+    SKIP_IN_USE: ClassVar[str]
     #: An equality that the planner does not match to a partial index.
     IS: ClassVar[str]
 
     def __init__(self, alias: str) -> None:
         self.alias = alias
+        #: None if the database is a file.
+        self.server: Server | None = None
 
     @property
     def connection(self) -> BaseDatabaseWrapper:
@@ -58,6 +74,14 @@ class Database(ABC):
         row = _defaults(model) | values
         return model.from_db(self.alias, list(row), list(row.values()))
 
+    def upsert(self, row: models.Model, fields: Sequence[str] = ()) -> None:
+        """Insert a row, or update some fields, by default all, of the one with its key. It sends no signal."""
+        meta = row._meta
+        changed = fields or [field.name for field in meta.concrete_fields if not field.primary_key]
+        self.objects(type(row)).bulk_create(
+            [row], update_conflicts=True, update_fields=changed, unique_fields=[meta.pk.name]
+        )
+
     def query(self, sql: str, **params: Any) -> list[tuple[Any, ...]]:
         with self.connection.cursor() as cursor:
             cursor.execute(sql, self._adapted(params))
@@ -69,6 +93,15 @@ class Database(ABC):
         with self.connection.cursor() as cursor:
             cursor.execute(sql, self._adapted(params))
             return int(cursor.rowcount)
+
+    def held_by_others(self, table: str, ids: Sequence[int]) -> set[int]:
+        """Lock rows until the transaction ends, and return the ids of those that someone else holds."""
+        if not (ids and self.SKIP_LOCKED):
+            return set()
+        given = self.rows("given", {"wanted": ("int", ids)})
+        row = f"SELECT id FROM {table} WHERE id = wanted"
+        sql = f"SELECT wanted FROM {given.sql} WHERE ({row} {self.SKIP_LOCKED}) IS NULL AND ({row}) IS NOT NULL"
+        return {id for (id,) in self.query(sql, **given.params)}
 
     def now(self) -> datetime:
         """The database's clock, which decides what is due and what has expired."""
@@ -83,8 +116,11 @@ class Database(ABC):
         """A transaction that will write, or a savepoint in the caller's."""
 
     @abstractmethod
-    def engine_transaction(self) -> AbstractContextManager[None]:
-        """A short transaction of the engine's, which the database ends if this process freezes inside it."""
+    def engine_transaction(self, *, patient: bool = False) -> AbstractContextManager[None]:
+        """A short transaction, which the database ends if this process freezes inside it.
+
+        Unless it is `patient`, it fails when it has waited a second for a lock.
+        """
 
     @abstractmethod
     def lock(self, name: str, *, wait: bool = True) -> bool:
@@ -129,23 +165,31 @@ class Database(ABC):
     def up_since(self) -> datetime | None:
         """When the database server started, if there is one."""
 
-    @abstractmethod
     def evict(self, node_id: str) -> None:
-        """End the sessions of a node that is frozen or gone, and so release its locks."""
+        """End the sessions of a node that is frozen or gone, and so release its locks.
+
+        On SQLite only the operating system can, when that process ends.
+        """
+        if self.server:
+            self.server.evict(node_id)
+
+    @abstractmethod
+    def foreign_keys_to(self, table: str) -> list[ForeignKey]: ...
+
+    @abstractmethod
+    def appended(self, column: str, item: str, most: int) -> str:
+        """A JSON array with one more item, and without its first if it has `most` already."""
+
+    def impatient(self) -> str:
+        """A condition that is true, and makes a statement that commits by itself give up at once on a held row."""
+        return "true"
+
+    def gave_up_on_a_lock(self, error: Exception) -> bool:
+        return False
 
     @abstractmethod
     def session_state(self, connection: Any) -> SessionState:
         """What the driver says of an open connection."""
-
-    def leave_pool(self) -> None:  # noqa: B027
-        """Stop using Django's connection pool in this process."""
-
-    def name_sessions(self, node_id: str) -> None:  # noqa: B027
-        """Mark this process's connections as a node's, so that `evict` finds them."""
-
-    def can_listen(self) -> bool:
-        """Whether a node can hear `wake`."""
-        return False
 
     def visible_to_other_threads(self) -> bool:
         """Whether another thread's connection sees what this one does."""

@@ -82,7 +82,7 @@ def cancel(events: QuerySet[OutboxEvent], now: datetime, reason: str) -> int:
 def revive(events: QuerySet[OutboxEvent], **changes: Any) -> int:
     """Make finished events pending, with a fresh set of attempts. Their errors and finished steps stay."""
     return events.update(
-        state="pending", attempts=0, started_at=None, finished_at=None, reason="", turn=MARKED, **changes
+        state="pending", attempts=0, started_at=None, finished_at=None, reason="", alone=False, turn=MARKED, **changes
     )
 
 
@@ -97,6 +97,11 @@ def existing_uids(db: Database, uids: Sequence[str]) -> set[str]:
     given = db.rows("given", {"uid": ("uuid", uids)})
     sql = f"SELECT (SELECT CAST(uid AS text) FROM {EVENT} e WHERE e.uid = given.uid) FROM {given.sql}"
     return {uid.replace("-", "") for (uid,) in db.query(sql, **given.params) if uid}
+
+
+def follow_topic(db: Database, job: Job, old_topic: str) -> None:
+    """Move a job's events that may still run, or be retried, from a topic that no longer has a handler to its own."""
+    db.objects(OutboxEvent).filter(job=job, topic=old_topic).exclude(state="done").update(topic=job.topic)
 
 
 def line_up(db: Database, job: Job) -> None:

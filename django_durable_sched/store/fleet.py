@@ -1,9 +1,12 @@
 """The leader lease, and the heartbeats of nodes."""
 
+import json
 from datetime import timedelta
 
-from ..models import Leader, Node, Release
+from .. import conf
+from ..models import Application, Leader, Node, Release
 from .base import Database
+from .server import Capacity
 
 LEADER = "durable_sched_leader"
 NODE = "durable_sched_node"
@@ -29,19 +32,39 @@ def resign(db: Database, app: str, token: str) -> None:
 
 def join(db: Database, node: Node, release: str, lifetime: timedelta) -> None:
     """Write a node's row, and what that row and the lease need to exist."""
-    now = db.now()
+    now, settings = db.now(), conf.get()
+    application = Application(node.app, settings.keep_finished, settings.keep_dead)
+    # `bulk_create`, because `save` would run the site's signal receivers inside this transaction.
     with db.engine_transaction():
-        db.objects(Leader).get_or_create(app=node.app, defaults={"expires_at": now})
-        node.released_at = db.objects(Release).get_or_create(digest=release, defaults={"first_seen": now})[0].first_seen
+        db.objects(Leader).bulk_create([Leader(app=node.app, expires_at=now)], ignore_conflicts=True)
+        db.objects(Release).bulk_create([Release(release, now)], ignore_conflicts=True)
+        node.released_at = db.objects(Release).values_list("first_seen", flat=True).get(digest=release)
         node.started_at = node.started_at or now
         node.last_seen, node.expires_at = now, now + lifetime
-        node.save(using=db.alias)
+        db.upsert(application, ["keep_finished", "keep_dead"])
+        db.upsert(node)
 
 
-def beat(db: Database, node_id: str, lifetime: timedelta) -> bool:
+def beat(db: Database, node: Node, lifetime: timedelta) -> bool:
     """Show that a node is alive. False: its row is gone, and it must join again."""
-    sql = f"UPDATE {NODE} SET last_seen = {db.now_sql()}, expires_at = {db.now_sql(lifetime)} WHERE id = %(id)s"
-    return db.execute(sql, id=node_id) == 1
+    sql = f"""
+        UPDATE {NODE} SET last_seen = {db.now_sql()}, expires_at = {db.now_sql(lifetime)},
+            unrenewed = %(unrenewed)s, short_of_connections = %(short)s
+        WHERE id = %(id)s
+    """
+    return db.execute(sql, id=node.id, unrenewed=json.dumps(node.unrenewed), short=node.short_of_connections) == 1
+
+
+def unrenewed(db: Database, lease: timedelta) -> set[int]:
+    """The events whose lease a worker would have renewed within the last `lease`, had it not found their rows held."""
+    nodes = db.objects(Node).extra(where=[f"last_seen > {db.now_sql(-lease)}"])
+    return {id for ids in nodes.values_list("unrenewed", flat=True) for id in ids or ()}
+
+
+def capacity(db: Database) -> Capacity | None:
+    """The server's room for connections, and the fleet's demand. None on SQLite."""
+    demand = f"(SELECT coalesce(sum(connections), 0) FROM {NODE} WHERE expires_at > {db.now_sql()})"
+    return db.server.capacity(demand) if db.server else None
 
 
 def leave(db: Database, node_id: str) -> None:

@@ -3,8 +3,9 @@
 Each claim has a random token. Every later write names it, so a worker whose lease was rescued changes nothing.
 """
 
+import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -12,8 +13,8 @@ from typing import Any, NamedTuple
 from django.db.models import Count, QuerySet
 
 from ..models import OutboxEvent
-from .base import EVENT, Database, Fragment, columns_of
-from .ordering import MARK, MARKED
+from .base import EVENT, Database, Fragment, Kind, columns_of
+from .ordering import MARK
 from .ready import LANE_KEY, Lane
 
 # A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
@@ -21,6 +22,15 @@ INLINE_BYTES = 4096
 KEPT_ERRORS = 100
 LEAST_WINDOW = 64
 _LET_GO = f"lease_token = NULL, lease_until = NULL, {MARK}"
+_UNSTARTED = "state = 'pending', attempts = attempts - 1, started_at = NULL"
+_FAILED: Mapping[str, Kind] = {
+    "id": "int",
+    "token": "int",
+    "error": "json",
+    "reason": "text",
+    "retry_at": "time",
+    "alone": "bool",
+}
 
 
 class Claim(NamedTuple):
@@ -48,6 +58,16 @@ class Claim(NamedTuple):
     context: str | None
 
 
+class Failure(NamedTuple):
+    claim: Claim
+    #: As `tracebacks.describe` gives it.
+    error: Mapping[str, str]
+    #: None: the event is dead.
+    retry_in: timedelta | None
+    #: Its next attempt is to run in a process of its own.
+    alone: bool
+
+
 def claim_columns(db: Database) -> str:
     return f"""
         {EVENT}.id, lease_token, topic, CASE WHEN {db.byte_length("payload")} <= {INLINE_BYTES} THEN payload END,
@@ -58,7 +78,7 @@ def claim_columns(db: Database) -> str:
 
 
 def claim(
-    db: Database, lanes: Mapping[Lane, int], *, until: datetime, limit: int, worker: str, lease: timedelta
+    db: Database, lanes: Mapping[Lane, int], *, until: datetime, limit: int, worker: str, lease: timedelta, token: int
 ) -> list[Claim]:
     """Lease the oldest events of some lanes, each given with its `max_attempts`, that were ready by `until`."""
     keys = [(*lane.key, max_attempts) for lane, max_attempts in lanes.items()]
@@ -76,7 +96,7 @@ def claim(
         limit=limit,
         # How far to look into each lane: past what other workers are taking, but not `limit` deep in every one.
         window=LEAST_WINDOW + 2 * limit // len(lanes),
-        token=secrets.randbits(62),
+        token=token,
         worker=worker,
     )
     return sorted(map(Claim._make, rows), key=attrgetter("run_at", "id"))
@@ -87,59 +107,84 @@ def running_by_topic(db: Database, apps: Sequence[str]) -> dict[str, int]:
     return dict(running.values_list("topic").annotate(Count("id")))
 
 
-def renew(db: Database, claims: Sequence[Claim], lease: timedelta) -> None:
-    # A locked row is being acknowledged or rescued. Waiting for it would only put the other leases at risk.
+def new_token() -> int:
+    return secrets.randbits(62)
+
+
+def renew(db: Database, claims: Sequence[Claim], lease: timedelta) -> set[int]:
+    """Return the ids that were renewed. Waiting for a row that someone holds would put the other leases at risk."""
     held = _held(db, claims)
     sql = f"""
         UPDATE {EVENT} SET lease_until = {db.now_sql(lease)} WHERE id IN (
             SELECT (SELECT id FROM {EVENT} e WHERE e.id = held.id AND lease_token = held.token {db.SKIP_LOCKED})
             FROM {held.sql}
-        )
+        ) RETURNING id
     """
-    db.execute(sql, **held.params)
+    return {id for (id,) in db.query(sql, **held.params)}
 
 
-def acknowledge(db: Database, claims: Sequence[Claim]) -> int:
+def acknowledge(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> int:
     """Mark events done, and return how many were still ours."""
-    return _let_go(db, claims, f"state = 'done', finished_at = {db.now_sql()}, reason = ''")
+    return _let_go(db, claims, f"state = 'done', finished_at = {db.now_sql()}, reason = ''", wait)
 
 
-def hand_back(db: Database, claims: Sequence[Claim]) -> None:
+def hand_back(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> int:
     """Return events that were never started, each with its attempt."""
-    _let_go(db, claims, "state = 'pending', attempts = attempts - 1, started_at = NULL")
+    returned = _let_go(db, claims, _UNSTARTED, wait)
     db.wake("events")
+    return returned
 
 
-def refund(db: Database, claims: Sequence[Claim], reason: str) -> None:
-    """Give back the attempt of events whose process died, and have each run alone from now on."""
-    changes = "state = 'pending', attempts = attempts - 1, alone = true, reason = %(reason)s"
-    _let_go(db, claims, changes, reason=reason)
+def hand_back_token(db: Database, worker: str, token: int) -> None:
+    """Return whatever a claim took whose answer never arrived."""
+    ours = f"SELECT id FROM {EVENT} WHERE state = 'running' AND worker = %(worker)s AND lease_token = %(token)s"
+    sql = f"UPDATE {EVENT} SET {_UNSTARTED}, {_LET_GO} WHERE id {db.ids_in(f'{ours} {db.SKIP_LOCKED}')}"
+    if db.execute(sql, worker=worker, token=token):
+        db.wake("events")
 
 
-def fail(db: Database, claim: Claim, error: Mapping[str, str], *, reason: str, retry_in: timedelta | None) -> bool:
-    """Record a failed attempt: the event is retried, or dead. False: the lease was lost and nothing changed."""
-    row = _row(db, claim)
-    earlier = row.values_list("errors", flat=True).first()
-    if earlier is None:
-        return False
+def refund(db: Database, claims: Sequence[Claim], reason: str, *, suspect: bool) -> None:
+    """Give back the attempt of events whose process ended. The next attempt of a `suspect` runs alone."""
+    changes = f"state = 'pending', attempts = attempts - 1, reason = %(reason)s, alone = {suspect or 'alone'}"
+    _let_go(db, claims, changes, True, reason=reason)
+
+
+def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> int:
+    """Record failed attempts, whose events are retried or dead. Return how many were still ours."""
     now = db.now()
-    errors = [*earlier, {"attempt": claim.attempt, "at": now.isoformat(), **error}][-KEPT_ERRORS:]
-    outcome = (
-        {"state": "dead", "finished_at": now} if retry_in is None else {"state": "pending", "run_at": now + retry_in}
-    )
-    return bool(row.update(errors=errors, reason=reason, lease_token=None, lease_until=None, turn=MARKED, **outcome))
+    rows = [
+        (
+            claim.id,
+            claim.token,
+            json.dumps({"attempt": claim.attempt, "at": now.isoformat(), **error}),
+            error["error"],
+            None if retry_in is None else now + retry_in,
+            alone,
+        )
+        for claim, error, retry_in, alone in failures
+    ]
+    given = db.rows("failed", columns_of(_FAILED, rows))
+    sql = f"""
+        UPDATE {EVENT} SET errors = {db.appended("errors", "failed.error", KEPT_ERRORS)}, reason = failed.reason,
+            state = CASE WHEN failed.retry_at IS NULL THEN 'dead' ELSE 'pending' END, alone = failed.alone,
+            finished_at = CASE WHEN failed.retry_at IS NULL THEN %(now)s END,
+            run_at = coalesce(failed.retry_at, run_at), {_LET_GO}
+        FROM {given.sql} WHERE {EVENT}.id = failed.id AND lease_token = failed.token AND {_patience(db, wait)}
+    """
+    return db.execute(sql, **given.params, now=now)
 
 
-def lock_lost(db: Database, worker: str | None, limit: int) -> list[tuple[Claim, int]]:
+def lock_lost(db: Database, worker: str | None, spared: Collection[int], limit: int) -> list[tuple[Claim, int]]:
     """Lock running events whose lease has run out, or all those of a dead worker, each with its `max_attempts`."""
     lost = f"lease_until < {db.now_sql()}" if worker is None else "worker = %(worker)s"
+    given = db.rows("spared", {"spared_id": ("int", [0, *spared])})
     sql = f"""
-        SELECT {claim_columns(db)}, max_attempts FROM {EVENT} WHERE state = 'running' AND {lost}
+        SELECT {claim_columns(db)}, max_attempts FROM {EVENT}
+        WHERE state = 'running' AND {lost} AND id NOT IN (SELECT spared_id FROM {given.sql})
         LIMIT %(limit)s {db.SKIP_LOCKED}
     """
-    return [
-        (Claim._make(columns), max_attempts) for *columns, max_attempts in db.query(sql, worker=worker, limit=limit)
-    ]
+    rows = db.query(sql, **given.params, worker=worker, limit=limit)
+    return [(Claim._make(columns), max_attempts) for *columns, max_attempts in rows]
 
 
 def any_expired(db: Database) -> bool:
@@ -174,12 +219,17 @@ def _held(db: Database, claims: Sequence[Claim]) -> Fragment:
     return db.rows("held", {"id": ("int", [c.id for c in claims]), "token": ("int", [c.token for c in claims])})
 
 
-def _let_go(db: Database, claims: Sequence[Claim], changes: str, **params: Any) -> int:
+def _patience(db: Database, wait: bool) -> str:
+    """Without `wait`, a statement fails if someone holds one of its rows: see `Database.gave_up_on_a_lock`."""
+    return "true" if wait else db.impatient()
+
+
+def _let_go(db: Database, claims: Sequence[Claim], changes: str, wait: bool, **params: Any) -> int:
     # The token alone proves that the event is running. Naming its state would let the planner pick the wrong index.
     update = f"UPDATE {EVENT} SET {changes}, {_LET_GO}"
     if len(claims) == 1:
-        sql = f"{update} WHERE id = %(id)s AND lease_token = %(token)s"
+        sql = f"{update} WHERE id = %(id)s AND lease_token = %(token)s AND {_patience(db, wait)}"
         return db.execute(sql, id=claims[0].id, token=claims[0].token, **params)
     held = _held(db, claims)
-    sql = f"{update} FROM {held.sql} WHERE {EVENT}.id = held.id AND lease_token = held.token"
+    sql = f"{update} FROM {held.sql} WHERE {EVENT}.id = held.id AND lease_token = held.token AND {_patience(db, wait)}"
     return db.execute(sql, **held.params, **params)

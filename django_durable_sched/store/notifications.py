@@ -1,18 +1,21 @@
 """Parking, finishing and pruning notifications. `store.offers` has the workers' side."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
+from .. import conf
 from ..models import ParkedNotification
 from .base import Database, batches, to_time
-from .pruning import PRUNE_BATCH
 
 NOTE = "durable_sched_parkednotification"
 #: Says that a row is parked, without leading the planner to an index on `state`.
 PARKED = "state || '' NOT IN ('delivered', 'dropped')"
+#: Says that a row is this application's or unowned. Its statement needs the parameters of `ours`.
+#: The planner takes a `<>` to pass nearly every row, whatever its statistics, and so keeps to the index's order.
+OURS = "CASE WHEN app IN (%(app)s, '') THEN 1 ELSE 0 END <> 0"
 PREVIEW = 120
 
 
@@ -26,6 +29,7 @@ class Message(NamedTuple):
     origin: str
     meta: str
     key: str | None
+    app: str
     tenant: str = ""
     busy: bool = False
     awaits_sweep: bool = False
@@ -39,6 +43,10 @@ class Finished(NamedTuple):
     created_at: datetime
 
 
+def ours() -> dict[str, Any]:
+    return {"app": conf.get().app_name}
+
+
 def oldest_id(recipient: str) -> str:
     """Select the id of a recipient's oldest parked row."""
     return f"SELECT id FROM {NOTE} WHERE {_line(recipient)} LIMIT 1"
@@ -47,12 +55,13 @@ def oldest_id(recipient: str) -> str:
 def _line(recipient: str, where: str = "true") -> str:
     # Given `=`, the planner may walk the whole table by id, expecting to meet the recipient soon.
     theirs = f"recipient >= {recipient} AND recipient <= {recipient}"
-    return f"finished_at IS NULL AND {PARKED} AND {theirs} AND {where} ORDER BY recipient, id"
+    return f"finished_at IS NULL AND {PARKED} AND {OURS} AND {theirs} AND {where} ORDER BY recipient, id"
 
 
 def all_parked(db: Database) -> QuerySet[ParkedNotification]:
     """In the terms of the index by recipient."""
-    return db.objects(ParkedNotification).filter(finished_at=None).exclude(state__in=["delivered", "dropped"])
+    rows = db.objects(ParkedNotification).filter(app__in=conf.get().apps)
+    return rows.filter(finished_at=None).exclude(state__in=["delivered", "dropped"])
 
 
 def parked(db: Database, recipient: str) -> QuerySet[ParkedNotification]:
@@ -89,10 +98,10 @@ def finish(
         sql = f"""
             UPDATE {NOTE} SET state = %(state)s, reason = %(reason)s, finished_at = {db.now_sql()}, offer_at = NULL
             WHERE id IN (SELECT wanted FROM {given.sql}) AND {PARKED}
-                {"" if recipient is None else f"AND recipient {db.IS} %(recipient)s"}
+                {"" if recipient is None else f"AND recipient {db.IS} %(recipient)s AND {OURS}"}
             RETURNING id, recipient, origin, substr(text, 1, {10 * PREVIEW}), {db.time("created_at")}
         """
-        rows = db.query(sql, **given.params, state=state, reason=reason, recipient=recipient)
+        rows = db.query(sql, **given.params, **ours(), state=state, reason=reason, recipient=recipient)
         ended = [Finished._make((*columns, to_time(created_at))) for *columns, created_at in sorted(rows)]
         # The row that ended may be the one that held the time of the recipient's next offer.
         hurry(db, [row.recipient for row in ended], where="NOT awaits_sweep")
@@ -123,7 +132,7 @@ def update_lines(
     given = db.rows("given", {"who": ("text", recipients)})
     chosen = _line("given.who", where) + f" {'LIMIT 1' if first else ''} {db.SKIP_LOCKED}"
     ids = db.ids_in(f"SELECT e.id FROM {db.join_each(given.sql, NOTE, chosen)}")
-    return db.execute(f"UPDATE {NOTE} SET {changes} WHERE id {ids}", **given.params, **params)
+    return db.execute(f"UPDATE {NOTE} SET {changes} WHERE id {ids}", **given.params, **ours(), **params)
 
 
 def restore(db: Database, ids: Iterable[int]) -> int:
@@ -138,21 +147,3 @@ def restore(db: Database, ids: Iterable[int]) -> int:
     if count:
         db.wake("notifications")
     return count
-
-
-def prune(db: Database, delivered_before: datetime, dropped_before: datetime) -> Iterator[int]:
-    """Delete finished rows, yielding the size of each batch."""
-    old = f"SELECT id FROM {NOTE} WHERE state = '{{0}}' AND finished_at < %({{0}})s ORDER BY finished_at LIMIT {{1}}"
-    states, cutoffs = ("delivered", "dropped"), {"delivered": delivered_before, "dropped": dropped_before}
-    # Reading first keeps an idle node from taking SQLite's write lock.
-    [oldest] = db.query("SELECT " + ", ".join(f"({old.format(state, 1)})" for state in states), **cutoffs)
-    for state, found in zip(states, oldest, strict=True):
-        # MATERIALIZED, or PostgreSQL may run the selection again for each row, and delete more than the limit.
-        sql = f"""
-            WITH batch AS MATERIALIZED ({old.format(state, PRUNE_BATCH)} {db.SKIP_LOCKED})
-            DELETE FROM {NOTE} WHERE id IN (SELECT id FROM batch) RETURNING id
-        """
-        while found:
-            deleted = len(db.query(sql, **cutoffs))  # sqlite3 has no row count for a statement that starts with WITH
-            yield deleted
-            found = deleted == PRUNE_BATCH

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..models import ParkedNotification
 from .base import Database, columns_of, to_time
-from .notifications import NOTE, PARKED, oldest_id, update_lines
+from .notifications import NOTE, OURS, PARKED, oldest_id, ours, update_lines
 
 LEASE = "durable_sched_offerlease"
 #: How many recipients the sweep looks at in one go.
@@ -39,7 +39,7 @@ def outlook(db: Database, kinds: Collection[str]) -> tuple[datetime, dict[OfferQ
     given = db.rows("given", columns_of({"kind": "text", "urgent": "bool"}, queues))
     first = _unleased(db, "offer_at", "given.kind", "given.urgent") + "ORDER BY offer_at, id LIMIT 1"
     sql = f"SELECT kind, urgent, {db.time(f'({first})')}, {db.time(db.now_sql())} FROM {given.sql} ORDER BY urgent DESC"
-    rows = db.query(sql, **given.params)
+    rows = db.query(sql, **given.params, **ours())
     *_, now = rows[0]
     return to_time(now), {OfferQueue(kind, bool(urgent)): to_time(at) for kind, urgent, at, _ in rows if at}
 
@@ -53,7 +53,7 @@ def due(
         {_unleased(db, "recipient", "%(kind)s", "%(urgent)s")} AND offer_at >= %(since)s AND offer_at <= %(until)s
         ORDER BY offer_at {way}, id {way} LIMIT %(limit)s
     """
-    rows = db.query(sql, **queue._asdict(), since=since, until=until, limit=limit)
+    rows = db.query(sql, **queue._asdict(), **ours(), since=since, until=until, limit=limit)
     return list(dict.fromkeys(recipient for (recipient,) in rows))
 
 
@@ -71,7 +71,7 @@ def lease(
     unheld = "true" if many else db.try_lock_sql(f"'{LEASE}' || given.who")
     lock = f"SELECT id FROM {NOTE} WHERE id = ({oldest_id('given.who')}) AND {PARKED} AND {unheld} {db.SKIP_LOCKED}"
     with db.engine_transaction():
-        found = db.query(f"SELECT who, ({lock}) FROM {given.sql}", **given.params)
+        found = db.query(f"SELECT who, ({lock}) FROM {given.sql}", **given.params, **ours())
         if not (oldest := dict([(who, id) for who, id in found if id is not None][:limit])):
             return []
         free = db.rows("free", {"who": ("text", sorted(oldest))})
@@ -120,19 +120,6 @@ def forget_expired(db: Database) -> None:
     db.execute(f"DELETE FROM {LEASE} WHERE recipient IN ({expired})")
 
 
-def lock_rows(db: Database, ids: Sequence[int]) -> set[int]:
-    """Lock rows until the transaction ends, and return the ids of those that someone else holds."""
-    if not (ids and db.SKIP_LOCKED):
-        return set()
-    given = db.rows("given", {"wanted": ("int", ids)})
-    sql = f"""
-        SELECT wanted FROM {given.sql}
-        WHERE (SELECT id FROM {NOTE} WHERE id = wanted {db.SKIP_LOCKED}) IS NULL
-            AND (SELECT id FROM {NOTE} WHERE id = wanted) IS NOT NULL
-    """
-    return {id for (id,) in db.query(sql, **given.params)}
-
-
 def put_off(db: Database, declined: Sequence[tuple[int, datetime | None, datetime]]) -> None:
     """Store declines, each given as the row's id, the `offer_at` with which it was read, and when to try again."""
     if not declined:
@@ -155,10 +142,11 @@ def waiting(db: Database, after: str) -> list[Recipient]:
     """The next page of recipients with parked rows, by address."""
     sql = f"""
         SELECT recipient, max(id), {db.time("min(offer_at)")}, count(CASE WHEN awaits_sweep THEN 1 END) FROM {NOTE}
-        WHERE finished_at IS NULL AND {PARKED} AND recipient > %(after)s
+        WHERE finished_at IS NULL AND {PARKED} AND {OURS} AND recipient > %(after)s
         GROUP BY recipient ORDER BY recipient LIMIT {PAGE}
     """
-    return [Recipient(who, last, to_time(at), twins > 0) for who, last, at, twins in db.query(sql, after=after)]
+    rows = db.query(sql, **ours(), after=after)
+    return [Recipient(who, last, to_time(at), twins > 0) for who, last, at, twins in rows]
 
 
 def make_due(db: Database, recipients: Sequence[str]) -> None:
@@ -174,5 +162,5 @@ def _unleased(db: Database, column: str, kind: str, urgent: str) -> str:
     return f"""
         SELECT {column} FROM {NOTE} n
         WHERE n.kind > '' AND offer_at IS NOT NULL AND {PARKED} AND n.kind = {kind} AND n.urgent = {urgent}
-            AND (SELECT 1 FROM {LEASE} WHERE recipient = n.recipient AND expires_at > {db.now_sql()}) IS NULL
+            AND {OURS} AND (SELECT 1 FROM {LEASE} WHERE recipient = n.recipient AND expires_at > {db.now_sql()}) IS NULL
     """

@@ -37,14 +37,33 @@ def sort(db: Database) -> int:
     return len(cleared)
 
 
+def mark_leaderless(db: Database, after: _Key) -> _Key | None:
+    """Mark the lines in the next page that have nobody at their front, as when a site deletes the first event.
+
+    Return where the next page begins, or None at the end.
+    """
+    sql = f"""
+        SELECT tenant, ordering_key FROM {EVENT}
+        WHERE ordering_key > '' AND finished_at IS NULL AND (tenant, ordering_key) > (%(tenant)s, %(key)s)
+        ORDER BY tenant, ordering_key, id LIMIT {BATCH}
+    """
+    if not (keys := db.query(sql, tenant=after[0], key=after[1])):
+        return None
+    firsts = [first for _, first, front in _lines(db, set(keys)) if first is not None and front is None]
+    if _set_turn(db, firsts, 1, f"turn {db.IS} 2"):
+        db.wake("events")
+    return keys[-1] if len(keys) == BATCH else None
+
+
 def _advance(db: Database, keys: Collection[_Key]) -> tuple[set[int], set[_Key]]:
     """Return the events that came to the front, and the lines that must be looked at again."""
     lines = [(key, first, front) for key, first, front in _lines(db, keys) if first not in (None, front)]
+    pending = f"state {db.IS} 'pending'"
     # An earlier event was retried, or committed late. It takes the front, unless the one there has started: that one
     # leaves a mark when it ends.
-    stepped_back = _set_turn(db, {front for _, _, front in lines if front is not None}, 2, only_pending=True)
+    stepped_back = _set_turn(db, {front for _, _, front in lines if front is not None}, 2, pending)
     next_up = {first: key for key, first, front in lines if front is None or front in stepped_back}
-    promoted = _set_turn(db, next_up, 0, only_pending=True)
+    promoted = _set_turn(db, next_up, 0, pending)
     # Someone holds the first event, perhaps to cancel it. If they roll back they leave no mark, so ours must stay.
     return promoted, {key for first, key in next_up.items() if first not in promoted}
 
@@ -67,15 +86,14 @@ def _lines(db: Database, keys: Collection[_Key]) -> list[tuple[_Key, int, int | 
     return [((tenant, name), first, front) for tenant, name, first, front in db.query(sql, **given.params)]
 
 
-def _set_turn(db: Database, ids: Collection[int], turn: int, *, only_pending: bool = False) -> set[int]:
+def _set_turn(db: Database, ids: Collection[int], turn: int, where: str = "true") -> set[int]:
     """Return the ids that were changed. A row that someone holds is passed over."""
     if not ids:
         return set()
     given = db.rows("given", {"id": ("int", list(ids))})
-    pending = f"AND state {db.IS} 'pending'" if only_pending else ""
     sql = f"""
         UPDATE {EVENT} SET turn = {turn} WHERE id IN (
-            SELECT (SELECT id FROM {EVENT} e WHERE e.id = given.id {pending} {db.SKIP_LOCKED}) FROM {given.sql}
+            SELECT (SELECT id FROM {EVENT} e WHERE e.id = given.id AND {where} {db.SKIP_LOCKED}) FROM {given.sql}
         ) RETURNING id
     """
     return {id for (id,) in db.query(sql, **given.params)}

@@ -8,21 +8,14 @@ from hashlib import sha256
 from typing import Any
 
 from django.db import connections, transaction
-from django.utils.version import get_version_tuple
 
 from .. import clock
-from .base import EVENT, NO_TIME, Columns, Database, Fragment, Kind, SessionState, Wake, to_time
+from .base import EVENT, NO_TIME, Columns, Database, ForeignKey, Fragment, Kind, SessionState, Wake, to_time
+from .server import Server
 
 CHANNEL = "durable_sched"
 FROZEN_AFTER = "5s"
-# libpq waits for hours, by default, on a server that vanished without closing the socket.
-_LIBPQ_TIMEOUTS = {
-    "connect_timeout": 10,
-    "keepalives_idle": 10,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 15_000,
-}
+_COMMITTED = "read committed"
 
 _TYPES: dict[Kind, str] = {
     "int": "bigint",
@@ -35,15 +28,15 @@ _TYPES: dict[Kind, str] = {
 }
 
 
-def session_name(node_id: str) -> str:
-    """The `application_name` of a node's connections."""
-    return f"durable_sched:{node_id}"
-
-
 class PostgreSQL(Database):
     # NO KEY, because plain FOR UPDATE would block inserts that reference the row.
     SKIP_LOCKED = "FOR NO KEY UPDATE SKIP LOCKED"
+    SKIP_IN_USE = "FOR UPDATE SKIP LOCKED"
     IS = "IS NOT DISTINCT FROM"
+
+    def __init__(self, alias: str) -> None:
+        super().__init__(alias)
+        self.server: Server = Server(self)
 
     def now_sql(self, plus: timedelta = NO_TIME) -> str:
         if clock.simulated():
@@ -55,18 +48,22 @@ class PostgreSQL(Database):
         return transaction.atomic(using=self.alias)
 
     @contextmanager
-    def engine_transaction(self) -> Iterator[None]:
-        # Inside someone else's transaction, such as a test's, the limits would outlast this block.
-        ours = not self.connection.in_atomic_block
+    def engine_transaction(self, *, patient: bool = False) -> Iterator[None]:
+        if self.connection.in_atomic_block:  # someone else's, such as a test's, where the limits would outlast this
+            with self.transaction():
+                yield
+            return
+        strict = "isolation_level" in self.connection.settings_dict["OPTIONS"] or self.server.isolation != _COMMITTED
         with self.transaction():
-            if ours:
-                if "isolation_level" in self.connection.settings_dict["OPTIONS"]:
-                    # What is read after a lock is taken must include what its last holder committed.
-                    self.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-                self.execute(
-                    f"SELECT set_config('idle_in_transaction_session_timeout', '{FROZEN_AFTER}', true),"
-                    f" set_config('tcp_user_timeout', '{FROZEN_AFTER}', true)"
-                )
+            if strict:
+                # What is read after a lock is taken must include what its last holder committed.
+                self.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            # A server on another system has no tcp_user_timeout, and logs a line each time that it is set.
+            self.execute(f"""
+                SELECT set_config('idle_in_transaction_session_timeout', '{FROZEN_AFTER}', true),
+                    CASE WHEN version() ~ 'linux' THEN set_config('tcp_user_timeout', '{FROZEN_AFTER}', true) END
+                    {"" if patient else ", set_config('lock_timeout', '1s', true)"}
+            """)
             yield
 
     def lock(self, name: str, *, wait: bool = True) -> bool:
@@ -157,35 +154,29 @@ class PostgreSQL(Database):
     def up_since(self) -> datetime | None:
         return self._select_time("pg_postmaster_start_time()")
 
-    def evict(self, node_id: str) -> None:
-        # Only sessions in a transaction hold locks. An idle one may be PgBouncer's, and about to serve someone else.
+    def foreign_keys_to(self, table: str) -> list[ForeignKey]:
         sql = """
-            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-            WHERE starts_with(application_name, %(name)s) AND xact_start IS NOT NULL AND pid <> pg_backend_pid()
-                AND datname = current_database() AND usename = session_user
+            SELECT conrelid::regclass::text, relname, own.attname, target.attname, confdeltype = 'n'
+            FROM pg_constraint JOIN pg_class ON pg_class.oid = conrelid
+                JOIN pg_attribute own ON (own.attrelid, own.attnum) = (conrelid, conkey[1])
+                JOIN pg_attribute target ON (target.attrelid, target.attnum) = (confrelid, confkey[1])
+            WHERE contype = 'f' AND confrelid = %(table)s::regclass
         """
-        self.execute(sql, name=session_name(node_id))
+        return list(map(ForeignKey._make, self.query(sql, table=table)))
+
+    def appended(self, column: str, item: str, most: int) -> str:
+        return f"CASE WHEN jsonb_array_length({column}) < {most} THEN {column} ELSE {column} - 0 END || {item}"
+
+    def impatient(self) -> str:
+        # Cheaper than locking each row first with SKIP LOCKED. In a transaction it would outlast the statement.
+        return "true" if self.connection.in_atomic_block else "(SELECT set_config('lock_timeout', '20ms', true)) > ''"
+
+    def gave_up_on_a_lock(self, error: Exception) -> bool:
+        return "55P03" in (getattr(error.__cause__, "sqlstate", None), getattr(error.__cause__, "pgcode", None))
 
     def session_state(self, connection: Any) -> SessionState:
         driver = connection.connection
         return "closed" if driver.closed else "in transaction" if driver.info.transaction_status else "idle"
-
-    def leave_pool(self) -> None:
-        # Each thread keeps a connection while it is busy, so a pool sized for requests could only starve them.
-        connection: Any = self.connection
-        connection.close()
-        connection.close_pool()
-        options = connection.settings_dict["OPTIONS"]
-        connection.settings_dict["OPTIONS"] = {name: value for name, value in options.items() if name != "pool"}
-
-    def name_sessions(self, node_id: str) -> None:
-        settings = self.connection.settings_dict
-        settings["OPTIONS"] = {**_LIBPQ_TIMEOUTS, **settings["OPTIONS"], "application_name": session_name(node_id)}
-
-    def can_listen(self) -> bool:
-        """It takes psycopg 3.2 to wait for a notification with a timeout."""
-        connection: Any = self.connection
-        return get_version_tuple(connection.Database.__version__.split()[0]) >= (3, 2)
 
     def _read_clock(self) -> datetime:
         return self._select_time("statement_timestamp()")

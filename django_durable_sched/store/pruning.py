@@ -1,87 +1,118 @@
 """Deleting old history in small batches, without ever freeing an occurrence for a second use."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
-from typing import Any
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from ..models import PruneMark
-from .base import EVENT, JOB, LONG_AGO, Database, to_time
+from django.db.models import Max, Model, Q
+
+from ..models import Application, Job, OutboxEvent, ParkedNotification, PruneMark
+from . import references
+from .base import EVENT, JOB, Database, to_time
 
 PRUNE_BATCH = 2000
 _NO_EVENTS = f"(SELECT 1 FROM {EVENT} WHERE job_id = {JOB}.id ORDER BY finished_at LIMIT 1) IS NULL"
 
 
-def pruned_until(db: Database) -> datetime | None:
+class History(NamedTuple):
+    """Rows that one index holds in the order in which they ended."""
+
+    model: type[Model]
+    ended: str
+    indexed: str
+    #: Which of them may go.
+    where: str = "true"
+    #: The time of the occurrence, or the name, whose use the row proves.
+    proves: str = "NULL"
+    #: It is kept for `KEEP_DEAD`, not for `KEEP_FINISHED`.
+    dead: bool = False
+
+
+def _events(state: str) -> History:
+    # A fire stays while its period lasts in some zone.
+    where = "turn <> 1 AND (keep_until IS NULL OR keep_until <= %(now)s)"
+    proves = "CASE WHEN period <> '' THEN scheduled_for END"
+    return History(OutboxEvent, "finished_at", f"state = '{state}'", where, proves, dead=state == "dead")
+
+
+#: Events come before jobs, which stay while they have any.
+HISTORIES = [
+    *map(_events, ("done", "cancelled", "missed", "skipped", "dead")),
+    History(Job, "completed_at", "true", _NO_EVENTS, "deleted_at"),
+    History(Job, "deleted_at", "true", _NO_EVENTS, "deleted_at"),
+    History(ParkedNotification, "finished_at", "state = 'delivered'"),
+    History(ParkedNotification, "finished_at", "state = 'dropped'", dead=True),
+]
+
+
+def pruned_until(db: Database, apps: Sequence[str]) -> datetime | None:
     """Up to when an occurrence may have had a row, or a name another job, of which no trace is left."""
-    return db.objects(PruneMark).values_list("until", flat=True).first()
+    marks = db.objects(PruneMark).values_list("until", flat=True)
+    owned = db.objects(Application).filter(name__in=[app for app in apps if app]).values_list("pruned_until", flat=True)
+    return max(filter(None, [*marks, *owned]), default=None)
 
 
-def prune_events(db: Database, state: str, before: datetime, now: datetime) -> Iterator[int]:
-    """Delete events that ended in a state before a time, yielding the size of each batch.
+def longest_kept(db: Database) -> tuple[timedelta | None, timedelta | None]:
+    """The greatest `KEEP_FINISHED` and `KEEP_DEAD` of the applications that share the tables."""
+    found = db.objects(Application).aggregate(finished=Max("keep_finished"), dead=Max("keep_dead"))
+    return found["finished"], found["dead"]
 
-    A fire stays while its period lasts in some zone.
+
+def oldest(db: Database) -> list[datetime | None]:
+    """When the oldest row of each history ended. One statement shows that there is nothing to prune."""
+    firsts = (
+        f"SELECT {each.ended} FROM {each.model._meta.db_table} WHERE {each.ended} IS NOT NULL"
+        f" AND {each.indexed} ORDER BY {each.ended} LIMIT 1"
+        for each in HISTORIES
+    )
+    return [to_time(at) for at in db.query("SELECT " + ", ".join(db.time(f"({first})") for first in firsts))[0]]
+
+
+def prune(db: Database, history: History, app: str, since: datetime, before: datetime) -> Iterator[int]:
+    """Delete an application's rows that ended between two times, yielding the size of each batch.
+
+    It passes over those that a transaction holds, or that a row of the site's needs.
     """
-    occurrence = "CASE WHEN period <> '' THEN scheduled_for END"
+    table, ended = history.model._meta.db_table, history.ended
+    keys = references.to(db, history.model)
+    wanted = f"{history.where} AND {references.none_holds(db, keys, table)}"
     # Not a subquery of the DELETE: PostgreSQL may run that again for each row, and then the LIMIT bounds nothing.
-    sql = f"""
-        SELECT id, {db.time("finished_at")}, {db.time(occurrence)} FROM {EVENT}
-        WHERE state = %(state)s AND finished_at >= %(since)s AND finished_at < %(before)s AND turn <> 1
-            AND (keep_until IS NULL OR keep_until <= %(now)s)
-        ORDER BY finished_at LIMIT {PRUNE_BATCH} {db.SKIP_LOCKED}
+    select = f"""
+        SELECT id, {db.time(ended)} FROM {table}
+        WHERE {ended} >= %(since)s AND {ended} < %(before)s AND {history.indexed}
+            AND app {db.IS} %(app)s AND {wanted}
+        ORDER BY {ended} LIMIT {PRUNE_BATCH} {db.SKIP_IN_USE}
     """
-    since = LONG_AGO
+    now = db.now()
     while True:
         with db.engine_transaction():
-            if rows := db.query(sql, state=state, since=since, before=before, now=now):
-                given = db.rows("given", {"id": ("int", [id for id, _, _ in rows])})
-                db.execute(f"DELETE FROM {EVENT} WHERE id IN (SELECT id FROM {given.sql})", **given.params)
-                _raise_mark(db, [at for _, _, at in rows])
-        yield len(rows)
-        if len(rows) < PRUNE_BATCH:
+            found = db.query(select, since=since, before=before, now=now, app=app)
+            ids = [id for id, _ in found]
+            if ids and (keys or history.model is Job):
+                # A trigger, or a row of the site's, may have committed between the first look and the lock.
+                given = db.rows("given", {"id": ("int", ids)})
+                again = f"SELECT id FROM {table} WHERE id IN (SELECT id FROM {given.sql}) AND {wanted}"
+                ids = [id for (id,) in db.query(again, **given.params, now=now)]
+            if ids:
+                references.set_null(db, keys, table, ids)
+                _delete(db, history, app, ids)
+        yield len(ids)
+        if len(found) < PRUNE_BATCH:
             return
         # The next batch starts here, so it does not step again over the rows that must stay.
-        since = to_time(max(finished_at for _, finished_at, _ in rows))
+        since = to_time(max(at for _, at in found))
 
 
-def prune_jobs(db: Database, before: datetime) -> Iterator[int]:
-    """Delete jobs that were completed or deleted before a time and have no events left. Declared ones stay."""
-    for column in ("completed_at", "deleted_at"):
-        sql = f"""
-            SELECT id FROM {JOB} WHERE {column} < %(before)s AND {_NO_EVENTS}
-                AND NOT EXISTS (SELECT 1 FROM durable_sched_declaration WHERE job_id = {JOB}.id)
-            ORDER BY {column} LIMIT {PRUNE_BATCH} {db.SKIP_LOCKED}
-        """
-        found = PRUNE_BATCH
-        while found == PRUNE_BATCH:
-            with db.engine_transaction():
-                ids = [id for (id,) in db.query(sql, before=before)]
-                deleted = _delete_jobs(db, ids) if ids else 0
-            found = len(ids)
-            yield deleted
-
-
-def _delete_jobs(db: Database, ids: Sequence[int]) -> int:
-    # Looks for events again: a trigger may have committed between the first look and the lock.
+def _delete(db: Database, history: History, app: str, ids: list[int]) -> None:
     given = db.rows("given", {"id": ("int", ids)})
     sql = f"""
-        DELETE FROM {JOB} WHERE id IN (SELECT id FROM {given.sql}) AND {_NO_EVENTS} RETURNING {db.time("deleted_at")}
+        DELETE FROM {history.model._meta.db_table} WHERE id IN (SELECT id FROM {given.sql})
+        RETURNING {"NULL" if history.proves == "NULL" else db.time(history.proves)}
     """
-    rows = db.query(sql, **given.params)
-    _raise_mark(db, [deleted_at for (deleted_at,) in rows])
-    return len(rows)
-
-
-def _raise_mark(db: Database, times: Sequence[Any]) -> None:
-    if (until := to_time(max(filter(None, times), default=None))) is None:
-        return
-    marks = db.objects(PruneMark)
-    marks.get_or_create(id=1, defaults={"until": until})
-    marks.filter(until__lt=until).update(until=until)
-
-
-def oldest_finished(db: Database, states: Sequence[str]) -> dict[str, datetime]:
-    """When the oldest event in each of the states ended. One statement shows that there is nothing to prune."""
-    given = db.rows("given", {"state": ("text", states)})
-    first = f"SELECT finished_at FROM {EVENT} WHERE state = given.state AND finished_at IS NOT NULL"
-    sql = f"SELECT state, {db.time(f'({first} ORDER BY finished_at LIMIT 1)')} FROM {given.sql}"
-    return {state: to_time(at) for state, at in db.query(sql, **given.params) if at is not None}
+    until = to_time(max((at for (at,) in db.query(sql, **given.params) if at), default=None))
+    if until and app:
+        earlier = Q(pruned_until=None) | Q(pruned_until__lt=until)
+        db.objects(Application).filter(earlier, name=app).update(pruned_until=until)
+    elif until:
+        db.objects(PruneMark).bulk_create([PruneMark(id=1, until=until)], ignore_conflicts=True)
+        db.objects(PruneMark).filter(until__lt=until).update(until=until)

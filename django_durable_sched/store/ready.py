@@ -8,11 +8,10 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from .. import registry
+from .. import registry, validate
 from .base import EVENT, Database, Kind, columns_of, to_time
 
-# Sorts after any character that can follow a prefix.
-_END = "\U0010ffff" * 2
+_LAST_CHARACTER = "\U0010ffff"
 LANE_KEY: Mapping[str, Kind] = {"topic": "text", "queue": "text", "app": "text", "alone": "bool", "priority": "int"}
 
 
@@ -61,7 +60,9 @@ def survey(db: Database, patterns: Collection[str]) -> Survey:
 
 def span(pattern: str) -> tuple[str, str]:
     """The lowest and highest text that a pattern can match."""
-    return (pattern[:-1], pattern[:-1] + _END) if pattern.endswith("*") else (pattern, pattern)
+    if not pattern.endswith("*"):
+        return pattern, pattern
+    return pattern[:-1], pattern[:-1].ljust(validate.MAX_NAME, _LAST_CHARACTER)
 
 
 def _spans(patterns: Collection[str]) -> list[tuple[str, str]]:

@@ -8,11 +8,11 @@ from typing import Any
 
 from django.db import transaction
 
-from .base import EVENT, Columns, Database, Fragment, SessionState, Wake
+from .base import EVENT, Columns, Database, ForeignKey, Fragment, SessionState, Wake
 
 
 class SQLite(Database):
-    SKIP_LOCKED = ""
+    SKIP_LOCKED = SKIP_IN_USE = ""
     IS = "IS"
 
     @contextmanager
@@ -23,7 +23,7 @@ class SQLite(Database):
             self.execute("DELETE FROM durable_sched_leader WHERE 0")
             yield
 
-    def engine_transaction(self) -> AbstractContextManager[None]:
+    def engine_transaction(self, *, patient: bool = False) -> AbstractContextManager[None]:
         return self.transaction()
 
     def lock(self, name: str, *, wait: bool = True) -> bool:
@@ -92,8 +92,16 @@ class SQLite(Database):
     def up_since(self) -> None:
         return None
 
-    def evict(self, node_id: str) -> None:
-        """Only the operating system can take the write lock from a process, when that process ends."""
+    def foreign_keys_to(self, table: str) -> list[ForeignKey]:
+        sql = """
+            SELECT name, "from", coalesce("to", 'id'), on_delete = 'SET NULL'
+            FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table' AND "table" = %(table)s
+        """
+        return [ForeignKey(self.connection.ops.quote_name(row[0]), *row) for row in self.query(sql, table=table)]
+
+    def appended(self, column: str, item: str, most: int) -> str:
+        kept = f"CASE WHEN json_array_length({column}) < {most} THEN {column} ELSE json_remove({column}, '$[0]') END"
+        return f"json_insert({kept}, '$[#]', json({item}))"
 
     def session_state(self, connection: Any) -> SessionState:
         try:

@@ -146,18 +146,19 @@ def dead_events(db: Database, scope: Counted) -> Count:
     return Count(count, seen < WINDOW)
 
 
-def parked(db: Database, tenant: str | None, old_before: datetime) -> tuple[Count, Count, datetime | None]:
+def parked(db: Database, scope: Counted, old_before: datetime) -> tuple[Count, Count, datetime | None]:
     """How many notifications are parked, how many of those are old, and when the oldest was sent."""
-    counted = "true" if tenant is None else "tenant = %(tenant)s"
+    counted = scope.sql
     sql = f"""
         SELECT count(*), count(*) FILTER (WHERE created_at < %(old)s), count(*) FILTER (WHERE {counted}),
             count(*) FILTER (WHERE {counted} AND created_at < %(old)s),
             {db.time(f"min(created_at) FILTER (WHERE {counted})")}
         FROM (
-            SELECT tenant, created_at FROM {_NOTIFICATION} WHERE state = 'parked' ORDER BY created_at LIMIT {WINDOW}
-        ) n
+            SELECT app, tenant, created_at FROM {_NOTIFICATION} WHERE state = 'parked'
+            ORDER BY created_at LIMIT {WINDOW}
+        ) e
     """
-    [(seen, seen_old, count, old, oldest)] = db.query(sql, tenant=tenant, old=old_before)
+    [(seen, seen_old, count, old, oldest)] = db.query(sql, **scope.params, old=old_before)
     return Count(count, seen < WINDOW), Count(old, seen_old < WINDOW), to_time(oldest)
 
 

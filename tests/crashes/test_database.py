@@ -77,5 +77,5 @@ def test_a_worker_that_freezes_in_a_transaction_loses_its_locks_and_commits_noth
     wait_until(lambda: count(server, "thawed"), 90, interval=0.1)
     scheduler.signal_tree(signal.SIGCONT)
 
-    scheduler.wait_for_output("it is no longer this worker's")
+    scheduler.wait_for_output("after losing")
     assert count(server, "thawed") == 1

@@ -1,6 +1,7 @@
 """Only the holder of a lease can finish its event, and a lease that is lost is rescued."""
 
 import threading
+from contextlib import nullcontext
 from datetime import timedelta
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from django_durable_sched import outbox
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.engine.processes import consumer
-from django_durable_sched.engine.workers import attempt, outcomes
+from django_durable_sched.engine.workers import attempt, outcomes, renewal, writer
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.registry import handler_for
 from django_durable_sched.store import database, leases, ready
@@ -22,7 +23,7 @@ def claim_all():
     db = database()
     survey = ready.survey(db, ["*"])
     limits = {lane: handler_for(lane.topic).max_attempts for lane in survey.lanes}
-    return leases.claim(db, limits, until=survey.now, limit=100, worker="frozen", lease=timedelta(seconds=30))
+    return leases.claim(db, limits, until=survey.now, limit=100, worker="frozen", lease=timedelta(seconds=30), token=7)
 
 
 def write(event):
@@ -42,9 +43,9 @@ def test_a_worker_that_wakes_after_losing_its_lease_commits_nothing(sim, functio
     after_the_rescue = OutboxEvent.objects.values().get()
 
     db, handler = database(), handler_for("write")
-    woken = attempt.start(db, claim, handler)
-    outcomes.store(db, handler, woken, attempt.invoke(db, handler, woken))
-    outcomes.store(db, handler, woken, ValueError())
+    outcome, _ = attempt.run(db, claim, handler, nullcontext)
+    for each in (outcome, outcomes.conclude(db, handler, attempt.event_of(db, claim), ValueError())):
+        writer.write(db, [(claim, each)], wait=True)
     leases.hand_back(db, [claim])
     leases.renew(db, [claim], timedelta(hours=1))
 
@@ -106,7 +107,7 @@ def test_a_lease_outlasts_several_missed_renewals(settings, lease):
 
 
 def test_a_handler_that_outlasts_many_leases_runs_once(start_worker, monkeypatch):
-    monkeypatch.setattr(consumer, "beat_seconds", lambda: 0.02)
+    monkeypatch.setattr(renewal, "beat_seconds", lambda: 0.02)
     calls, gate, db = [], threading.Event(), database()
     outbox.handler("long")(lambda event: calls.append(event.attempt) or gate.wait(60))
     event = outbox.publish("long")

@@ -8,11 +8,11 @@ from django.db import connection
 
 from django_durable_sched import jobs, outbox
 from django_durable_sched.engine.maintenance import rescue
-from django_durable_sched.engine.maintenance.pruning import prune
 from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.models import Job
 from django_durable_sched.schedules import Daily, Every
 from django_durable_sched.store import database, fires, leases, ordering, ready
+from tests.support.engine import prune
 
 CROWD = 10_000
 SERIES = f"WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {CROWD})"
@@ -97,7 +97,7 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
         survey = ready.survey(db, ["work", "other.*"])
     due = {lane: 5 for lane in survey.lanes if lane.queue == "default" and lane.run_at <= sim.now}
     with reading_little("claim"):
-        claims = leases.claim(db, due, until=sim.now, limit=20, worker="w", lease=timedelta(seconds=30))
+        claims = leases.claim(db, due, until=sim.now, limit=20, worker="w", lease=timedelta(seconds=30), token=7)
     with reading_little("renew, rescue and count"):
         leases.renew(db, claims, timedelta(seconds=30))
         rescue.rescue_expired(db)
@@ -107,7 +107,10 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
         assert leases.acknowledge(db, claims[5:]) == 15
     most = 500 if connection.vendor == "postgresql" else 50  # enough that a join would rather scan the table
     with reading_little("a large claim"):
-        assert len(leases.claim(db, due, until=sim.now, limit=most, worker="w", lease=timedelta(seconds=30))) == most
+        assert (
+            len(leases.claim(db, due, until=sim.now, limit=most, worker="w", lease=timedelta(seconds=30), token=7))
+            == most
+        )
     if statistics != "none":  # with none, a table this small is cheaper to scan than a batch is to look up
         with reading_little("prune"):
             assert not any(prune(db))

@@ -271,3 +271,19 @@ def test_a_declared_job_does_not_become_the_handler_of_a_pattern(options):
     with pytest.raises(InvalidInput, match="pattern"):
         jobs.scheduled(NINE, **options)(targets.command("check"))
     assert registry.handler_for("clearance") is None
+
+
+def test_unfinished_fires_follow_a_declaration_whose_function_is_renamed(db):
+    def old_name(event):
+        raise ConnectionError
+
+    def new_name(event):
+        pass
+
+    for function, start in ((old_name, at(hours=8)), (new_name, at(hours=9, seconds=1))):
+        with registrations.isolated():
+            jobs.scheduled(NINE, name="digest", overlap="skip", backoff=7200)(function)
+            with testing.simulate(start, raise_errors=False) as sim:
+                sim.advance(hours=1 if function is old_name else 24)
+
+    assert [state for state, _, _ in rows()] == ["done", "done"]

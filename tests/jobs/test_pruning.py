@@ -3,10 +3,10 @@
 import pytest
 
 from django_durable_sched import jobs, outbox
-from django_durable_sched.engine.maintenance.pruning import prune
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Monthly, Once
 from django_durable_sched.store import database, pruning
+from tests.support.engine import prune
 from tests.support.stories import rows, states
 
 from .helpers import HOURLY, at, times

@@ -7,7 +7,6 @@ import pytest
 from django.db import connection, transaction
 
 from django_durable_sched import jobs
-from django_durable_sched.engine.maintenance.pruning import prune
 from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.exceptions import InvalidInput, JobExists
 from django_durable_sched.models import Job, OutboxEvent
@@ -16,6 +15,7 @@ from django_durable_sched.store import database
 from django_durable_sched.store.base import BATCH
 from tests.jobs.helpers import HOURLY, actions, at
 from tests.support import wait_until
+from tests.support.engine import prune
 from tests.support.stories import rows
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("sim", "runs")]

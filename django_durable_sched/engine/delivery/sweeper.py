@@ -1,5 +1,8 @@
 """A worker's thread for the sweep of notifications, which calls the site's code and so may take any time."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
 from django.db import connections
 
 from ...notifications._sweep import SWEEP_EVERY, sweep
@@ -18,8 +21,13 @@ class Sweeper(Loop):
         self._deliverer, self._starting = deliverer, True
         deliverer.hold_backlog(HEAD_START)
 
+    @contextmanager
+    def _protected(self) -> Iterator[None]:
+        with closing(Sessions()) as self._sessions:
+            yield
+
     def step(self) -> float:
-        for _ in sweep(self.db, Sessions().guard, starting=self._starting):
+        for _ in sweep(self.db, self._sessions.guard, starting=self._starting):
             if self.stopping:
                 break
         self._starting = False

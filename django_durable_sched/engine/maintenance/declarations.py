@@ -16,8 +16,8 @@ def review(db: Database, heartbeat: Heartbeat, *, retire: bool) -> datetime | No
     if _declared.outdated(known, registry.declared):
         # Under the lock, so that an old node cannot look, miss a new one that is starting, and write after it.
         with db.engine_transaction():
-            db.lock(f"declarations:{heartbeat.node.app}")
-            _declared.sync(db, _ours_to_declare(heartbeat.node, heartbeat.peers()))
+            if db.lock(f"declarations:{heartbeat.node.app}", wait=False):  # if not, the next review tries again
+                _declared.sync(db, _ours_to_declare(heartbeat.node, heartbeat.peers()))
         known = _declared.stored(db)
     if not retire:
         return None

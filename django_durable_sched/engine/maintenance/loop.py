@@ -1,48 +1,59 @@
-"""The supervisor's maintenance thread: when each task is done."""
+"""The supervisor's maintenance thread: when each task is done. One that fails stops no other."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
 from time import monotonic
 
 from ... import conf
-from ...store import Database
+from ...store import Database, ordering
+from ..processes.backoff import Backoff
 from ..processes.heartbeat import Heartbeat, beat_seconds
 from ..processes.loop import Loop
 from . import declarations, pruning, rescue
 
+# A prune goes on from where the last one ended. After this many, it looks again at the rows that those had to leave.
+_PRUNES_BETWEEN_FULL_ONES = 30
+
 
 class Maintenance(Loop):
+    STATEMENT_LIMIT = 300.0
+
     def __init__(
         self, db: Database, heartbeat: Heartbeat, leads: Callable[[], bool], on_rescue: Callable[[], None]
     ) -> None:
         super().__init__(db, "Maintenance")
         self._heartbeat, self._leads, self._on_rescue = heartbeat, leads, on_rescue
-        self._dead_workers: deque[str] = deque()
-        self._pruning: Iterator[int] | None = None
+        self._ended_workers: deque[tuple[str, bool]] = deque()
+        self._backoffs: dict[str, Backoff] = {}
+        self._prunes: deque[Iterator[int]] = deque()
+        self._progress: pruning.Progress = {}
+        self._prune_count = 0
+        self._next_line = ("", "")
         self._last_beat = self._prune_at = self._review_at = self._rescue_from = monotonic()
         self._beat_at = 0.0
 
-    def worker_died(self, node_id: str) -> None:
-        self._dead_workers.append(node_id)
+    def worker_ended(self, node_id: str, *, stopped: bool) -> None:
+        self._ended_workers.append((node_id, stopped))
         self.wake()
 
     def step(self) -> float:
-        self._rescue_dead_workers()
         if monotonic() >= self._beat_at:
             self._beat()
-        if self._prune_a_little():
-            return 0
-        return self._beat_at - monotonic()
+        if self._ended_workers:
+            self._try("Rescue", self._rescue_ended_workers)
+        if not self._prunes and self._leads() and monotonic() >= self._prune_at:
+            self._prune_at = monotonic() + min(max(conf.get().keep_finished.total_seconds() / 4, 1), 60)
+            self._try("Pruning", self._plan_prunes)
+        if self._prunes:
+            self._try("Pruning", self._prune_a_batch)  # one at a time, so that a long prune delays no beat
+        return 0 if self._prunes else self._beat_at - monotonic()
 
     def close(self) -> None:
-        self._rescue_dead_workers()
+        self._rescue_ended_workers()
         self._heartbeat.leave()
 
-    def _rescue_dead_workers(self) -> None:
-        while self._dead_workers:
-            rescue.rescue_worker(self.db, self._dead_workers[0])
-            self._dead_workers.popleft()
-            self._on_rescue()
+    def _try(self, name: str, task: Callable[[], object]) -> None:
+        self._backoffs.setdefault(name, Backoff(self.db, name)).run(task)
 
     def _beat(self) -> None:
         self._heartbeat.beat()
@@ -53,18 +64,34 @@ class Maintenance(Loop):
         self._last_beat, self._beat_at = now, now + beat
         steady = now >= self._rescue_from
         if steady:
-            rescue.rescue_expired(self.db)
+            self._try("Rescue", lambda: rescue.rescue_expired(self.db))
         if now >= self._review_at:
             self._review_at = now + 2.5 * beat
             if steady:
-                rescue.evict_silent(self.db)
-            declarations.review(self.db, self._heartbeat, retire=steady and self._leads())
+                self._try("Eviction", lambda: rescue.evict_silent(self.db))
+            retire = steady and self._leads()
+            self._try("Syncing declared jobs", lambda: declarations.review(self.db, self._heartbeat, retire=retire))
+            if self._leads():
+                self._try("Checking ordering keys", self._check_lines)
 
-    def _prune_a_little(self) -> bool:
-        """One batch at a time, so that a long prune delays no beat."""
-        if self._pruning is None and self._leads() and monotonic() >= self._prune_at:
-            self._prune_at = monotonic() + min(max(conf.get().keep_finished.total_seconds() / 4, 1), 60)
-            self._pruning = pruning.prune(self.db)
-        if self._pruning is not None and next(self._pruning, None) is None:
-            self._pruning = None
-        return self._pruning is not None
+    def _rescue_ended_workers(self) -> None:
+        while self._ended_workers:
+            node_id, stopped = self._ended_workers[0]
+            rescue.rescue_worker(self.db, node_id, stopped=stopped)
+            self._ended_workers.popleft()
+            self._on_rescue()
+
+    def _check_lines(self) -> None:
+        self._next_line = ordering.mark_leaderless(self.db, self._next_line) or ("", "")
+
+    def _plan_prunes(self) -> None:
+        self._prune_count += 1
+        if self._prune_count % _PRUNES_BETWEEN_FULL_ONES == 0:
+            self._progress.clear()
+        self._prunes.extend(pruning.due(self.db, self._progress))
+
+    def _prune_a_batch(self) -> None:
+        # A prune that raises is dropped, until the next pass.
+        prune = self._prunes.popleft()
+        if next(prune, None) is not None:
+            self._prunes.appendleft(prune)

@@ -1,18 +1,35 @@
-"""Deleting the history that is older than `KEEP_FINISHED` or `KEEP_DEAD`."""
+"""Deleting the history that is older than `KEEP_FINISHED` or `KEEP_DEAD`. Each application prunes its own."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from ... import conf
-from ...store import Database, notifications, pruning
+from ...store import Database, pruning
+from ...store.base import LONG_AGO
+
+#: For each history and application, the time up to which an earlier pass went.
+Progress = dict[tuple[pruning.History, str], datetime]
 
 
-def prune(db: Database) -> Iterator[int]:
-    """Yields the size of each small batch."""
+def due(db: Database, progress: Progress) -> list[Iterator[int]]:
+    """A task for each history that has old rows. Each yields the size of each small batch."""
     settings, now = conf.get(), db.now()
-    finished_before, dead_before = now - settings.keep_finished, now - settings.keep_dead
-    before = dict.fromkeys(("done", "cancelled", "missed", "skipped"), finished_before) | {"dead": dead_before}
-    for state, oldest in pruning.oldest_finished(db, list(before)).items():
-        if oldest < before[state]:
-            yield from pruning.prune_events(db, state, before[state], now)
-    yield from pruning.prune_jobs(db, finished_before)
-    yield from notifications.prune(db, finished_before, dead_before)
+    ours = (settings.keep_finished, settings.keep_dead)
+    kept = {settings.app_name: ours}
+    if settings.app_name:
+        # Any application may have written an unowned row, and rely on its key.
+        finished, dead = (
+            max(mine, theirs or mine) for mine, theirs in zip(ours, pruning.longest_kept(db), strict=True)
+        )
+        kept[""] = (finished, dead)
+
+    def task(history: pruning.History, app: str, before: datetime) -> Iterator[int]:
+        yield from pruning.prune(db, history, app, progress.get((history, app), LONG_AGO), before)
+        progress[history, app] = before
+
+    return [
+        task(history, app, before)
+        for history, oldest in zip(pruning.HISTORIES, pruning.oldest(db), strict=True)
+        for app, (finished, dead) in kept.items()
+        if oldest and oldest < (before := now - (dead if history.dead else finished))
+    ]

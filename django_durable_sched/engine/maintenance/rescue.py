@@ -2,18 +2,20 @@
 
 import logging
 from datetime import timedelta
+from functools import partial
 
-from ... import conf
-from ...outbox._event import Event
+from ... import conf, tracebacks
 from ...store import Database, fleet, leases
 from ...store.base import BATCH
+from ...store.leases import Failure
 from ..errors import HandlerStopped
-from ..processes import heartbeat
+from ..processes import background, heartbeat
 from ..workers import attempt, outcomes
 
 logger = logging.getLogger(__name__)
 
 _LOST = "its worker died or lost its lease"
+_STOPPED = "the scheduler was stopped, and it was still running when --grace ran out"
 
 
 def rescue_expired(db: Database) -> None:
@@ -25,10 +27,10 @@ def rescue_expired(db: Database) -> None:
         _rescue(db, worker=None)
 
 
-def rescue_worker(db: Database, node_id: str) -> None:
-    """Clear up after a worker that is known to be dead, without waiting for its leases to run out."""
+def rescue_worker(db: Database, node_id: str, *, stopped: bool) -> None:
+    """Clear up after a worker that is known to have ended, without waiting for its leases to run out."""
     db.evict(node_id)
-    _rescue(db, worker=node_id)
+    _rescue(db, worker=node_id, stopped=stopped)
     fleet.leave(db, node_id)
 
 
@@ -39,25 +41,35 @@ def evict_silent(db: Database) -> None:
         fleet.leave(db, node_id)
 
 
-def _rescue(db: Database, worker: str | None) -> None:
+def _rescue(db: Database, worker: str | None, *, stopped: bool = False) -> None:
+    why = _STOPPED if stopped else _LOST
+    described = tracebacks.describe(HandlerStopped(why))
     while True:
         with db.engine_transaction():
-            if not (lost := leases.lock_lost(db, worker, BATCH)):
+            spared = () if worker else fleet.unrenewed(db, conf.get().worker_lease)
+            if not (lost := leases.lock_lost(db, worker, spared, BATCH)):
                 return
             # Any of the events that shared a process may have killed it, so they get their attempts back. Two kinds do
             # not: one that may run at most once, and one that ran in its own process when the whole node went. (If
             # only its worker died, it was a bystander: a worker records the crash of a subprocess itself.)
-            blamed = {claim: limit for claim, limit in lost if limit == 1 or (claim.alone and worker is None)}
-            if bystanders := [claim for claim, _ in lost if claim not in blamed]:
-                leases.refund(db, bystanders, _LOST)
-            failed = [_blame(db, claim, dead=claim.attempt >= limit) for claim, limit in blamed.items()]
+            failures = [
+                Failure(claim, described, None if claim.attempt >= limit else timedelta(0), bool(claim.alone))
+                for claim, limit in lost
+                if limit == 1 or (claim.alone and worker is None)
+            ]
+            blamed = {failure.claim.id for failure in failures}
+            if bystanders := [claim for claim, _ in lost if claim.id not in blamed]:
+                leases.refund(db, bystanders, why, suspect=not stopped)
+            if failures:
+                leases.fail(db, failures)
             db.wake("events")
-        logger.warning("Rescued %d event(s) from a worker that died or lost its lease", len(lost))
-        for event, dead in failed:
-            outcomes.announce_failure(event, dead=dead)
+        if bystanders:
+            logger.warning("Rescued %d event(s), which will run again: for each, %s", len(bystanders), why)
+        for failure in failures:
+            background.send(partial(_report, db, failure))
 
 
-def _blame(db: Database, claim: leases.Claim, *, dead: bool) -> tuple[Event, bool]:
-    event = attempt.event_of(db, claim)
-    outcomes.record_failure(db, event, HandlerStopped(_LOST), None if dead else timedelta(0))
-    return event, dead
+def _report(db: Database, failure: Failure) -> None:
+    event = attempt.event_of(db, failure.claim)
+    outcomes.log_failure(event, failure, HandlerStopped(failure.error["error"]))
+    outcomes.announce_failure(event, failure)

@@ -9,7 +9,7 @@ from django.db import DatabaseError, InterfaceError
 
 from ... import conf
 from ...store import Database
-from .connections import TRANSIENT
+from .connections import TRANSIENT, urgent
 from .sessions import discard
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Backoff:
         # Short enough that a worker is back, and has renewed its leases, well before anyone rescues them.
         return float(min(0.05 * 2 ** min(self._failures - 1, 6), 2, conf.get().worker_lease.total_seconds() / 6))
 
-    def run(self, step: Callable[[], float]) -> float:
+    def run(self, step: Callable[[], _Result]) -> _Result | float:
         """Run one step of a loop, and return the seconds to wait: what it asks for, or the backoff if it fails."""
         try:
             delay = step()
@@ -51,15 +51,18 @@ class Backoff:
 
 def persistently(db: Database, write: Callable[[], _Result]) -> _Result:
     """Call `write` until the database takes it, so that an outage does not lose the outcome of a handler."""
-    backoff = None
-    while True:
-        try:
-            return write()
-        except TRANSIENT as error:
-            if db.connection.in_atomic_block:
-                raise
-            backoff = backoff or Backoff(db, "A worker")
-            time.sleep(backoff.failed(error))
+    backoff, token = None, urgent.set(True)
+    try:
+        while True:
+            try:
+                return write()
+            except TRANSIENT as error:
+                if db.connection.in_atomic_block:
+                    raise
+                backoff = backoff or Backoff(db, "A worker")
+                time.sleep(backoff.failed(error))
+    finally:
+        urgent.reset(token)
 
 
 def one_line(error: BaseException) -> str:

@@ -1,14 +1,95 @@
-"""Setting up the connections of a process that does nothing but run the engine, for months."""
+"""Opening connections, without ever taking the last ones from the site."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from contextvars import ContextVar
+from functools import cache
+from time import monotonic
 
 from django.db import InterfaceError, InternalError, OperationalError
 
-from ...store import Database, all_databases
+from ...store import Database, all_databases, database, fleet
+from ...store.server import Capacity
+from ..errors import NoConnection
+
+logger = logging.getLogger(__name__)
 
 #: The database is away, locked or read-only, or has ended our session. Trying again can help.
 TRANSIENT = (OperationalError, InterfaceError, InternalError)
+#: After a refusal, a process does not ask again for this many seconds.
+RETRY_AFTER = 1.0
+#: Set while storing an outcome, which may use the site's reserve for a moment.
+urgent = ContextVar("durable_sched_urgent", default=False)
+_FULL = ("too many clients", "too many connections", "remaining connection slots")
 
 
 def dedicate(db: Database, node_id: str) -> None:
+    """Set up the connections of a process that does nothing but run the engine."""
     for each in all_databases():
-        each.leave_pool()
-    db.name_sessions(node_id)
+        if each.server:
+            each.server.leave_pool()
+    if db.server:
+        db.server.name_sessions(node_id)
+
+
+class Gate:
+    """Decides whether one of this process's threads may keep a new connection for the site's code."""
+
+    def __init__(self, db: Database) -> None:
+        self._db, self._lock = db, threading.Lock()
+        self._roomy, self._closed_until, self._logged_at = False, 0.0, -3600.0
+
+    def connect(self, open_connection: Callable[[], None], *, first: bool) -> tuple[Capacity, bool]:
+        """Connect, or raise `NoConnection`. Return what the server said, and whether the connection may be kept.
+
+        A process's `first` may use half of the reserve, so that a busy fleet shuts none of its own workers out.
+        """
+        # Only a connected session can count the others. One at a time, so that the count is never far overshot.
+        with nullcontext() if self._roomy else self._lock:
+            if monotonic() < self._closed_until and not urgent.get():
+                raise NoConnection("the database has no connection to spare", self._db.alias)
+            capacity = self._open(open_connection)
+            spare = capacity.limit - capacity.used
+            self._roomy = capacity.pooled or (spare > capacity.limit / 2 and not capacity.too_many())
+            allowed = capacity.pooled or spare >= capacity.reserve // (2 if first else 1)
+            if allowed or urgent.get():
+                return capacity, allowed
+            self._db.connection.close()
+            refusal = self._refuse(f"{capacity.used} of {capacity.limit} are in use, and the rest are left to the site")
+        raise self._logged(refusal)
+
+    def _open(self, open_connection: Callable[[], None]) -> Capacity:
+        db = self._db
+        assert db.server
+        try:
+            open_connection()
+        except OperationalError as error:
+            # If another database of the site's is down, that is the handler's failure, and must not pass in silence.
+            if db is not database() and not any(words in str(error) for words in _FULL):
+                raise
+            raise self._refuse(" ".join(str(error).split())) from error
+        return (fleet.capacity(db) if db is database() else None) or db.server.capacity()
+
+    def _refuse(self, why: str) -> NoConnection:
+        self._roomy, self._closed_until = False, monotonic() + RETRY_AFTER
+        return NoConnection(f"no connection to database {self._db.alias!r}: {why}", self._db.alias)
+
+    def _logged(self, refusal: NoConnection) -> NoConnection:
+        if monotonic() > self._logged_at + 60:
+            self._logged_at = monotonic()
+            logger.warning("Running fewer handlers at once, to keep under max_connections: %s", refusal)
+        return refusal
+
+
+gate_of = cache(Gate)
+
+
+def refusal_behind(error: BaseException | None) -> NoConnection | None:
+    """The `NoConnection` that led to an error, if one did."""
+    for _ in range(20):
+        if error is None or isinstance(error, NoConnection):
+            return error
+        error = error.__cause__ or error.__context__
+    return None

@@ -70,6 +70,7 @@ class Consumer(Loop):
     def drain(self, complaint: str) -> datetime | None:
         """With no threads of its own: run what is due on the caller's, and return when more will be."""
         self.claimed = 0
+        self.store_outcomes()  # of a drain that an error ended
         while (poll := self.poll()).progress:
             self.store_outcomes()
             if self.claimed > MOST_AT_ONE_INSTANT and clock.simulated():

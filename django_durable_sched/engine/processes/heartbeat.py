@@ -28,10 +28,10 @@ def lifetime() -> timedelta:
 
 
 class Heartbeat:
-    def __init__(self, db: Database, node_id: str, role: str, queues: Sequence[str] = ()) -> None:
+    def __init__(self, db: Database, node_id: str, role: str, queues: Sequence[str] = (), connections: int = 0) -> None:
         settings = conf.get()
         self._db = db
-        self._joined = False
+        self._joined, self._connections = False, connections
         self.node = Node(
             id=node_id,
             app=settings.app_name,
@@ -47,12 +47,14 @@ class Heartbeat:
         node = self.node
         node.patterns = sorted(registry.handlers) if node.queues else []
         node.declared = sorted(registry.declared)
+        if self._connections and (capacity := fleet.capacity(self._db)):
+            node.connections = 0 if capacity.pooled else self._connections
         declared = [(key, _declared.digest(registry.declared[key])) for key in node.declared]
         fleet.join(self._db, node, sha256(repr((node.app, node.version, declared)).encode()).hexdigest(), lifetime())
         self._joined = True
 
     def beat(self) -> None:
-        if not (self._joined and fleet.beat(self._db, self.node.id, lifetime())):
+        if not (self._joined and fleet.beat(self._db, self.node, lifetime())):
             self.join()
 
     def stop_serving(self) -> None:

@@ -2,12 +2,17 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import closing
+from time import monotonic
 from typing import Any, get_args
+
+from django.db import connections
 
 from ...store import Database
 from ...store.base import Wake
 from ...store.postgresql import CHANNEL
-from .heartbeat import new_id
+from ...store.server import Server
+from .heartbeat import beat_seconds, new_id
 from .loop import Loop
 
 logger = logging.getLogger(__name__)
@@ -16,54 +21,54 @@ _WAKES = get_args(Wake)
 
 
 class Listener(Loop):
-    def __init__(self, db: Database, on_wake: Callable[[Wake], None]) -> None:
+    def __init__(self, db: Database, server: Server, on_wake: Callable[[Wake], None]) -> None:
         super().__init__(db, "The listener")
-        self._on_wake = on_wake
-        self._connection: Any = None
+        self._server, self._on_wake = server, on_wake
+        self._listening: Any = None
+        self._ping_at = 0.0
+
+    def run(self) -> None:
+        # A connection that went back to a pool would go on listening.
+        connections[self.db.alias] = self._server.new_connection()
+        super().run()
 
     def step(self) -> float:
-        with self.db.connection.wrap_database_errors:
-            try:
-                if self._connection:
-                    self._listen()
-                else:
-                    self._connect()
-            except Exception:
-                self.close()
-                raise
+        connection = self.db.connection
+        if connection.connection is None or connection.connection is not self._listening:
+            self._listen()
+        elif monotonic() >= self._ping_at:
+            # A connection that has gone silent looks just like one with nothing to say.
+            self.db.query("SELECT 1")
+            self._ping_at = monotonic() + 2 * beat_seconds()
+        else:
+            with connection.wrap_database_errors:
+                heard = self._server.notifications(self._listening, min(self._ping_at - monotonic() + 0.01, 5))
+            for what in filter(heard.__contains__, _WAKES):
+                self._on_wake(what)
         return 0
 
-    def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
-
-    def _connect(self) -> None:
-        import psycopg
-
-        # Not Django's connection, which may be a pool's.
-        self._connection = psycopg.connect(**self.db.connection.get_connection_params(), autocommit=True)
-        if not self._hears(self._connection):
-            logger.info("Wake-ups do not pass through this connection pooler, so this node polls")
-            self.stop()
-            return
-        self._connection.execute(f"LISTEN {CHANNEL}")
-        for what in _WAKES:  # whatever was sent while we were not listening
-            self._on_wake(what)
-
     def _listen(self) -> None:
-        for notification in self._connection.notifies(timeout=5):
-            if notification.payload in _WAKES:
-                self._on_wake(notification.payload)
+        if not self._server.can_listen():
+            self._give_up("Wake-ups need psycopg 3.2 or later")
+        elif self._server.capacity().pooled and not self._hears():
+            self._give_up("Wake-ups do not pass through this connection pooler")
+        else:
+            self.db.execute(f"LISTEN {CHANNEL}")
+            self._listening = self.db.connection.connection
+            for what in _WAKES:  # whatever was sent while we were not listening
+                self._on_wake(what)
 
-    def _hears(self, connection: Any) -> bool:
+    def _hears(self) -> bool:
         """Try a channel that nobody else uses. In transaction mode, a LISTEN stays behind on a server connection,
         and the real channel's notifications would pile up in whichever client is given that connection next.
         """
-        if connection.execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid:
-            return True  # no pooler is in between
         channel = f"{CHANNEL}_{new_id()}"
-        connection.execute(f"LISTEN {channel}")
-        self.db.execute(f"NOTIFY {channel}")
-        self.db.connection.close()
-        return bool(list(connection.notifies(timeout=1, stop_after=1)))
+        self.db.execute(f"LISTEN {channel}")
+        with closing(self._server.new_connection()) as other, other.cursor() as cursor:
+            cursor.execute(f"NOTIFY {channel}")
+        with self.db.connection.wrap_database_errors:
+            return bool(self._server.notifications(self.db.connection.connection, 1))
+
+    def _give_up(self, why: str) -> None:
+        logger.info("%s, so this node polls", why)
+        self.stop()

@@ -3,22 +3,34 @@
 import logging
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from math import inf
+from time import monotonic
 
 from django.db import Error, connections
 
+from ... import conf
 from ...store import Database
+from . import background
 from .backoff import Backoff, one_line
+from .heartbeat import beat_seconds
+from .watchdog import Watch
 
 logger = logging.getLogger(__name__)
 
 
 class Loop(threading.Thread, ABC):
+    #: The seconds after which a statement is given up, even if the server is working on it.
+    STATEMENT_LIMIT = 20.0
+
     def __init__(self, db: Database, name: str) -> None:
         # A daemon, so that one that is stuck on a vanished database cannot keep the process from ending.
         super().__init__(name=name, daemon=True)
         self.db = db
         self.stopping = False
         self._alarm = threading.Event()
+        self._step_by = inf
 
     @abstractmethod
     def step(self) -> float:
@@ -37,17 +49,33 @@ class Loop(threading.Thread, ABC):
     def finished(self) -> bool:
         return self.stopping
 
+    def stalled(self) -> bool:
+        """Whether a step has taken longer than any should, or the thread has died."""
+        return monotonic() > self._step_by or (self.ident is not None and not self.is_alive() and not self.stopping)
+
     def run(self) -> None:
+        with self._protected():
+            self._repeat()
+            try:
+                self.close()
+            except Error as error:
+                logger.warning("%s stopped without the database: %s", self.name, one_line(error))
+        connections.close_all()
+
+    @contextmanager
+    def _protected(self) -> Iterator[None]:
+        """Nothing of the site's runs on this thread, and no statement waits for ever."""
+        patience = max(beat_seconds(), 0.5)
+        with background.diverted(), closing(Watch(self.db, patience=patience, limit=self.STATEMENT_LIMIT)):
+            yield
+
+    def _repeat(self) -> None:
         backoff = Backoff(self.db, self.name)
         while not self.finished():
             # Cleared before the step, so that a wake-up during the step is not lost.
             self._alarm.clear()
+            self._step_by = monotonic() + self.STATEMENT_LIMIT + conf.get().worker_lease.total_seconds()
             delay = backoff.run(self.step)
+            self._step_by = inf
             if delay > 0 and not self.finished():
                 self._alarm.wait(delay)
-        try:
-            self.close()
-        except Error as error:
-            logger.warning("%s stopped without the database: %s", self.name, one_line(error))
-        finally:
-            connections.close_all()

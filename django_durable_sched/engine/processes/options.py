@@ -1,6 +1,13 @@
 """What `runscheduler` was asked to do."""
 
 from dataclasses import dataclass
+from pathlib import Path
+
+from ... import registry
+from .recycling import NEVER, Recycling
+
+#: For the tick, maintenance and the listener.
+SUPERVISOR_CONNECTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -13,3 +20,11 @@ class Options:
     grace: float
     #: False if the command was called by a program whose settings or handlers a child process would not have.
     spawns: bool
+    recycling: Recycling = NEVER
+    health_file: Path | None = None
+
+    @property
+    def worker_connections(self) -> int:
+        """The most that one worker process opens for its loops and handlers."""
+        pools = 1 + any(handler.is_async for handler in registry.handlers.values())
+        return 2 + pools * self.threads + bool(registry.routes)

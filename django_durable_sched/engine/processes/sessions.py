@@ -1,16 +1,21 @@
-"""Giving each call into the site's code clean connections, as Django does for a request, without reconnecting."""
+"""Giving each call into the site's code clean database sessions, and reconnecting only when that takes it."""
 
 import logging
+import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from contextvars import Context
 from typing import Any
 
 from django.core.cache import caches
 from django.db import DatabaseError, InterfaceError, connections
 
-from ...store import all_databases
+from ...outbox._event import Event, running
+from ...store import Database, all_databases
 from ..errors import HandlerStopped
+from .connections import gate_of
+from .heartbeat import beat_seconds
+from .watchdog import Watch
 
 logger = logging.getLogger(__name__)
 
@@ -19,13 +24,131 @@ IDLE_AFTER = 1.0
 #: Surrounds one call into the site's code.
 Guard = Callable[[], AbstractContextManager[object]]
 
+# What is known to leave nothing behind in a session. Anything else, such as SET, PRAGMA, or a SELECT of a function
+# that may do either, costs a new connection, as every request does by default.
+_ORDINARY = re.compile(
+    r"[\s(]*(?:INSERT|UPDATE|DELETE|WITH|BEGIN|SAVEPOINT|RELEASE|ROLLBACK|NOTIFY"
+    r"|SELECT\s(?:.*?\sFROM\s|\(?statement_timestamp|\d))",
+    re.IGNORECASE | re.DOTALL,
+)
+_LASTING = re.compile(r"set_config|advisory_lock|into temp|;\s*\S")
+_SITES_TABLE = re.compile(r'(?:FROM|JOIN|INTO|UPDATE) "(?!durable_sched_)')
+_sessions: set["_Session"] = set()
+
+
+class _Session:
+    """One connection of a thread that runs the site's code."""
+
+    def __init__(self, connection: Any, db: Database | None, shared: bool) -> None:
+        self.connection, self._db, self._shared = connection, db, shared
+        #: The next handler must not get this session.
+        self.changed = False
+        self._changed_by: Event | None = None
+        self._set_aside: dict[Event | None, Any] = {}
+        self._identity: tuple[str, str] | None = None
+        self._own_statements = False
+        # django-tenants keeps the schema on Django's connection, and sets it again in each new session.
+        self._schema = getattr(connection, "schema_name", None)
+        self._ensure_connection, connection.ensure_connection = connection.ensure_connection, self._prepare
+        connection.execute_wrappers.insert(0, self._execute)
+        self._watch = db and Watch(db, patience=4 * beat_seconds())
+        _sessions.add(self)
+
+    def close(self) -> None:
+        _sessions.discard(self)
+        del self.connection.ensure_connection
+        with suppress(ValueError):
+            self.connection.execute_wrappers.remove(self._execute)
+        if self._watch:
+            self._watch.close()
+
+    def clean(self, after: Event | None) -> bool:
+        """True: a transaction was open, and is now rolled back."""
+        connection = self.connection
+        if self._schema and connection.schema_name != self._schema:
+            connection.set_schema_to_public()
+        if after in self._set_aside:
+            self._set_aside.pop(after).close()
+        if connection.connection is None:
+            return False
+        connection.queries_log.clear()
+        # Only the driver knows what was done behind Django's back.
+        state = self._db.session_state(connection) if self._db else "idle"
+        left_open = state == "in transaction" or connection.in_atomic_block
+        changed = self.changed and (not self._shared or self._changed_by in (after, None))
+        if changed or left_open or state != "idle" or connection.errors_occurred or not connection.autocommit:
+            discard(connection)
+            self.changed = False
+        return bool(left_open)
+
+    def touched_by(self, event: Event) -> bool:
+        return (
+            self.changed
+            or event in self._set_aside
+            or (self._schema or 0) != getattr(self.connection, "schema_name", 0)
+        )
+
+    def _prepare(self) -> None:
+        if self._shared and (self.changed or self._set_aside) and not self._own_statements:
+            self._switch_to(running.get())
+        if self.connection.connection is not None or self._own_statements:
+            self._ensure_connection()
+            return
+        # What the site's `connection_created` receivers set up is part of a clean session.
+        self.changed, self._own_statements = False, True
+        try:
+            if self._db and self._db.server:
+                first = not any(self._is_like(other) and other.connection.connection for other in _sessions.copy())
+                capacity, may_keep = gate_of(self._db).connect(self._ensure_connection, first=first)
+                self._identity, self.changed, self._changed_by = capacity.identity, not may_keep, None
+            else:
+                self._ensure_connection()
+        finally:
+            self._own_statements = False
+
+    def _is_like(self, other: "_Session") -> bool:
+        return other._db is self._db and other._shared == self._shared
+
+    def _switch_to(self, event: Event | None) -> None:
+        """Async handlers take turns on one thread. A session that one of them changed stays that one's alone."""
+        connection = self.connection
+        if self.changed and self._changed_by not in (event, None) and connection.connection is not None:
+            self._set_aside[self._changed_by], connection.connection = connection.connection, None
+            self.changed = False
+        if event in self._set_aside:
+            discard(connection)
+            connection.connection, self.changed, self._changed_by = self._set_aside.pop(event), True, event
+
+    def _execute(self, execute: Any, sql: Any, *rest: Any) -> Any:
+        if self._own_statements:
+            return execute(sql, *rest)
+        if not (isinstance(sql, str) and _ORDINARY.match(sql)) or _LASTING.search(sql.lower()):
+            self.changed, self._changed_by = True, running.get()
+        elif self.changed and self._identity and "durable_sched_" in sql and not _SITES_TABLE.search(sql):
+            return self._execute_ours(self._identity, lambda: execute(sql, *rest))
+        return execute(sql, *rest)
+
+    def _execute_ours(self, identity: tuple[str, str], execute: Callable[[], Any]) -> Any:
+        """An acknowledgement, a step or a `publish` must find our tables whatever path or role the handler has set."""
+        assert self._db
+        assert self._db.server
+        self._own_statements = True
+        try:
+            with self._db.server.acting_as(identity):
+                return execute()
+        finally:
+            self._own_statements = False
+
 
 class Sessions:
-    """The database sessions of the thread that made it. `with sessions:` cleans them after the block."""
+    """The database sessions of the thread that made it. `with sessions:` cleans them after the block.
 
-    def __init__(self) -> None:
-        states = {db.alias: db.session_state for db in all_databases()}
-        self._connections: list[tuple[Any, Any]] = [(each, states.get(each.alias)) for each in connections.all()]
+    They are `shared` if async handlers take turns on the thread.
+    """
+
+    def __init__(self, *, shared: bool = False) -> None:
+        known = {db.alias: db for db in all_databases()}
+        self._all = [_Session(connection, known.get(connection.alias), shared) for connection in connections.all()]
 
     def guard(self) -> "Sessions":
         return self
@@ -37,28 +160,29 @@ class Sessions:
         if self.clean() and error is None:
             raise HandlerStopped("the handler left a transaction open, and it was rolled back")
 
-    def clean(self) -> bool:
+    def clean(self, after: Event | None = None) -> bool:
         """Drop the connections that cannot be used again. True: one had a transaction open, now rolled back."""
         left_open = False
-        for connection, session_state in self._connections:
-            if connection.connection is None:
-                continue
-            connection.queries_log.clear()
-            # Only the driver knows what was done behind Django's back.
-            state = session_state(connection) if session_state else "idle"
-            left_open |= state == "in transaction" or connection.in_atomic_block
-            if state != "idle" or connection.in_atomic_block or connection.errors_occurred or not connection.autocommit:
-                discard(connection)
+        for session in self._all:
+            left_open |= session.clean(after)
         return left_open
+
+    def touched_by(self, event: Event) -> bool:
+        """Whether an async handler may have left something for `clean`. Any thread may ask."""
+        return any(session.touched_by(event) for session in self._all)
 
     def check_before_use(self) -> None:
         """A connection may have died while the thread waited. A handler that uses none pays nothing for the check."""
-        for connection, _ in self._connections:
-            connection.health_check_enabled, connection.health_check_done = True, False
+        for session in self._all:
+            session.connection.health_check_enabled, session.connection.health_check_done = True, False
 
     def release(self) -> None:
-        for connection, _ in self._connections:
-            connection.close_if_unusable_or_obsolete()
+        for session in self._all:
+            session.connection.close_if_unusable_or_obsolete()
+
+    def close(self) -> None:
+        for session in self._all:
+            session.close()
 
 
 def clean_context() -> Context:

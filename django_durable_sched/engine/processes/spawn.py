@@ -3,28 +3,78 @@
 import logging
 import multiprocessing
 import os
+import runpy
 import signal
+import sys
 import threading
+import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import Any, NamedTuple
 
 import django
 from django.conf import settings
+from django.core.management import ManagementUtility
 from django.utils.module_loading import import_string
 
 from ... import registry
 
 _PACKAGE_LOGGER = logging.getLogger("django_durable_sched")
+
+
+class _Entry(NamedTuple):
+    """The command line that started this program."""
+
+    argv: list[str]
+    #: Set if it was started with `python -m`.
+    module: str | None
+
+
 _verbosity = 1
+_entry: _Entry | None = None
+_child_main: Callable[[], None] | None = None
+
+
+def remember_how_we_started(*, as_this_command: bool) -> None:
+    """Have children go through the same `manage.py`, which may load settings or patch libraries in its own way."""
+    global _entry
+    main = sys.modules["__main__"]
+    by_manage_py = any(frame.f_code is ManagementUtility.execute.__code__ for frame, _ in traceback.walk_stack(None))
+    if not by_manage_py or not (path := getattr(main, "__file__", None)) or not os.path.isfile(path):
+        return
+    module = main.__spec__.name if main.__spec__ else None
+    arguments = sys.argv[1:] if as_this_command else ["runscheduler"]
+    # The script may have taken options of its own out of `sys.argv`.
+    for typed in (sys.argv[0], module, (module or "").removesuffix(".__main__")):
+        if as_this_command and typed in sys.orig_argv:
+            arguments = sys.orig_argv[sys.orig_argv.index(typed) + 1 :]
+    _entry = _Entry([path, *arguments], module)
+
+
+def run_if_child() -> bool:
+    """The command calls this first. True: this process is a child, and has done its work."""
+    global _child_main
+    child_main, _child_main = _child_main, None
+    if child_main:
+        child_main()
+    return child_main is not None
+
+
+def flush_each_line() -> None:
+    """Python would keep what a handler prints to a file or a pipe until the process ends."""
+    with suppress(AttributeError):
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
 
 def start(target: str, *args: Any) -> BaseProcess:
     """Call the function at a dotted path in a new interpreter. Never a fork: it would share threads and sockets."""
     modules = {pattern: getattr(handler.function, "__module__", "") for pattern, handler in registry.handlers.items()}
-    process = multiprocessing.get_context("spawn").Process(target=_main, args=(target, _verbosity, modules, *args))
+    process = multiprocessing.get_context("spawn").Process(
+        target=_main, args=(_entry, target, _verbosity, modules, *args)
+    )
     process.start()
     return process
 
@@ -64,17 +114,33 @@ def how_it_ended(process: BaseProcess) -> str:
     return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
 
 
-def _main(target: str, verbosity: int, modules: dict[str, str], *args: Any) -> None:
+def _main(entry: _Entry | None, target: str, verbosity: int, modules: dict[str, str], *args: Any) -> None:
+    global _entry, _child_main
     # A terminal or systemd signals every process of the service. The parent says when a child is to stop.
     replaced = on_stop_signal(lambda number: None)
     # A handler that starts processes of its own must find things as they are in any other program.
     multiprocessing.set_start_method(None, force=True)
     if hasattr(os, "register_at_fork"):
         _restore_after_forks(replaced)
-    django.setup()
-    log_to_console(verbosity)
-    _register_as_the_parent_did(modules)
-    import_string(target)(*args)
+
+    def child_main() -> None:
+        on_stop_signal(lambda number: None)  # again, in case manage.py has set its own
+        log_to_console(verbosity)
+        flush_each_line()
+        _register_as_the_parent_did(modules)
+        import_string(target)(*args)
+
+    _entry, _child_main = entry, child_main
+    # `multiprocessing` has run the top of the script. If that was enough to set Django up, it must not run twice.
+    if entry is None or settings.configured:
+        django.setup()
+        run_if_child()
+    else:
+        sys.argv = list(entry.argv)
+        if entry.module:
+            runpy.run_module(entry.module, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(entry.argv[0], run_name="__main__")
 
 
 def _restore_after_forks(replaced: dict[int, Any]) -> None:

@@ -2,12 +2,16 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import closing
 
 from django.db.migrations.executor import MigrationExecutor
 
-from ...store import Database
+from ...store import Database, fleet
 from .backoff import Backoff
 from .connections import TRANSIENT
+from .heartbeat import beat_seconds
+from .options import Options
+from .watchdog import Watch
 
 logger = logging.getLogger(__name__)
 
@@ -19,15 +23,35 @@ def migrated(db: Database) -> bool:
     return not executor.migration_plan(executor.loader.graph.leaf_nodes("durable_sched"))
 
 
+def watch(db: Database) -> Watch:
+    return Watch(db, patience=2 * beat_seconds())
+
+
+def warn_of_settings(db: Database, options: Options) -> None:
+    """What only the server can tell, so that no system check does."""
+    if not (db.server and (capacity := fleet.capacity(db))):
+        return
+    if not capacity.pooled and (complaint := capacity.too_many(options.processes * options.worker_connections)):
+        logger.warning("%s Until then, workers run fewer handlers at once when connections run short.", complaint)
+    chosen = "isolation_level" in db.connection.settings_dict["OPTIONS"]
+    if not chosen and db.server.isolation not in ("read committed", "read uncommitted"):
+        logger.warning(
+            "The database's default_transaction_isolation is %s, so an atomic handler fails if its lease is renewed "
+            "while it runs (durable_sched.W002). Set OPTIONS['isolation_level'] to READ_COMMITTED for runscheduler.",
+            db.server.isolation,
+        )
+
+
 def when_ready(db: Database, start: Callable[[], object], sleep: Callable[[float], bool]) -> bool:
     """Call `start` once the database answers and is migrated. False: `sleep` said to stop waiting."""
     backoff, told = Backoff(db, "The scheduler"), False
     while True:
         delay = 1.0
         try:
-            if migrated(db):
-                start()
-                return True
+            with closing(watch(db)):
+                if migrated(db):
+                    start()
+                    return True
             if not told:
                 logger.warning("Waiting, because %s", NOT_MIGRATED)
                 told = True

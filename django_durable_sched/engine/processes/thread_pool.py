@@ -39,6 +39,9 @@ class ThreadPool(Generic[_Item]):
                 thread.start()
                 self._threads.add(thread)
 
+    def __len__(self) -> int:
+        return len(self._unfinished)
+
     def withdraw(self) -> list[_Item]:
         """Take back the items that no thread has started."""
         items = []
@@ -61,6 +64,7 @@ class ThreadPool(Generic[_Item]):
         while item := self._next(sessions):
             context.copy().run(self._run, item, sessions)
             self._unfinished.pop()
+        sessions.close()
         connections.close_all()
 
     def _next(self, sessions: Sessions) -> _Item | None:

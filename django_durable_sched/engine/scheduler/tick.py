@@ -43,24 +43,24 @@ def _tick_app(db: Database, app: str) -> Ticked:
         planner = partial(_plan.owed, now=now, limit=MOST_ROWS // len(due))
         fired = _fire.fire(db, due, now, planner, seconds=PLANNING_SECONDS, earlier=_plans)
         fires.advance(db, fired.advances, now)
-        if fired.unreadable:
-            _put_off(db, fired.unreadable, now)
+        put_off = _put_off(db, fired.unreadable, now) if fired.unreadable else []
+    for job, error in put_off:
+        outcome = f"trying again at {job.revisit_at:%H:%M:%S} UTC" if job.revisit_at else "it is dead"
+        logger.error("The schedule of job %r cannot be read (%r); %s", job.name, str(error), outcome)
     return Ticked(len(fired.advances) + len(fired.unreadable), fired.written)
 
 
-def _put_off(db: Database, unreadable: list[tuple[DueJob, Exception]], now: datetime) -> None:
+def _put_off(db: Database, unreadable: list[tuple[DueJob, Exception]], now: datetime) -> list[tuple[Job, Exception]]:
     """Try jobs whose rule does not resolve again later, or give up on them. Each keeps the occurrence that it owes."""
     jobs = db.objects(Job).in_bulk([due.id for due, _ in unreadable])
-    for due, error in unreadable:
-        job = jobs[due.id]
+    for job in jobs.values():
         job.failures += 1
         job.revisit_at = now + FIRST_RETRY * 2 ** (job.failures - 1)
         if job.failures >= MOST_FAILURES:
             job.status, job.revisit_at = Job.Status.DEAD, None
-        outcome = f"trying again at {job.revisit_at:%H:%M:%S} UTC" if job.revisit_at else "it is dead"
-        logger.error("The schedule of job %r cannot be read (%r); %s", job.name, str(error), outcome)
     job_rows.save(db, list(jobs.values()))
     dead = [job for job in jobs.values() if job.status == Job.Status.DEAD]
     with _audit.as_scheduler():
         details = {"attempts": MOST_FAILURES, "reason": "cron_unresolvable"}
         _audit.record(db, "dead", [(job, details) for job in dead], now)
+    return [(jobs[due.id], error) for due, error in unreadable]

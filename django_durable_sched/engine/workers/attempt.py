@@ -1,46 +1,41 @@
-"""One attempt at one event: start it, call its handler, and store the outcome. Every executor takes these steps."""
+"""One attempt at one event: start it, call its handler, and conclude it. Every executor takes these steps."""
 
+import asyncio
 import inspect
-from contextlib import nullcontext
-from typing import Any, NamedTuple
+from contextlib import ExitStack, nullcontext
+from functools import partial
+from typing import Any
 
 from asgiref.sync import async_to_sync
+from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
 
 from ... import codec, signals, tracing
 from ...outbox import Abort
-from ...outbox._event import Event, LeaseLost
+from ...outbox._event import Event, LeaseLost, running
 from ...registry import Handler
 from ...store import Database, leases
 from ...store.leases import Claim
+from ..errors import NoConnection
 from ..processes.backoff import persistently
-from ..processes.connections import TRANSIENT
 from ..processes.sessions import Guard
 from . import outcomes
+from .outcomes import Outcome
 
 
-class Result(NamedTuple):
-    #: The event succeeded, and the caller is to acknowledge it.
-    unacknowledged: bool = False
-    error: BaseException | None = None
-
-
-_UNACKNOWLEDGED = Result(unacknowledged=True)
-
-
-def run(db: Database, claim: Claim, handler: Handler, guard: Guard) -> Result:
-    """The whole attempt, on this thread."""
-    if (event := start(db, claim, handler)) is None:
-        return Result()
+def run(db: Database, claim: Claim, handler: Handler, guard: Guard) -> tuple[Outcome, BaseException | None]:
+    """The whole attempt, on this thread: its outcome, and what the handler raised."""
+    event = start(db, claim, handler)
+    if isinstance(event, Outcome):
+        return event, None
     error = None
     try:
         with guard():
             error = invoke(db, handler, event)
     except Exception as from_the_guard:
         error = error or from_the_guard
-    if error is None and outcomes.can_batch(handler):
-        return _UNACKNOWLEDGED
-    outcomes.store(db, handler, event, error)
-    return Result(error=error)
+    if event._interrupted and not event._committed:
+        return outcomes.NOTHING, error or event._interrupted  # whoever interrupted it stores the outcome
+    return outcomes.conclude(db, handler, event, error), error
 
 
 def event_of(db: Database, claim: Claim, atomic: bool = False) -> Event:
@@ -48,22 +43,44 @@ def event_of(db: Database, claim: Claim, atomic: bool = False) -> Event:
     return Event(claim, codec.decode(text), atomic)
 
 
-def start(db: Database, claim: Claim, handler: Handler) -> Event | None:
-    """The event to give the handler. None: its payload cannot be read, and it is now dead."""
+def start(db: Database, claim: Claim, handler: Handler) -> Event | Outcome:
+    """The event to give the handler, or the outcome of one that cannot be given to it."""
+    if _must_connect_first(handler):
+        try:
+            for alias in {db.alias, DEFAULT_DB_ALIAS}:
+                connect(alias)
+        except NoConnection as refusal:
+            return Outcome("unstarted", refused_by=refusal.alias)
     event = event_of(db, claim, handler.atomic)
     if isinstance(event.payload, codec.Unreadable):
-        outcomes.store(db, handler, event, Abort(f"its payload cannot be read: {event.payload.error}"))
-        return None
+        return outcomes.conclude(db, handler, event, Abort(f"its payload cannot be read: {event.payload.error}"))
     outcomes.announce(signals.event_started, event)
     return event
 
 
 def start_at_once(claim: Claim, handler: Handler) -> Event | None:
     """`start`, if that needs no query and calls no receiver, so that an event loop need not go to a thread."""
-    if claim.payload is None or signals.event_started.receivers:
+    if claim.payload is None or signals.event_started.receivers or _must_connect_first(handler):
         return None
     payload = codec.decode(claim.payload)
     return None if isinstance(payload, codec.Unreadable) else Event(claim, payload, handler.atomic)
+
+
+def connect(alias: str) -> None:
+    """Raises `NoConnection`, and no other error: any other is for the handler to meet, if it uses this database."""
+    connection = connections[alias]
+    try:
+        if connection.vendor == "postgresql":
+            connection.close_if_health_check_failed()
+            connection.ensure_connection()
+    except Error as error:
+        if isinstance(error, NoConnection):
+            raise
+
+
+def _must_connect_first(handler: Handler) -> bool:
+    """Any other handler that finds no connection half way through can simply be called again."""
+    return handler.max_attempts == 1 or handler.atomic
 
 
 def invoke(db: Database, handler: Handler, event: Event) -> BaseException | None:
@@ -82,7 +99,7 @@ def invoke(db: Database, handler: Handler, event: Event) -> BaseException | None
 async def invoke_async(handler: Handler, event: Event) -> BaseException | None:
     try:
         with _span(event) if tracing.enabled() else nullcontext():
-            await _await(handler, event)
+            await call_async(handler, event)
     except BaseException as error:
         return error
     return None
@@ -94,33 +111,40 @@ def _span(event: Event) -> Any:
 
 def _call(db: Database, handler: Handler, event: Event) -> None:
     if handler.atomic:
-        if error := persistently(db, lambda: _call_atomically(db, handler, event)):
-            raise error
-    elif handler.is_async:
-        async_to_sync(_await)(handler, event)
-    else:
-        _refuse_unfinished(handler.function(event))
-
-
-async def _await(handler: Handler, event: Event) -> None:
-    result: Any = handler.function(event)
-    await result
-
-
-def _call_atomically(db: Database, handler: Handler, event: Event) -> Exception | None:
-    """Raises a transient error only if the transaction could not begin, which is no fault of the event's."""
-    began = False
+        _call_atomically(db, handler, event)
+        return
+    token = running.set(event)
     try:
-        with db.transaction():
-            began = True
+        _refuse_unfinished(async_to_sync(call_async)(handler, event) if handler.is_async else handler.function(event))
+    finally:
+        running.reset(token)
+
+
+async def call_async(handler: Handler, event: Event) -> None:
+    token, event._task = running.set(event), asyncio.current_task()
+    try:
+        result: Any = handler.function(event)
+        await result
+    finally:
+        event._task = None
+        running.reset(token)
+
+
+def _call_atomically(db: Database, handler: Handler, event: Event) -> None:
+    with ExitStack() as stack:
+        # A transaction that cannot begin is no fault of the event's.
+        persistently(db, lambda: stack.enter_context(db.transaction()))
+        # The first hook, so that an error from one of the handler's own is not taken for a failure.
+        transaction.on_commit(partial(setattr, event, "_committed", True), using=db.alias)
+        token = running.set(event)
+        try:
             _refuse_unfinished(handler.function(event))
-            if not leases.acknowledge(db, [event._claim]):
-                raise LeaseLost
-    except TRANSIENT as error:
-        if not began:
-            raise
-        return error
-    return None
+        finally:
+            running.reset(token)
+        if event._interrupted:
+            raise event._interrupted
+        if not leases.acknowledge(db, [event._claim]):
+            raise LeaseLost
 
 
 def _refuse_unfinished(result: Any) -> None:

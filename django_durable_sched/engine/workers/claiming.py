@@ -58,7 +58,7 @@ class Claimer:
         ready.sort(key=lambda pair: (-pair[0].priority, pair[0].run_at, pair[0].first_id))
         return Look(survey.now, ready, min(future, default=None), survey.unsorted, sorted_some)
 
-    def claim(self, ready: Ready, now: datetime, *, idle: int, width: int) -> list[Claim]:
+    def claim(self, ready: Ready, now: datetime, *, idle: int, width: int, most: int, token: int) -> list[Claim]:
         """Claim the most urgent events: `idle` of them, or, if they are fast, a batch for `width` threads."""
         claims: list[Claim] = []
         for _, group in groupby(ready, key=lambda pair: pair[0].priority):
@@ -69,7 +69,8 @@ class Claimer:
                 if claims and (rest or not batch):
                     return claims
                 # Stop where the other lanes begin, so that the oldest event goes first across them all.
-                claims += self._claim_together(together, rest[0][0].run_at if rest else now, max(idle, batch))
+                limit = min(max(idle, batch), most - len(claims))
+                claims += self._claim_together(together, rest[0][0].run_at if rest else now, limit, token)
             # A batch that is this short has emptied its priority, and can go on with the next without another look.
             if len(claims) > taken and (rest or len(claims) >= min(batch, leases.LEAST_WINDOW)):
                 break
@@ -99,7 +100,7 @@ class Claimer:
         careful = lane.alone or handler.max_attempts == 1 or handler.concurrency
         return not careful and self.run_times.get(handler.pattern, BATCH_SECONDS) < BATCH_SECONDS / 2
 
-    def _claim_together(self, ready: Ready, until: datetime, limit: int) -> list[Claim]:
+    def _claim_together(self, ready: Ready, until: datetime, limit: int, token: int) -> list[Claim]:
         handler = ready[0][1]
         if handler.concurrency:
             with self._db.engine_transaction():
@@ -107,16 +108,16 @@ class Claimer:
                 self._db.lock(f"concurrency:{handler.pattern}")
                 running = leases.running_by_topic(self._db, conf.get().apps)
                 taken = sum(count for topic, count in running.items() if registry.handler_for(topic) is handler)
-                return self._claim(ready, until, min(limit, handler.concurrency - taken))
-        return self._claim(ready, until, limit)
+                return self._claim(ready, until, min(limit, handler.concurrency - taken), token)
+        return self._claim(ready, until, limit, token)
 
-    def _claim(self, ready: Ready, until: datetime, limit: int) -> list[Claim]:
+    def _claim(self, ready: Ready, until: datetime, limit: int, token: int) -> list[Claim]:
         if limit <= 0:
             return []
         # A few more lanes than events, in case the first events of some are held.
         limits: Mapping[Lane, int] = {lane: handler.max_attempts for lane, handler in ready[: limit + 64]}
         worker, lease = self._heartbeat.node.id, conf.get().worker_lease
-        return leases.claim(self._db, limits, until=until, limit=limit, worker=worker, lease=lease)
+        return leases.claim(self._db, limits, until=until, limit=limit, worker=worker, lease=lease, token=token)
 
     def _left_to_a_newer_version(self, lane: Lane) -> bool:
         if not self._heartbeat.node.version:

@@ -1,7 +1,7 @@
-"""Storing how an attempt ended, logging it and sending its signals."""
+"""How an attempt ended, and what is logged and signalled about it."""
 
 import logging
-from datetime import timedelta
+from typing import Any, Literal, NamedTuple
 
 from django.dispatch import Signal
 
@@ -9,7 +9,10 @@ from ... import signals, tracebacks
 from ...outbox._event import Event, LeaseLost
 from ...registry import Handler
 from ...store import Database, leases
+from ...store.leases import Failure
+from ..errors import HandlerStopped
 from ..processes.backoff import persistently
+from ..processes.connections import refusal_behind
 from . import retries
 
 logger = logging.getLogger(__name__)
@@ -24,47 +27,79 @@ def _show_the_cleaned_traceback(record: logging.LogRecord) -> bool:
 logger.addFilter(_show_the_cleaned_traceback)
 
 
-def can_batch(handler: Handler) -> bool:
-    """Whether a success can be acknowledged a moment later, in one statement with others."""
-    return not (handler.atomic or handler.max_attempts == 1 or signals.event_done.receivers)
+class Outcome(NamedTuple):
+    """What is left for the worker's loop to store, in one statement with others of its kind."""
+
+    kind: Literal["done", "failed", "unstarted", "nothing"]
+    failure: Failure | None = None
+    #: The alias of the database to which it could not connect.
+    refused_by: str | None = None
 
 
-def store(db: Database, handler: Handler, event: Event, error: BaseException | None) -> None:
-    """Store the outcome, if the lease still holds, and send its signals."""
-    if isinstance(error, LeaseLost):
+DONE, UNSTARTED, NOTHING = Outcome("done"), Outcome("unstarted"), Outcome("nothing")
+
+
+def is_plain_success(handler: Handler, error: BaseException | None) -> bool:
+    """Whether `conclude` would only return `DONE`, so that an event loop need not go to a thread for it."""
+    return error is None and not handler.atomic and not signals.event_done.receivers
+
+
+def conclude(db: Database, handler: Handler, event: Event, error: BaseException | None) -> Outcome:
+    """Signals follow the commit, on the handler's thread. So an outcome that has receivers is stored here."""
+    if is_plain_success(handler, error):
+        return DONE
+    if error is None or event._committed:
+        if error is not None:
+            logger.error("%r is done, but an on_commit hook failed", event, **_with_traceback(error))
+        if handler.atomic or persistently(db, lambda: leases.acknowledge(db, [event._claim])):
+            announce(signals.event_done, event)
+        else:
+            logger.warning("%r finished after losing its lease, and may run again", event)
+    elif isinstance(error, LeaseLost):
         logger.warning("%r lost its lease, and stored nothing", event)
-    elif error is not None:
-        retry_in = retries.delay(handler, event.attempt, error)
-        if persistently(db, lambda: record_failure(db, event, error, retry_in)):
-            announce_failure(event, dead=retry_in is None)
-    elif handler.atomic or persistently(db, lambda: leases.acknowledge(db, [event._claim])):
-        announce(signals.event_done, event)
+    elif (refusal := refusal_behind(error)) and handler.max_attempts > 1:
+        return Outcome("unstarted", refused_by=refusal.alias)
     else:
-        logger.warning("%r finished after losing its lease, and may run again", event)
+        return _fail(db, handler, event, error)
+    return NOTHING
 
 
-def record_failure(db: Database, event: Event, error: BaseException, retry_in: timedelta | None) -> bool:
-    described = tracebacks.describe(error)
-    ours = leases.fail(db, event._claim, described, reason=described["error"], retry_in=retry_in)
+def log_failure(event: Event, failure: Failure, error: BaseException) -> None:
+    retry_in = failure.retry_in
+    level = logging.ERROR if retry_in is None else logging.WARNING
     outcome = "it is dead" if retry_in is None else f"retrying in {retry_in.total_seconds():.1f} s"
-    logger.log(
-        logging.ERROR if retry_in is None else logging.WARNING,
-        "%r failed with %r; %s",
-        event,
-        described["error"],
-        outcome if ours else "it is no longer this worker's",
-        exc_info=error if error.__traceback__ else None,
-        extra={"cleaned_traceback": tracebacks.for_a_log(described["traceback"])} if error.__traceback__ else None,
-    )
-    return ours
+    details = _with_traceback(error, failure.error["traceback"])
+    logger.log(level, "%r failed with %r; %s", event, failure.error["error"], outcome, **details)
 
 
-def announce_failure(event: Event, *, dead: bool) -> None:
+def announce_failure(event: Event, failure: Failure) -> None:
     announce(signals.event_failed, event)
-    if dead:
+    if failure.retry_in is None:
         announce(signals.event_dead, event)
 
 
 def announce(signal: Signal, event: Event) -> None:
     if signal.receivers:
         signal.send_robust(Event, event=event)  # it logs a receiver's error
+
+
+def _fail(db: Database, handler: Handler, event: Event, error: BaseException) -> Outcome:
+    # An attempt that got as far as raising an error has cleared its event of killing a worker.
+    suspect = bool(event._claim.alone) and isinstance(error, HandlerStopped)
+    failure = Failure(event._claim, tracebacks.describe(error), retries.delay(handler, event.attempt, error), suspect)
+    if not (signals.event_failed.receivers or signals.event_dead.receivers):
+        log_failure(event, failure, error)
+        return Outcome("failed", failure)
+    if persistently(db, lambda: leases.fail(db, [failure])):
+        log_failure(event, failure, error)
+        announce_failure(event, failure)
+    else:
+        logger.warning("%r failed with %r after losing its lease", event, failure.error["error"])
+    return NOTHING
+
+
+def _with_traceback(error: BaseException, trace: str | None = None) -> dict[str, Any]:
+    if not (error.__traceback__ or error.__cause__):
+        return {}
+    cleaned = tracebacks.for_a_log(trace or tracebacks.describe(error)["traceback"])
+    return {"exc_info": error, "extra": {"cleaned_traceback": cleaned}}

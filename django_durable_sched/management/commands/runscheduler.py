@@ -1,9 +1,12 @@
 import argparse
 import math
+import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -15,6 +18,7 @@ from ...engine.inline import InlineEngine
 from ...engine.processes import spawn
 from ...engine.processes.backoff import one_line
 from ...engine.processes.options import Options
+from ...engine.processes.recycling import Recycling
 from ...engine.processes.supervisor import Supervisor
 from ...exceptions import SchedError
 from ...store import Database, database
@@ -43,6 +47,13 @@ class Command(BaseCommand):
         add(
             "--grace", type=_at_least(0, float), default=30, help="Seconds that a stop waits for handlers. Default: 30."
         )
+        add("--max-memory", type=_at_least(1, int), metavar="MB", help="Replace a worker process that has used more.")
+        add("--max-events", type=_at_least(1, int), metavar="N", help="Replace a worker process after N events.")
+        add("--health-file", type=Path, metavar="PATH", help="Touch this file while the node's loops make progress.")
+
+    def execute(self, *args: Any, **given: Any) -> None:
+        if not spawn.run_if_child():
+            super().execute(*args, **given)
 
     def handle(self, *args: Any, **given: Any) -> None:
         if given["once"] and given["reload"]:
@@ -50,6 +61,8 @@ class Command(BaseCommand):
         own_process = bool(getattr(self, "_called_from_command_line", False))
         if own_process or not given["once"]:
             spawn.log_to_console(given["verbosity"])
+            spawn.remember_how_we_started(as_this_command=own_process)
+            spawn.flush_each_line()
         try:
             spawns = own_process or (not given["once"] and spawn.would_match_us())
             db, options = database(), self._options(given, spawns)
@@ -75,6 +88,8 @@ class Command(BaseCommand):
             threads=given["threads"],
             grace=given["grace"],
             spawns=spawns,
+            recycling=_recycling(given, spawns),
+            health_file=_health_file(given),
         )
 
     def _introduce(self, db: Database, options: Options) -> None:
@@ -111,6 +126,26 @@ class Command(BaseCommand):
         finally:
             engine.stop()
             ended.wait()
+
+
+def _recycling(given: dict[str, Any], spawns: bool) -> Recycling:
+    recycling = Recycling(given["max_memory"], given["max_events"])
+    if any(recycling) and (given["once"] or not spawns):
+        raise CommandError("--max-memory and --max-events replace worker processes, and this run starts none.")
+    if recycling.max_memory and sys.platform == "win32":
+        raise CommandError("--max-memory does not work on Windows. Use --max-events.")
+    return recycling
+
+
+def _health_file(given: dict[str, Any]) -> Path | None:
+    if given["health_file"] is None:
+        return None
+    path = Path(given["health_file"]).expanduser().absolute()
+    if given["once"]:
+        raise CommandError("--once exits at once, so there is nothing for --health-file to show. Use one of the two.")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise CommandError(f"--health-file {str(path)!r} cannot be written. Name a file in a folder that exists.")
+    return path
 
 
 @contextmanager

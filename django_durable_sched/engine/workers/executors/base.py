@@ -1,15 +1,18 @@
-"""What executors share: the claimed events that are in their hands, and what became of them."""
+"""What executors share: how many events are in their hands, and what became of them."""
 
 import logging
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from time import monotonic
 from typing import NamedTuple
 
 from ....registry import Handler
 from ....store import Database
 from ....store.leases import Claim
+from ..outcomes import NOTHING, UNSTARTED, Outcome
+from ..writer import Ended
 
 logger = logging.getLogger(__name__)
 
@@ -22,35 +25,39 @@ class Work(NamedTuple):
 
 
 class Executor(ABC):
-    """The worker's loop and the executor's own threads share its containers, whose single operations are atomic."""
+    """The worker's loop and the executor's own threads share its deques, whose single operations are atomic."""
 
-    def __init__(self, db: Database, size: int, run_times: dict[str, float], on_room: Callable[[], None]) -> None:
+    def __init__(self, db: Database, size: int, run_times: dict[str, float], wake: Callable[[], None]) -> None:
         self.db, self.size = db, size
-        self._run_times, self._on_room = run_times, on_room
-        #: Waiting or running, by id and token: the leases to renew.
-        self.held: dict[tuple[int, int], Claim] = {}
-        self.succeeded: deque[Claim] = deque()
-        self.unstarted: deque[Claim] = deque()
+        self._run_times, self._wake = run_times, wake
+        # Counters: an entry for each event that waits or runs, and for each place that waits for a connection.
+        self._load: deque[None] = deque()
+        self.refused: deque[None] = deque()
+        self.ended: deque[Ended] = deque()
         self.filled_at = 0.0
 
     @property
+    def load(self) -> int:
+        return len(self._load)
+
+    @property
     def idle(self) -> int:
-        return max(self.size - len(self.held), 0)
+        # An event keeps its place until its outcome is on its way, or more would be `running` than there are places.
+        return max(self.size - len(self.refused) - len(self._load) - len(self.ended), 0)
 
     @property
     def backlog(self) -> bool:
-        return len(self.held) > self.size
+        return len(self._load) > max(self.size - len(self.refused), 0)
 
     def submit(self, batch: Sequence[Work]) -> None:
         self.filled_at = monotonic()
-        for work in batch:
-            self.held[work.claim.id, work.claim.token] = work.claim
+        self._load.extend([None] * len(batch))
         self._start(batch)
 
     def give_up_waiting(self) -> None:
-        """Move the events that have not started to `unstarted`."""
+        """End the events that have not started, as unstarted."""
         for work in self._withdraw():
-            self._let_go(work, self.unstarted)
+            self._end(work, UNSTARTED)
 
     @abstractmethod
     def close(self) -> None: ...
@@ -61,19 +68,30 @@ class Executor(ABC):
     @abstractmethod
     def _withdraw(self) -> Iterable[Work]: ...
 
-    def _ran(self, work: Work, started: float, *, unacknowledged: bool) -> None:
+    @contextmanager
+    def _out_of_service(self, work: Work, outcome: Outcome) -> Iterator[None]:
+        """Hand back an event that found no connection, and keep its place empty for the block."""
+        self.refused.append(None)
+        self._end(work, outcome)
+        self._wake()
+        try:
+            yield
+        finally:
+            self.refused.pop()
+            self._wake()
+
+    def _ran(self, work: Work, started: float, outcome: Outcome) -> None:
         seconds, pattern = monotonic() - started, work.handler.pattern
         self._run_times[pattern] = 0.9 * self._run_times.get(pattern, seconds) + 0.1 * seconds
-        self._let_go(work, self.succeeded if unacknowledged else None)
+        self._end(work, outcome)
 
     def _broke(self, work: Work) -> None:
         logger.exception("The outcome of event %d could not be stored. It will be rescued.", work.claim.id)
-        self._let_go(work, None)
+        self._end(work, NOTHING)
 
-    def _let_go(self, work: Work, into: deque[Claim] | None) -> None:
-        # In this order, so that a stopping worker never finds the event in neither place.
-        if into is not None:
-            into.append(work.claim)
-        del self.held[work.claim.id, work.claim.token]
-        if len(self.held) < self.size:
-            self._on_room()
+    def _end(self, work: Work, outcome: Outcome) -> None:
+        self.ended.append((work.claim, outcome))
+        self._load.pop()
+        # A crash before the outcome is stored would leave an at-most-once event dead.
+        if len(self._load) + len(self.refused) < self.size or work.handler.max_attempts == 1:
+            self._wake()

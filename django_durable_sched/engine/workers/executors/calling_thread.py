@@ -7,7 +7,8 @@ from contextvars import copy_context
 from django.db import connections, transaction
 
 from ....store import Database
-from .. import attempt
+from .. import attempt, writer
+from ..outcomes import NOTHING
 from .base import Executor, Work
 
 
@@ -24,12 +25,13 @@ class CallingThreadExecutor(Executor):
 
     def _start(self, batch: Sequence[Work]) -> None:
         for work in batch:
-            result = attempt.Result()
             try:
-                result = copy_context().run(attempt.run, self.db, work.claim, work.handler, self._guard)
+                outcome, error = copy_context().run(attempt.run, self.db, work.claim, work.handler, self._guard)
+                # Stored now, because `on_attempt` may raise the error in a test.
+                writer.write(self.db, [(work.claim, outcome)], wait=True)
             finally:
-                self._let_go(work, self.succeeded if result.unacknowledged else None)
-            self._on_attempt(result.error)
+                self._end(work, NOTHING)
+            self._on_attempt(error)
 
     def _withdraw(self) -> list[Work]:
         return []

@@ -13,9 +13,12 @@ from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.core.cache import caches
 from django.db import connections
 
+from ....outbox._event import Event
 from ....store import Database
+from ...processes.heartbeat import beat_seconds
 from ...processes.sessions import Sessions
 from .. import attempt, outcomes
+from ..outcomes import DONE, UNSTARTED, Outcome
 from .base import Executor, Work
 
 #: How many async handlers one process runs at once.
@@ -27,14 +30,17 @@ class _SyncThread:
     """A thread, with its connections, on which some of the tasks make their ORM and other `sync_to_async` calls."""
 
     context: Context
+    sessions: Sessions
+    #: It found no connection, so until then the other threads are given the work.
+    refused_until: float = 0.0
     tasks: int = 0
     #: Its connections may have died while it waited for this batch.
     stale: bool = False
 
 
 class EventLoopExecutor(Executor):
-    def __init__(self, db: Database, threads: int, run_times: dict[str, float], on_room: Callable[[], None]) -> None:
-        super().__init__(db, AT_ONCE, run_times, on_room)
+    def __init__(self, db: Database, threads: int, run_times: dict[str, float], wake: Callable[[], None]) -> None:
+        super().__init__(db, AT_ONCE, run_times, wake)
         self._queue: deque[Work] = deque()
         self._sync_thread_count = threads
         self._sync_threads: list[_SyncThread] = []
@@ -43,7 +49,7 @@ class EventLoopExecutor(Executor):
         self._thread = threading.Thread(target=self._serve, name="async handlers", daemon=True)
 
     def close(self) -> None:
-        if self._loop and not self.held:
+        if self._loop and not self.load:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join(timeout=1)
 
@@ -72,18 +78,21 @@ class EventLoopExecutor(Executor):
             with suppress(SystemExit, KeyboardInterrupt):
                 loop.run_forever()
                 break
+        for task in self._tasks.copy():  # they only keep a place empty
+            task.cancel()
         for thread in self._sync_threads:
-            loop.run_until_complete(thread.context.run(loop.create_task, _close_sync_thread()))
+            loop.run_until_complete(thread.context.run(loop.create_task, _close(thread.sessions)))
         loop.close()
 
     def _start_tasks(self) -> None:
         assert self._loop
+        now = monotonic()
         while len(self._sync_threads) == self._sync_thread_count and len(self._tasks) < self.size:
             try:
                 work = self._queue.popleft()
             except IndexError:  # not a test for emptiness first: the worker's loop may withdraw the last in between
                 return
-            thread = min(self._sync_threads, key=lambda thread: thread.tasks)
+            thread = min(self._sync_threads, key=lambda thread: (thread.refused_until > now, thread.tasks))
             thread.tasks += 1
             task = thread.context.run(self._loop.create_task, self._serve_one(work, thread))
             self._tasks.add(task)
@@ -97,28 +106,34 @@ class EventLoopExecutor(Executor):
         started = monotonic()
         try:
             if started > work.start_by:
-                self._let_go(work, self.unstarted)
+                self._end(work, UNSTARTED)
                 return
             if thread.stale:
                 thread.stale = False
-                await _clean_sessions()
-            self._ran(work, started, unacknowledged=await self._run(work))
+                await _clean(thread.sessions, None)
+            outcome = await self._run(work, thread.sessions)
         except BaseException:
             self._broke(work)
+            return
         finally:
             thread.tasks -= 1
+        if outcome.refused_by is None:
+            self._ran(work, started, outcome)
+            return
+        thread.refused_until = monotonic() + 2 * beat_seconds()
+        with self._out_of_service(work, outcome):
+            await asyncio.sleep(beat_seconds())
 
-    async def _run(self, work: Work) -> bool:
+    async def _run(self, work: Work, sessions: Sessions) -> Outcome:
         claim, handler = work.claim, work.handler
         event = attempt.start_at_once(claim, handler) or await sync_to_async(attempt.start)(self.db, claim, handler)
-        if event is None:
-            return False
+        if isinstance(event, Outcome):
+            return event
         error = await attempt.invoke_async(handler, event)
-        if error is None and outcomes.can_batch(handler):
-            return True
-        await _clean_sessions()
-        await sync_to_async(outcomes.store)(self.db, handler, event, error)
-        return False
+        if (plain := outcomes.is_plain_success(handler, error)) and not sessions.touched_by(event):
+            return DONE
+        await _clean(sessions, event)
+        return DONE if plain else await sync_to_async(outcomes.conclude)(self.db, handler, event, error)
 
 
 async def _open_sync_thread() -> _SyncThread:
@@ -126,15 +141,17 @@ async def _open_sync_thread() -> _SyncThread:
     # The copy keeps the block's own thread for as long as it exists.
     async with ThreadSensitiveContext():
         caches.all()
-        return _SyncThread(copy_context())
-
-
-async def _close_sync_thread() -> None:
-    await sync_to_async(connections.close_all)()
+        context = copy_context()
+    return _SyncThread(context, await context.run(asyncio.create_task, sync_to_async(Sessions)(shared=True)))
 
 
 @sync_to_async
-def _clean_sessions() -> None:
-    sessions = Sessions()
-    sessions.clean()
+def _close(sessions: Sessions) -> None:
+    sessions.close()
+    connections.close_all()
+
+
+@sync_to_async
+def _clean(sessions: Sessions, after: Event | None) -> None:
+    sessions.clean(after)
     sessions.check_before_use()

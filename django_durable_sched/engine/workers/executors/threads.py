@@ -1,26 +1,32 @@
 """Running plain handlers on threads. A thread also waits for each event that runs in a subprocess."""
 
+import threading
 from collections.abc import Callable, Sequence
 from time import monotonic
 
 from ....store import Database
+from ...errors import NoConnection
+from ...processes.connections import RETRY_AFTER
+from ...processes.heartbeat import beat_seconds
 from ...processes.sessions import Sessions
 from ...processes.thread_pool import ThreadPool
 from .. import attempt
+from ..outcomes import DONE, UNSTARTED
 from .base import Executor, Work
 from .subprocesses import Subprocesses
 
 
 class ThreadExecutor(Executor):
     def __init__(
-        self, db: Database, size: int, run_times: dict[str, float], on_room: Callable[[], None], children: Subprocesses
+        self, db: Database, size: int, run_times: dict[str, float], wake: Callable[[], None], children: Subprocesses
     ) -> None:
-        super().__init__(db, size, run_times, on_room)
-        self._children = children
+        super().__init__(db, size, run_times, wake)
+        self._children, self._closed = children, threading.Event()
         self._threads = ThreadPool("handler", self._serve, size)
 
     def close(self) -> None:
-        self._threads.close(timeout=0 if self.held else 1)
+        self._closed.set()
+        self._threads.close(timeout=0 if self.load else 1)
 
     def _start(self, batch: Sequence[Work]) -> None:
         self._threads.submit(batch)
@@ -30,19 +36,33 @@ class ThreadExecutor(Executor):
 
     def _serve(self, work: Work, sessions: Sessions) -> None:
         if (started := monotonic()) > work.start_by:
-            self._let_go(work, self.unstarted)
+            self._end(work, UNSTARTED)
             return
+        claim, handler = work.claim, work.handler
+        in_a_child = self._children.needed_for(handler, alone=claim.alone)
         try:
-            unacknowledged = self._run(work, sessions)
+            if in_a_child:
+                outcome = self._children.run(claim, handler)
+            else:
+                outcome, _ = attempt.run(self.db, claim, handler, sessions.guard)
+            if outcome is not DONE:
+                sessions.clean()  # after log handlers and signal receivers
         except BaseException:
             self._broke(work)
-        else:
-            self._ran(work, started, unacknowledged=unacknowledged)
+            return
+        if outcome.refused_by is None:
+            self._ran(work, started, outcome)
+            return
+        with self._out_of_service(work, outcome):
+            self._closed.wait(beat_seconds() if in_a_child else RETRY_AFTER)
+            # Until it has a connection, this thread would only start events and give them up.
+            while not (in_a_child or _connects(outcome.refused_by) or self._closed.wait(RETRY_AFTER)):
+                pass
 
-    def _run(self, work: Work, sessions: Sessions) -> bool:
-        if self._children.needed_for(work.handler, alone=work.claim.alone):
-            self._children.run(work.claim, work.handler)
-        elif attempt.run(self.db, work.claim, work.handler, sessions.guard).unacknowledged:
-            return True
-        sessions.clean()  # after the signals' receivers
+
+def _connects(alias: str) -> bool:
+    try:
+        attempt.connect(alias)
+    except NoConnection:
         return False
+    return True

@@ -1,0 +1,89 @@
+"""A deadline for every wait on the database.
+
+A proxy can stop forwarding and keep its connections open, which no timeout of TCP or of the server notices. So when a
+statement is slow, we ask the server on a new connection whether it is working on it, and cut the old one if not.
+"""
+
+import logging
+import threading
+from contextlib import suppress
+from math import inf
+from time import monotonic, sleep
+from typing import Any
+
+from django.db import Error, connections
+
+from ...store import Database
+
+logger = logging.getLogger(__name__)
+
+_LOOK_EVERY = 0.25
+_ASKING_LIMIT = 5.0
+_watches: set["Watch"] = set()
+_lock = threading.Lock()
+
+
+class Watch:
+    """Watches this thread's connection until it is closed.
+
+    The server is asked after `patience` seconds. After `limit`, the connection is cut whatever it says.
+    """
+
+    def __init__(self, db: Database, *, patience: float = inf, limit: float = inf) -> None:
+        self._db, self._connection, self._patience, self._limit = db, db.connection, patience, limit
+        self._who = threading.current_thread().name
+        self._statements = 0
+        self._waiting_for: int | None = None
+        self._since = self._ask_at = inf
+        self._connection.execute_wrappers.insert(0, self._count)
+        if db.server:
+            with _lock:
+                _watches.add(self)
+                if not any(thread.name == "watchdog" for thread in threading.enumerate()):
+                    threading.Thread(target=_watch_all, name="watchdog", daemon=True).start()
+
+    def close(self) -> None:
+        _watches.discard(self)
+        with suppress(ValueError):
+            self._connection.execute_wrappers.remove(self._count)
+
+    def _count(self, execute: Any, *arguments: Any) -> Any:
+        self._statements += 1
+        return execute(*arguments)
+
+    def _look(self, now: float) -> None:
+        server, driver = self._db.server, self._connection.connection
+        if not (server and driver and server.awaits_answer(driver)):
+            self._waiting_for = None
+        elif self._waiting_for != self._statements:
+            self._waiting_for, self._since, self._ask_at = self._statements, now, now + self._patience
+        elif (overdue := now > self._since + self._limit) or now > self._ask_at:
+            waited, self._ask_at = now - self._since, now + self._patience
+            if overdue:
+                self._waiting_for = None
+            # On a thread of its own, because asking may hang as well, and so may the site's log handlers.
+            arguments = (driver, server.pid(driver), self._statements, waited, overdue)
+            threading.Thread(target=self._examine, args=arguments, name="A check on a connection", daemon=True).start()
+
+    def _examine(self, driver: Any, pid: int, statement: int, waited: float, overdue: bool) -> None:
+        server, own, cut = self._db.server, Watch(self._db, limit=_ASKING_LIMIT), False
+        assert server
+        # If the server cannot be asked, nothing is known, and a handler's statement may be a long and honest one.
+        with suppress(Error, self._connection.Database.Error):  # type: ignore[attr-defined]
+            silent = overdue or not server.is_working(pid, self._patience / 2)
+            if silent and self._statements == statement and server.awaits_answer(driver):
+                cut = server.cut(driver, unless_answered=not overdue)
+            if cut and self._patience < inf:
+                server.terminate(pid)  # or it would keep its locks
+        own.close()
+        if cut:
+            logger.warning("%s has had no answer from the database for %.0f s, and reconnects", self._who, waited)
+        connections.close_all()
+
+
+def _watch_all() -> None:
+    while True:
+        sleep(_LOOK_EVERY)
+        for watch in _watches.copy():
+            with suppress(Exception):  # its own thread may close the connection at any moment
+                watch._look(monotonic())

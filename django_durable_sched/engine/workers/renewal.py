@@ -1,0 +1,24 @@
+"""A worker's heartbeat and the renewal of its leases, on a thread and a connection that nothing else can hold up."""
+
+from ... import conf
+from ...store import Database, leases
+from ...store.leases import Claim
+from ..processes.heartbeat import Heartbeat, beat_seconds
+from ..processes.loop import Loop
+
+
+class Renewer(Loop):
+    def __init__(self, db: Database, heartbeat: Heartbeat, leased: dict[tuple[int, int], Claim]) -> None:
+        super().__init__(db, "The heartbeat")
+        self._heartbeat, self._leased = heartbeat, leased
+
+    def step(self) -> float:
+        claims = list(self._leased.copy().values())
+        renewed = leases.renew(self.db, claims, conf.get().worker_lease) if claims else set()
+        # The site may hold a row for longer than a lease. Named here, its event is not rescued when it lets go.
+        self._heartbeat.node.unrenewed = [claim.id for claim in claims if claim.id not in renewed]
+        self._heartbeat.beat()
+        return beat_seconds()
+
+    def close(self) -> None:
+        self._heartbeat.leave()

@@ -1,0 +1,74 @@
+"""Storing outcomes in batches, without waiting for a row that the site holds."""
+
+import logging
+from collections.abc import Callable, Sequence
+from time import monotonic
+
+from django.db import OperationalError
+
+from ...store import Database, leases
+from ...store.base import EVENT
+from ...store.leases import Claim
+from .outcomes import Outcome
+
+logger = logging.getLogger(__name__)
+
+Ended = tuple[Claim, Outcome]
+#: How often to look whether held rows are free again.
+RETRY_AFTER = 0.1
+# An error is up to 16 KiB, and a statement is bounded in bytes.
+_FAILURES_AT_ONCE = 200
+
+
+class Writer:
+    """An outcome stays here until it is stored, through an outage too. `on_stored` is then given it."""
+
+    def __init__(self, db: Database, on_stored: Callable[[Sequence[Ended]], None]) -> None:
+        self._db, self._on_stored = db, on_stored
+        self._waiting: dict[str, list[Ended]] = {kind: [] for kind in ("nothing", "done", "failed", "unstarted")}
+        #: Those whose rows someone holds.
+        self.blocked: list[Ended] = []
+        self._retry_at = 0.0
+
+    def add(self, ended: Ended) -> None:
+        self._waiting[ended[1].kind].append(ended)
+
+    def flush(self) -> None:
+        if self.blocked and monotonic() >= self._retry_at:
+            free, self.blocked = self._split(self.blocked)
+            for ended in free:
+                self.add(ended)
+        for kind, waiting in self._waiting.items():
+            while waiting:
+                batch = waiting[:_FAILURES_AT_ONCE] if kind == "failed" else waiting[:]
+                try:
+                    write(self._db, batch, wait=False)
+                except OperationalError as error:
+                    if not self._db.gave_up_on_a_lock(error):
+                        raise
+                    waiting[: len(batch)], held = self._split(batch)
+                    self.blocked += held
+                else:
+                    del waiting[: len(batch)]
+                    self._on_stored(batch)
+
+    def _split(self, batch: list[Ended]) -> tuple[list[Ended], list[Ended]]:
+        """Those whose rows are free, and those whose rows are held."""
+        held = self._db.held_by_others(EVENT, [claim.id for claim, _ in batch])
+        self._retry_at = monotonic() + RETRY_AFTER
+        return [each for each in batch if each[0].id not in held], [each for each in batch if each[0].id in held]
+
+
+def write(db: Database, batch: Sequence[Ended], *, wait: bool) -> None:
+    """Store outcomes of one kind."""
+    claims, kind = [claim for claim, _ in batch], batch[0][1].kind
+    if kind == "unstarted":
+        leases.hand_back(db, claims, wait=wait)
+    elif kind == "done":
+        if late := len(claims) - leases.acknowledge(db, claims, wait=wait):
+            logger.warning("%d event(s) finished after losing their lease, and may run again", late)
+        logger.debug("Finished %d event(s)", len(claims))
+    elif kind == "failed":
+        failures = [outcome.failure for _, outcome in batch if outcome.failure]
+        if late := len(failures) - leases.fail(db, failures, wait=wait):
+            logger.warning("%d event(s) failed after losing their lease, so that failure is not stored", late)

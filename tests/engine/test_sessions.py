@@ -1,0 +1,155 @@
+"""What a handler does to its database session reaches neither the next handler nor our own statements."""
+
+import asyncio
+
+import pytest
+from asgiref.sync import sync_to_async
+from django.db import connection, transaction
+
+from django_durable_sched import outbox, signals
+from django_durable_sched.models import OutboxEvent
+from tests.support.stories import reloaded, wait_for_states
+from tests.support.waiting import wait_until
+from tests.testapp.models import Ledger
+
+STATE = """
+    SELECT current_setting('search_path'), current_user, current_setting('statement_timeout'),
+        current_setting('shop.tenant', true), pg_my_temp_schema()::int, current_setting('TimeZone'),
+        (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())
+"""
+CHANGES = [
+    "SET search_path TO nowhere",
+    "  set local search_path to nowhere",
+    "SELECT set_config('search_path', 'nowhere', false) FROM generate_series(1, 1)",
+    "SELECT 1; SET search_path TO nowhere",
+    "SET ROLE pg_monitor",
+    "SET statement_timeout = '1h'",
+    "/* a comment */ SET shop.tenant = 'acme'",
+    "SET TIME ZONE 'Asia/Tokyo'",
+    "CREATE TEMPORARY TABLE scratch (n int)",
+    "SELECT pg_advisory_lock(7)",
+]
+
+
+def sql(statement):
+    with connection.cursor() as cursor:
+        cursor.execute(statement)
+        return cursor.fetchone() if cursor.description else None
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("atomic", [False, True])
+def test_the_next_handler_starts_with_a_clean_session(start_worker, atomic):
+    seen = []
+
+    @outbox.handler("change", max_attempts=1, atomic=atomic)
+    def change(event):
+        seen.append(sql(STATE))
+        sql(event.payload)
+
+    outbox.publish_many("change", [*CHANGES, "SELECT 1"])
+    start_worker(threads=1)
+
+    wait_for_states(done=len(CHANGES) + 1)
+    assert len(set(seen)) == 1
+
+
+@pytest.mark.sqlite
+def test_a_pragma_ends_with_its_handler(start_worker):
+    outbox.handler("change", max_attempts=1)(lambda event: sql("PRAGMA query_only = 1"))
+    outbox.handler("write", max_attempts=1)(lambda event: Ledger.objects.create())
+    outbox.publish("change"), outbox.publish("write")
+
+    start_worker(threads=1)
+
+    wait_for_states(done=2)
+
+
+@pytest.mark.postgres
+def test_steps_and_publishing_work_under_another_path_and_role_which_the_handler_keeps(start_worker):
+    seen = []
+
+    @outbox.handler("change", max_attempts=1)
+    def change(event):
+        sql("SET search_path TO nowhere; SET ROLE pg_monitor")
+        event.step("first", lambda: 1)
+        event.step("second", lambda: outbox.publish("later").id, atomic=True)
+        seen.append(sql(STATE)[:2])
+
+    event = outbox.publish("change")
+    start_worker()
+
+    wait_for_states(done=1, pending=1)
+    assert (seen, sorted(reloaded(event).steps)) == ([("nowhere", "pg_monitor")], ["first", "second"])
+
+
+@pytest.mark.postgres
+def test_async_handlers_that_share_a_thread_each_keep_their_own_session(start_worker):
+    seen, arrived = {}, []
+
+    @outbox.handler("change", max_attempts=1)
+    async def change(event):
+        if event.payload:
+            await sync_to_async(sql)(f"SET shop.tenant = '{event.payload}'")
+        arrived.append(event.id)
+        for _ in range(3000):
+            if len(arrived) < 3:
+                await asyncio.sleep(0.01)
+        seen[event.payload] = (await sync_to_async(sql)(STATE))[3]
+
+    outbox.publish_many("change", ["acme", "globex", ""])
+    start_worker(threads=1)
+
+    wait_for_states(done=3)
+    assert seen == {"acme": "acme", "globex": "globex", "": None}
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("atomic", [False, True])
+def test_ordinary_statements_keep_the_connection(start_worker, monkeypatch, atomic):
+    monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", None)
+
+    @outbox.handler("write", atomic=atomic)
+    def write(event):
+        with transaction.atomic():
+            Ledger.objects.filter(label="a").exists()
+            Ledger.objects.create(pid=connection.connection.info.backend_pid)
+            outbox.publish("later")
+
+    outbox.publish_many("write", range(5))
+    start_worker(threads=1)
+
+    wait_for_states("write", done=5)
+    assert len(set(Ledger.objects.values_list("pid", flat=True))) == 1
+
+
+@pytest.mark.postgres
+def test_a_handler_that_uses_no_database_opens_no_connection(start_worker):
+    opened = []
+    outbox.handler("pure", backoff=0)(lambda event: opened.append(connection.connection) or 1 / (event.attempt - 1))
+    outbox.publish_many("pure", range(5))
+
+    start_worker(threads=1)
+
+    wait_for_states(done=5)
+    assert opened == [None] * 10
+
+
+def test_an_atomic_handler_whose_on_commit_hook_fails_is_done(start_worker, caplog):
+    done = []
+
+    def receiver(event, **kwargs):
+        done.append(event.id)
+
+    outbox.handler("hook", atomic=True)(lambda event: transaction.on_commit(lambda: 1 / 0))
+    signals.event_done.connect(receiver)
+    try:
+        event = outbox.publish("hook")
+        start_worker()
+        wait_until(lambda: done)
+    finally:
+        signals.event_done.disconnect(receiver)
+
+    assert list(OutboxEvent.objects.values_list("id", "state", "errors")) == [(event.id, "done", [])]
+    assert "is done, but an on_commit hook failed" in caplog.text
+    assert "ZeroDivisionError" in caplog.text
