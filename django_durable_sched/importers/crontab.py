@@ -2,21 +2,26 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from typing import NamedTuple
 
 from .. import validate
 from ..exceptions import InvalidInput
 from ..jobs import Spec
 from ..schedules import Schedule
-from . import crontab_command, crontab_times
-from .crontab_command import Call
+from . import crontab_command, crontab_locks, crontab_times, crontab_users, shell
+from .crontab_launcher import Call
+from .crontab_templates import placeholder_in
 from .entry import Entry, LeaveOut
 
 _VARIABLE = re.compile(r"""(['"]?)(?P<name>[^\s='"]+)\1\s*=\s*(?P<value>.*)""")
 # cronie lets a line start with "-" to keep it out of the system's log.
 _JOB = re.compile(r"-?(?P<times>@\S+|[0-9*~]\S*(?:\s+\S+){4})\s+(?P<command>.+)")
+_ZONE_AND_JOB = re.compile(r"(?:CRON_)?TZ\s*=\s*\S+\s+[0-9*@]")
 _COMMENTED = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*[ \t]#""")
 # Variables that are for cron itself, or that only find and set up the interpreter.
 _HARMLESS = re.compile(
@@ -38,24 +43,44 @@ class CrontabContext:
     prefix: str = ""
     #: The schedules of the jobs that exist, by name.
     existing: Mapping[str, Schedule | None] = field(default_factory=dict)
+    #: This machine's users.
+    accounts: Collection[str] = ()
+
+
+class _Line(NamedTuple):
+    """A line that should be a job. `times` and `command` are empty if it does not have that shape."""
+
+    number: int
+    text: str
+    times: str
+    command: str
+    #: Those that are set above it.
+    variables: Mapping[str, str]
 
 
 def translate(text: str, context: CrontabContext) -> list[Entry]:
     """One entry for each line that is not blank, a comment or a variable."""
-    entries: list[Entry] = []
-    projects: dict[str, list[Entry]] = {}
-    for number, line, variables in _lines(text):
-        entry = Entry(f"line {number}: {line}")
-        try:
-            call = _fill(entry, line, variables, context, entries)
-        except (LeaveOut, InvalidInput) as reason:
-            entry.leave_out(reason)
-        else:
+    lines = list(_lines(text))
+    entries = [Entry(f"line {line.number}: {line.text}") for line in lines]
+    users_shown = crontab_users.has_user_column((line.command for line in lines if line.command), context.accounts)
+    topics, projects, locks = (defaultdict[str, list[Entry]](list) for _ in range(3))
+    seen = set()
+    for line, entry in zip(lines, entries, strict=True):
+        if call := _read(entry, line, context, users_shown):
+            if (runs := (entry.topic, *(spec.schedule for spec in entry.specs))) in seen:
+                entry.leave_out("It repeats an earlier line, and the command would run twice at once.")
+                continue
+            seen.add(runs)
+            topics[entry.topic].append(entry)
             if call.directory.startswith("/"):
-                projects.setdefault(call.directory, []).append(entry)
-        entries.append(entry)
-    for topic in {entry.topic for entry in entries if entry.specs}:
-        _name([entry for entry in entries if entry.specs and entry.topic == topic], context)
+                projects[call.directory].append(entry)
+        # A line that is left out stays in the crontab, and goes on taking its locks.
+        with suppress(LeaveOut):
+            for lock in set(crontab_locks.taken_by(_cut_at_percent(line.command)[0], line.variables)):
+                locks[lock].append(entry)
+    crontab_locks.pause_sharers(locks)
+    for members in topics.values():
+        _name(members, context)
     if len(projects) > 1:
         for directory, members in projects.items():
             for entry in members:
@@ -63,37 +88,59 @@ def translate(text: str, context: CrontabContext) -> list[Entry]:
     return entries
 
 
-def _lines(text: str) -> Iterator[tuple[int, str, Mapping[str, str]]]:
-    """Each line that should be a job, with the variables that are set above it."""
+def _lines(text: str) -> Iterator[_Line]:
     variables: dict[str, str] = {}
     # Not splitlines(), which also breaks at characters that may stand in an argument.
     for number, raw in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         line = raw.strip().lstrip("\ufeff")
-        if variable := not line.startswith("#") and _VARIABLE.fullmatch(line):
+        if not line or line.startswith("#"):
+            continue
+        if not _ZONE_AND_JOB.match(line) and (variable := _VARIABLE.fullmatch(line)):
             quoted = re.fullmatch(r"""(['"])(.*)\1""", variable["value"])
-            variables[variable["name"]] = quoted[2] if quoted else variable["value"]
-        elif line and not line.startswith("#"):
-            yield number, line, variables
+            variables = variables | {variable["name"]: quoted[2] if quoted else variable["value"]}
+        else:
+            job = _JOB.fullmatch(line)
+            yield _Line(number, line, job["times"] if job else "", job["command"] if job else "", variables)
 
 
-def _fill(entry: Entry, line: str, variables: Mapping[str, str], context: CrontabContext, earlier: list[Entry]) -> Call:
-    if not (job := _JOB.fullmatch(validate.storable(line, "The line"))):
+def _read(entry: Entry, line: _Line, context: CrontabContext, users_shown: bool) -> Call | None:
+    """Give the entry its jobs and return their call, or leave it out."""
+    if len(line.text) > shell.MAX_LENGTH:
+        entry.leave_out(f"It has over {shell.MAX_LENGTH:,} characters.")
+        return None
+    used = dict(shell.used_variables(f"$CRON_TZ {line.text}", line.variables)).values()
+    placeholder = placeholder_in(" ".join([*used, line.text])[-shell.MAX_LENGTH :])
+    try:
+        call = _fill(entry, line, context, users_shown)
+    except (LeaveOut, InvalidInput) as reason:
+        entry.leave_out(reason)
+        call = None
+    if placeholder and call and placeholder.is_quoted:
+        entry.pause(f"It would run with {placeholder.text!r}, which looks like an unrendered template.")
+    elif placeholder:
+        entry.leave_out(f"It is an unrendered template: it has {placeholder.text!r}. Import the file that is deployed.")
+        return None
+    return call
+
+
+def _fill(entry: Entry, line: _Line, context: CrontabContext, users_shown: bool) -> Call:
+    if _ZONE_AND_JOB.match(validate.storable(line.text, "The line")):
+        raise LeaveOut("Cron reads all of it as a variable. Put CRON_TZ on a line of its own, above the job.")
+    if not line.command:
         raise LeaveOut("It is not a crontab line: five time fields or a nickname, and then a command.")
-    if not (zone := variables.get("CRON_TZ") or context.zone):
+    if not (zone := line.variables.get("CRON_TZ") or context.zone):
         raise LeaveOut("Its time zone is not known. Name it with --timezone.")
-    schedules = crontab_times.schedules(job["times"], zone)
-    call = _call(entry, job["command"], variables, context)
-    _check_environment(entry, call, variables, context)
-    if crontab_times.ends_on_sunday(job["times"]):
+    schedules = crontab_times.schedules(line.times, zone)
+    call = _call(entry, _without_user(entry, line.command, context, users_shown), line.variables, context)
+    _check_environment(entry, call, line.variables, context)
+    if crontab_times.ends_on_sunday(line.times):
         entry.note("Its weekday range runs up to Sunday. Some crons refuse such a range, or never run it.")
     if len(schedules) > 1:
         entry.note("Cron runs it when either day field matches, so it becomes two jobs that share no day.")
 
     entry.topic, entry.registration = _handler(call)
-    if any(other.topic == entry.topic and [spec.schedule for spec in other.specs] == schedules for other in earlier):
-        raise LeaveOut("It repeats an earlier line, and the command would run twice at once.")
     for schedule in schedules:
-        entry.add(Spec(entry.topic, schedule, entry.topic, overlap=call.overlap, jitter=_jitter(variables)))
+        entry.add(Spec(entry.topic, schedule, entry.topic, overlap=call.overlap, jitter=_jitter(line.variables)))
     return call
 
 
@@ -115,14 +162,26 @@ def _name(entries: list[Entry], context: CrontabContext) -> None:
         entry.obsolete = pair[len(entry.specs) :]
 
 
-def _call(entry: Entry, command: str, variables: Mapping[str, str], context: CrontabContext) -> Call:
+def _without_user(entry: Entry, command: str, context: CrontabContext, users_shown: bool) -> str:
     first, *rest = command.split(maxsplit=1)
-    if rest and (crontab_command.is_user(first) if context.has_users is None else context.has_users):
+    is_user = context.has_users
+    if is_user is None:
+        is_user = crontab_users.starts_with_user(command, context.accounts)
+    if is_user is None and not users_shown:
+        entry.pause(f"{first!r} may be a user or a program. If it is a user, import with --user-column.")
+    elif rest and is_user is not False:
         entry.note(f"{first!r} is read as the user column. The job runs as the scheduler's user.")
-        command = rest[0]
-    if not re.search(r"manage\.py|django|\$", command):
+        return rest[0]
+    return command
+
+
+def _call(entry: Entry, command: str, variables: Mapping[str, str], context: CrontabContext) -> Call:
+    if not crontab_command.MENTION.search(command):
         raise LeaveOut(crontab_command.NOT_A_COMMAND)
-    call = crontab_command.read(entry, _for_the_shell(command), variables)
+    command, *lines_of_input = _cut_at_percent(command)
+    if lines_of_input and not _COMMENTED.match(command):
+        raise LeaveOut(r"Cron ends the command at % and makes the rest its input. For a percent sign, write \%.")
+    call = crontab_command.Reader(entry, variables, context.commands).read(command)
     _take_settings(call)
     name = call.arguments[0] if call.arguments else ""
     if not name.replace("-", "_").isidentifier() or name.startswith("-"):
@@ -134,12 +193,9 @@ def _call(entry: Entry, command: str, variables: Mapping[str, str], context: Cro
     return call
 
 
-def _for_the_shell(command: str) -> str:
+def _cut_at_percent(command: str) -> list[str]:
     """Cron ends the command at the first % that has no backslash."""
-    text = re.sub(r"\\.|%", lambda found: {"%": "\0", r"\%": "%"}.get(found[0], found[0]), command).split("\0")
-    if len(text) > 1 and not _COMMENTED.match(text[0]):
-        raise LeaveOut(r"Cron ends the command at % and makes the rest its input. For a percent sign, write \%.")
-    return text[0]
+    return re.sub(r"\\.|%", lambda found: {"%": "\0", r"\%": "%"}.get(found[0], found[0]), command).split("\0")
 
 
 def _take_settings(call: Call) -> None:
@@ -155,6 +211,7 @@ def _take_settings(call: Call) -> None:
 
 def _check_environment(entry: Entry, call: Call, variables: Mapping[str, str], context: CrontabContext) -> None:
     # Only names are reported: the values are often secrets.
+    unset = []
     for name, value in {**variables, **call.environment}.items():
         if name == "TZ":
             entry.note("TZ does not move a line's times, in cron or here. Only CRON_TZ and --timezone do.")
@@ -165,7 +222,9 @@ def _check_environment(entry: Entry, call: Call, variables: Mapping[str, str], c
         elif name in call.environment:
             entry.pause(f"The line sets {name}, and the job will not.")
         else:
-            entry.note(f"If the command reads {name}, set that in the scheduler's environment.")
+            unset.append(name)
+    if unset:
+        entry.note(f"If the command reads {' or '.join(unset)}, set that in the scheduler's environment.")
     if variables.get("MAILTO"):
         entry.note("Its output is kept with each run, and no longer mailed.")
 

@@ -2,131 +2,158 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from . import shell
+from . import crontab_guards, shell
+from .crontab_launcher import Call, assignments, environment_from, read_launcher
+from .crontab_programs import PYTHON, UTILITIES, program_of
 from .entry import Entry, LeaveOut
 from .shell import Step, Word
 
-_PYTHON = re.compile(r"(?:python|pypy)[0-9.]*|\$\{?\w*PY\w*\}?")
-_MANAGE = frozenset({"manage.py", "django-admin", "django-admin.py"})
-_SHELLS = frozenset({"sh", "bash", "dash", "zsh"})
-_LOGGERS = frozenset({"logger", "systemd-cat", "ts", "tee", "cat"})
-# These change how a process is started, not what it does. Each maps to its options that take a value.
-_WRAPPERS: Mapping[str, Sequence[str]] = {
-    **dict.fromkeys(("exec", "nohup", "time", "chronic", "cronic", "env", "pipenv"), ()),
-    **dict.fromkeys(("poetry", "uv", "pdm"), ("--project", "--directory", "-C", "-P", "-p", "--python")),
-    "nice": ("-n",),
-    "ionice": ("-c", "-n"),
-    "sudo": ("-u", "-g"),
-    "flock": ("-w", "--wait", "--timeout", "-E"),
-    "timeout": ("-k", "--kill-after", "-s", "--signal"),
-}
-_OTHER_PROGRAMS = "cd source export set workon test if sleep echo cat cp ssh docker docker-compose podman kubectl su"
-_PROGRAMS = frozenset({*_MANAGE, *_SHELLS, *_WRAPPERS, *_OTHER_PROGRAMS.split()})
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+MANAGE = frozenset({"manage.py", "django-admin", "django-admin.py"})
+#: Text without this runs no management command.
+MENTION = re.compile(r"manage|django|\s-m\s|\$")
 NOT_A_COMMAND = "It is not a management command."
+_LIKE_MANAGE = re.compile(r"(?:\w+[-_])?manage(?:[-_]\w+)?(?:\.py|\.sh)?|django-cadmin")
+# Some of their own subcommands, such as `check`, have the names of Django's.
+_TOOLS = frozenset({*sys.stdlib_module_names, "pip", "celery", "flask", "alembic", "poetry", "pipenv", "uv", "ruff"})
+_LOGGERS = frozenset({"logger", "systemd-cat", "ts", "tee", "cat"})
 
 
 @dataclass
-class Call:
-    """A management command, with what a job can keep of its directory, variables and wrappers."""
+class Reader:
+    """Reads one line. Whatever it does besides its call is noted on `entry`, or pauses it."""
 
-    arguments: list[str] = field(default_factory=list)
-    directory: str = ""
-    environment: dict[str, str] = field(default_factory=dict)
-    overlap: str = "allow"
-    timeout: float | None = None
+    entry: Entry
+    variables: Mapping[str, str]
+    #: The names of the site's management commands.
+    commands: Collection[str]
+    call: Call = field(default_factory=Call)
 
+    def read(self, command: str, depth: int = 0) -> Call:
+        steps = shell.parse(command, self.variables, depth)
+        main = self._main_of(steps)
+        if main.after.startswith("|") and main.after != "||":
+            raise LeaveOut("It pipes input into the command, and a job has no input.")
+        at = self._manage_at(main)
+        self._read_neighbours(steps, main, at)
+        _read_redirects(self.entry, main)
+        if at is None:
+            self._read_script(main, depth)
+        else:
+            self._read_call(main.words, at)
+        return self.call
 
-def is_user(word: str) -> bool:
-    """Whether the first word after the times looks like a user, and not a program."""
-    return bool(re.fullmatch(r"[A-Za-z_][\w.-]*", word)) and word not in _PROGRAMS and not _PYTHON.fullmatch(word)
-
-
-def read(entry: Entry, command: str, variables: Mapping[str, str]) -> Call:
-    """The call that a command makes. Whatever else it does is noted on `entry`, or pauses it."""
-    call = Call()
-    try:
-        _read_steps(entry, call, shell.parse(command, variables), variables)
-    except RecursionError:
-        raise LeaveOut("It starts a shell that starts itself.") from None
-    return call
-
-
-def _read_steps(entry: Entry, call: Call, steps: list[Step], variables: Mapping[str, str]) -> None:
-    found = [step for step in steps if _manage_at(step) is not None or _script(step)]
-    if not found:
+    def _main_of(self, steps: list[Step]) -> Step:
+        found = [step for step in steps if self._manage_at(step) is not None or self._has_script(step)]
+        if len(found) > 1:
+            raise LeaveOut("It runs several management commands in order. Write one handler that calls them in turn.")
+        if found:
+            return found[0]
+        for word, following in (pair for step in steps for pair in pairwise(step.words)):
+            if re.fullmatch(r"\$\w+|\$\{\w+\}", word.text) and following.text in self.commands:
+                raise LeaveOut(
+                    f"It runs {word.text}, which the crontab does not set. If the file is an unrendered template, "
+                    "import the one that is deployed."
+                )
         raise LeaveOut(NOT_A_COMMAND)
-    if len(found) > 1:
-        raise LeaveOut("It runs several management commands in order. Write one handler that calls them in turn.")
-    main = found[0]
-    if main.after.startswith("|") and main.after != "||":
-        raise LeaveOut("It pipes input into the command, and a job has no input.")
-    for step in steps:
-        if step is not main:
-            _read_neighbour(entry, call, step)
-    _read_redirects(entry, main)
-    at = _manage_at(main)
-    if at is None:
-        _read_script(entry, call, main, variables)
-        return
-    _read_launcher(entry, call, main.words[:at], runs_script=False)
-    if _program(main.words[at]) == "manage.py":
-        call.directory = posixpath.normpath(posixpath.join(call.directory, posixpath.dirname(main.words[at].text)))
-    for word in main.words[at + 1 :]:
-        if not word.is_fixed:
-            raise _worked_out(word.text)
-        call.arguments.append(word.text)
+
+    def _manage_at(self, step: Step) -> int | None:
+        """Where the step has `manage.py`, or something that stands for it."""
+        if program_of(step.words[0]) in UTILITIES or crontab_guards.is_lookup(step):
+            return None
+        modules = _modules(step.words)
+        for index, (word, following) in enumerate(pairwise(step.words)):
+            if word.is_assignment or (index and shell.gives_script(step.words[index - 1])):
+                continue
+            if index in modules:
+                is_like_manage = word.text.partition(".")[0] not in _TOOLS
+                is_manage = word.text == "django"
+            else:
+                is_like_manage = bool(_LIKE_MANAGE.fullmatch(program_of(word)))
+                is_manage = program_of(word) in MANAGE
+            if is_manage or (is_like_manage and following.text in self.commands):
+                return index
+        return None
+
+    def _has_script(self, step: Step) -> bool:
+        """Whether it gives a shell some text that mentions a management command."""
+        modules = re.findall(r"\s-m\s+\S+\s+(?=(\w+))", step.script)
+        return any(name in step.script for name in (*MANAGE, "-m django")) or any(m in self.commands for m in modules)
+
+    def _read_call(self, words: list[Word], at: int) -> None:
+        manage, is_module = words[at], at in _modules(words)
+        read_launcher(self.entry, self.call, words[: at - is_module], runs_script=False)
+        if is_module and manage.text != "django":
+            self.entry.note(f"The module {manage.text!r} is taken for this site's manage.py.")
+        elif not is_module and program_of(manage) not in MANAGE:
+            self.entry.pause(f"It runs {manage.text!r}, which may do more than manage.py, or choose other settings.")
+        elif program_of(manage) == "manage.py":
+            self.call.directory = posixpath.normpath(
+                posixpath.join(self.call.directory, posixpath.dirname(manage.text))
+            )
+        for word in words[at + 1 :]:
+            if not word.is_fixed:
+                raise _worked_out(word.text)
+            self.call.arguments.append(word.text)
+
+    def _read_script(self, step: Step, depth: int) -> None:
+        *launcher, _, script = step.words
+        read_launcher(self.entry, self.call, launcher, runs_script=True)
+        self.read(script.text, depth + 1)
+        # As in `sh -c "manage.py report '$(date)'"`, where the outer shell does not see the inner quotes.
+        if not script.is_fixed and (
+            argument := next((text for text in self.call.arguments if {*text} & {*"$`"}), None)
+        ):
+            raise _worked_out(argument)
+
+    def _read_neighbours(self, steps: list[Step], main: Step, at: int | None) -> None:
+        needed, is_before = _needed_paths(steps, main, at), True
+        for index, step in enumerate(steps):
+            if step is main:
+                is_before = False
+            elif not (is_before and crontab_guards.asks_if_installed(steps[index : index + 2], needed)):
+                _read_neighbour(self.entry, self.call, step)
 
 
-def _read_script(entry: Entry, call: Call, step: Step, variables: Mapping[str, str]) -> None:
-    *launcher, _, script = step.words
-    _read_launcher(entry, call, launcher, runs_script=True)
-    _read_steps(entry, call, shell.parse(script.text, variables), variables)
-    # As in `sh -c "manage.py report '$(date)'"`, where the outer shell does not see the inner quotes.
-    if not script.is_fixed and (argument := next((text for text in call.arguments if {*text} & {*"$`"}), None)):
-        raise _worked_out(argument)
+def _modules(words: Sequence[Word]) -> set[int]:
+    """The places of the words that follow `python -m`."""
+    python = next((at for at, word in enumerate(words) if PYTHON.fullmatch(program_of(word))), len(words))
+    pairs = enumerate(pairwise(words), 1)
+    return {at for at, (option, word) in pairs if option.text == "-m" and (at > python or word.text == "django")}
+
+
+def _needed_paths(steps: list[Step], main: Step, at: int | None) -> set[str]:
+    """The programs and directories without which the command could not start."""
+    programs = main.script.split() if at is None else [word.text for word in main.words[: at + 1]]
+    needed = {text for text in programs if (name := posixpath.basename(text)) in MANAGE or PYTHON.fullmatch(name)}
+    needed |= {step.words[-1].text for step in steps if _activates(step)}
+    directory = next((step.words[-1].text for step in steps if program_of(step.words[0]) == "cd"), "")
+    return needed | {posixpath.join(directory, path) for path in (*needed, "")}
+
+
+def _activates(step: Step) -> bool:
+    """Whether the step only puts a virtual environment on the path."""
+    return bool(re.fullmatch(r"(\.|source) .*(/activate|/virtualenvwrapper\.sh)|workon .*", str(step)))
 
 
 def _worked_out(argument: str) -> LeaveOut:
     return LeaveOut(f"The shell works out {argument!r} at each run. Write a handler that does the same.")
 
 
-def _program(word: Word) -> str:
-    return posixpath.basename(word.text)
-
-
-def _manage_at(step: Step) -> int | None:
-    for index, word in enumerate(step.words[:-1]):
-        is_module = word.text == "django" and index > 0 and step.words[index - 1].text == "-m"
-        if is_module or (_program(word) in _MANAGE and not word.is_assignment and not _is_script(step, index)):
-            return index
-    return None
-
-
-def _is_script(step: Step, index: int) -> bool:
-    return index > 0 and bool(re.fullmatch(r"-[a-z]*c", step.words[index - 1].text))
-
-
-def _script(step: Step) -> str:
-    """The text that `sh -c` or the like is given, if it mentions a management command."""
-    if len(step.words) < 3 or not _is_script(step, len(step.words) - 1):
-        return ""
-    text = step.words[-1].text
-    return text if any(name in text for name in (*_MANAGE, "-m django")) else ""
-
-
 def _read_neighbour(entry: Entry, call: Call, step: Step) -> None:
-    program, rest = _program(step.words[0]), step.words[1:]
+    program, rest = program_of(step.words[0]), step.words[1:]
     if program == "cd":
         call.directory = posixpath.join(call.directory, rest[-1].text if rest else "~")
     elif all(word.is_assignment for word in (rest if program == "export" else step.words)):
-        call.environment |= _assignments(step.words)
-    elif program in (".", "source", "workon"):
-        if not str(step).endswith("/activate") and program != "workon":
-            entry.note(f"{str(step)!r} is not run. Give the scheduler the environment that it sets.")
+        call.environment |= assignments(step.words)
+    elif _activates(step):
+        return
+    elif program in (".", "source"):
+        entry.pause(environment_from(str(step)))
     elif step.after in ("|", "|&") and program in _LOGGERS:
         _read_redirects(entry, step)
         entry.note(f"Its output is kept with each run, and no longer piped to {program}.")
@@ -145,46 +172,3 @@ def _read_redirects(entry: Entry, step: Step) -> None:
             entry.note(f"Its output is kept with each run, and no longer written to {target!r}.")
         else:
             entry.pause(f"It writes its output to {target!r}, and the job will not.")
-
-
-def _read_launcher(entry: Entry, call: Call, words: list[Word], *, runs_script: bool) -> None:
-    """Read the words before `manage.py`: variables, wrappers and the interpreter."""
-    while words:
-        program = _program(words[0])
-        if words[0].is_assignment:
-            call.environment |= _assignments(words[:1])
-            words = words[1:]
-        elif program in _WRAPPERS:
-            words = _read_wrapper(entry, call, program, words[1:])
-        elif _PYTHON.fullmatch(program) or (runs_script and program in _SHELLS):
-            return
-        elif program == "echo":
-            raise LeaveOut(NOT_A_COMMAND)
-        elif runs_script or program.startswith("docker") or any(_PYTHON.fullmatch(_program(word)) for word in words):
-            entry.pause(f"It runs through {' '.join(word.text for word in words)!r}, and the job will not.")
-            return
-        else:
-            raise LeaveOut(f"It runs {words[0].text!r}, which is not Python or a management command.")
-
-
-def _read_wrapper(entry: Entry, call: Call, program: str, words: list[Word]) -> list[Word]:
-    """Return the words that follow the wrapper's own."""
-    options = []
-    while words and (words[0].text.startswith("-") or words[0].text == "run"):
-        options.append(words[0].text)
-        words = words[2 if words[0].text in _WRAPPERS[program] else 1 :]
-    if program == "flock":
-        gives_up = any(re.fullmatch(r"-[a-z]*[nw].*|--(nb|nonblock|wait|timeout).*", option) for option in options)
-        call.overlap = "skip" if gives_up else "queue"
-        entry.note(f"flock becomes overlap={call.overlap!r}, which holds back this job's own runs only.")
-    elif program == "timeout" and words:
-        if not (limit := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([smhd]?)", words[0].text)):
-            raise LeaveOut(f"Its timeout, {words[0].text!r}, is not a duration.")
-        call.timeout = float(limit[1]) * _SECONDS[limit[2]] or None
-    elif program in ("nice", "ionice", "sudo"):
-        entry.note(f"{program} is dropped: the job runs as the scheduler does.")
-    return words[1:] if program in ("flock", "timeout") else words
-
-
-def _assignments(words: Sequence[Word]) -> dict[str, str]:
-    return {word.text.partition("=")[0]: word.text.partition("=")[2] for word in words if word.is_assignment}

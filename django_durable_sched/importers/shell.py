@@ -28,6 +28,9 @@ _UNQUOTED = re.compile(
 )
 _QUOTED = re.compile(rf"""\\(?P<escaped>[$`"\\]) | {_EXPANSION} | (?P<plain>.)""", re.VERBOSE | re.ASCII | re.DOTALL)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
+_KEYWORDS = frozenset({"if", "then", "fi", "{", "}"})
+#: Vixie cron itself stops at 1,000 characters. These bound the work on a line, whose variables may repeat themselves.
+MAX_LENGTH, _MAX_DEPTH = 4000, 5
 
 
 class Word(NamedTuple):
@@ -48,14 +51,35 @@ class Step:
     after: str = ""
     words: list[Word] = field(default_factory=list)
     redirects: list[tuple[str, str]] = field(default_factory=list)
+    #: The `if` or `then` that stood before its words.
+    keyword: str = ""
+
+    @property
+    def script(self) -> str:
+        """The text that it gives to a shell, as `sh -c` and `flock -c` do."""
+        return self.words[-1].text if len(self.words) > 2 and gives_script(self.words[-2]) else ""
 
     def __str__(self) -> str:
         return " ".join(word.text for word in self.words)
 
 
-def parse(text: str, variables: Mapping[str, str]) -> list[Step]:
-    steps, position, redirect = [Step()], 0, ""
-    variables = dict(variables)
+def gives_script(word: Word) -> bool:
+    return bool(re.fullmatch(r"-[a-z]*c|--command", word.text))
+
+
+def used_variables(text: str, variables: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The name and value of each variable that the text mentions, as often as it does."""
+    return [(name, variables[name]) for name in re.findall(r"\$\{?(\w+)", text, re.ASCII) if name in variables]
+
+
+def parse(text: str, variables: Mapping[str, str], depth: int = 0) -> list[Step]:
+    """`depth` counts the shells that have started this one."""
+    used = used_variables(text, variables)
+    if depth > _MAX_DEPTH:
+        raise LeaveOut("It starts a shell that starts itself.")
+    if len(text) + sum(len(value) for _, value in used) > MAX_LENGTH:
+        raise LeaveOut(f"With its variables filled in, it has over {MAX_LENGTH:,} characters.")
+    steps, position, redirect, variables = [Step()], 0, "", dict(used)
     while position < len(text):
         if gap := _BETWEEN_WORDS.match(text, position):
             position = gap.end()
@@ -64,11 +88,13 @@ def parse(text: str, variables: Mapping[str, str]) -> list[Step]:
                 _forget_assigned(steps[-1], variables)
                 steps.append(Step(gap["operator"]))
             elif gap["operator"] not in (None, "(", ")"):
-                steps[-1].after = gap["operator"]
+                steps[-1].after, steps[-1].keyword = gap["operator"], ""
             continue
         words, position = _words(text, position, variables)
         if redirect:
             steps[-1].redirects.append((redirect, " ".join(word.text for word in words)))
+        elif not steps[-1].words and len(words) == 1 and words[0].text in _KEYWORDS:
+            steps[-1].keyword = steps[-1].keyword or words[0].text
         else:
             steps[-1].words += words
         redirect = ""

@@ -7,6 +7,7 @@ import pytest
 
 from django_durable_sched.consistency import WriteReceipt, parse_lsn
 from django_durable_sched.exceptions import InvalidInput
+from tests.support.garble import garbled
 
 pytestmark = pytest.mark.once
 
@@ -52,6 +53,16 @@ def test_every_truncated_or_altered_token_is_refused():
     for bad in [*cut, *altered, token * 1000, "é:\ud800", None, token.encode()]:
         with pytest.raises(InvalidInput, match="not a receipt that this site signed"):
             WriteReceipt.from_token(bad)
+
+
+def test_any_text_is_refused_unless_it_is_a_whole_token():
+    receipts = {receipt.token(): receipt for receipt in (FIRST, FIRST.merge(SECOND), WriteReceipt.empty())}
+    for text in garbled(list(receipts), 3000, seed=1):
+        if text.isascii() and text.strip() in receipts:
+            assert WriteReceipt.from_token(text) == receipts[text.strip()]
+        else:
+            with pytest.raises(InvalidInput, match=r"^token .{0,80} is not a receipt that this site signed"):
+                WriteReceipt.from_token(text)
 
 
 def test_a_token_outlives_a_key_rotation_only_through_the_fallbacks(settings):

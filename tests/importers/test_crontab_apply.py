@@ -121,5 +121,12 @@ def test_a_machines_zone_that_has_no_name_is_not_guessed(run, tmp_path, monkeypa
     assert not jobs.find()
 
 
+def test_a_file_in_cron_d_has_a_user_column(tmp_path, sim):
+    (tmp_path / "cron.d").mkdir()
+    for name, outcome in (("shop", "imported paused"), ("cron.d/shop", "imported")):
+        (tmp_path / name).write_text("@daily no-such-account ./manage.py check")
+        assert json.loads(sched("import-crontab", tmp_path / name, "--json"))["entries"][0]["outcome"] == outcome
+
+
 def test_a_line_cannot_steer_the_terminal(run):
     assert "\x1b" not in run("@daily ./manage.py check '\x1b[2J' >> '\x1b[2J'", register=False)

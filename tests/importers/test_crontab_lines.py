@@ -44,6 +44,20 @@ def registered(entry):
         "cd /srv && nice -n 19 ionice -c3 uv run manage.py report -d 7 2>&1 | logger -t report",
         "/bin/bash -lc 'cd /srv && source venv/bin/activate && python manage.py report -d 7'",
         r"python manage.py report -d 7 >> /var/log/report-$(date +\%F).log || true",
+        "chronic nice -19 setsid stdbuf -oL ./manage.py report -d 7",
+        "sudo -Hu shop -- env -C /srv/shop python -Wignore manage.py report -d 7",
+        "chpst -u shop:shop -n 5 /srv/manage.py report -d 7",
+        "setuidgid shop conda run -n shop python manage.py report -d 7",
+        "python -m shop report -d 7",
+        "sh -c 'cd /srv && venv/bin/python3 -u -m shop.manage report -d 7'",
+        "www-data [ -f /usr/bin/django-admin ] && django-admin report -d 7",
+        "test -x /srv/venv/bin/python -a -d /srv/shop && cd /srv/shop && /srv/venv/bin/python manage.py report -d 7",
+        "[[ -e /srv/shop/manage.py ]] && cd /srv/shop && ./manage.py report -d 7",
+        "command -v django-admin >/dev/null 2>&1 && django-admin report -d 7",
+        "root if [ -x /usr/bin/django-admin ]; then /usr/bin/django-admin report -d 7; fi",
+        "[ ! -x /srv/manage.py ] || /srv/manage.py report -d 7",
+        "[ -d /srv/shop ] || exit 0; { cd /srv/shop; ./manage.py report -d 7; } >> report.log",
+        "./manage.py report -d 7 # made from {{ template }}",
     ],
 )
 def test_the_usual_ways_to_write_a_command_are_the_same_job(command):
@@ -67,6 +81,26 @@ def test_the_usual_ways_to_write_a_command_are_the_same_job(command):
         ("docker compose exec -T web python manage.py report", "runs through 'docker"),
         ("ssh other python manage.py report", "runs through 'ssh"),
         ("su shop -c './manage.py report'", "runs through 'su"),
+        ("envdir /srv/shop/env python manage.py report", "environment from 'envdir /srv/shop/env'"),
+        (
+            "/usr/bin/envdir /srv/shop/env /srv/shop/manage.py report",
+            "environment from '/usr/bin/envdir /srv/shop/env'",
+        ),
+        ("chpst -u shop -e /srv/shop/env ./manage.py report", "environment from '/srv/shop/env'"),
+        ("dotenv -f prod.env run -- ./manage.py report", "environment from 'dotenv -f prod.env run --'"),
+        ("python -m dotenv run python manage.py report", "environment from 'dotenv run'"),
+        ("uv run --env-file=prod.env manage.py report", "environment from 'prod.env'"),
+        ("set -a; . /srv/shop/env; ./manage.py report", "environment from '. /srv/shop/env'"),
+        ("run-this-one ./manage.py report", "kills an earlier run"),
+        ("keep-one-running ./manage.py report", "runs through 'keep-one-running'"),
+        ("/usr/local/bin/guard ./manage.py report", "runs through '/usr/local/bin/guard'"),
+        ("python manage_staging.py report", "other settings"),
+        ("[ -f /srv/maintenance ] || /srv/manage.py report", "also runs '[ -f /srv/maintenance ]'"),
+        ("[ -f /srv/manage.py ] || /srv/manage.py report", "also runs '[ -f"),
+        ("[ -f /srv/manage.py ] && exit; /srv/manage.py report", "also runs '[ -f"),
+        ("test -x /srv/manage.py -a ! -d /run/systemd/system && /srv/manage.py report", "also runs 'test"),
+        ("if [ -f /srv/manage.py ]; then true; else /srv/manage.py report; fi", "runs through 'else'"),
+        ("./manage.py report --to '{{ email }}'", "unrendered template"),
     ],
 )
 def test_a_line_that_does_more_than_its_job_would_is_imported_paused(command, reason):
@@ -79,7 +113,12 @@ def test_a_line_that_does_more_than_its_job_would_is_imported_paused(command, re
     ("line", "reason"),
     [
         ("0 3 * * * /usr/bin/certbot renew", "not a management command"),
-        ("0 3 * * * cp manage.py report", "not Python"),
+        ("0 3 * * * cp manage.py report", "not a management command"),
+        ("0 3 * * * python -m shop serve", "not a management command"),
+        ("0 3 * * * python -m pip report", "not a management command"),
+        ("CRON_TZ=Europe/Oslo 0 3 * * * ./manage.py report", "a line of its own"),
+        ("9" * 5000 + " 3 * * * ./manage.py report", "over 4,000 characters"),
+        (f"X={'x ' * 500}\n0 3 * * * ./manage.py report {'$X' * 500}", "over 4,000 characters"),
         ("0 3 * * * ./manage.py --version", "not a management command"),
         ("0 3 * * * ./manage.py reprot", "no command 'reprot'. Did you mean 'report'?"),
         ("0 3 * * * ./manage.py runscheduler --once", "the scheduler itself"),
@@ -103,6 +142,7 @@ def test_a_line_that_does_more_than_its_job_would_is_imported_paused(command, re
         ("./manage.py report", "not a crontab line"),
         ("CRON_TZ=Mars/Base\n0 3 * * * ./manage.py report", "invalid timezone"),
     ],
+    ids=lambda text: text[-50:],
 )
 def test_a_line_whose_meaning_cannot_be_kept_is_left_out(line, reason):
     (entry,) = translate(line)
@@ -131,9 +171,81 @@ def test_a_variable_is_named_and_its_value_is_not():
     assert "hunter2" not in repr(entry)
 
 
-def test_the_user_column_can_be_ruled_out():
-    assert translate("@daily guard python manage.py report")[0].outcome == "imported"
-    assert translate("@daily guard python manage.py report", has_users=False)[0].outcome == "imported paused"
+@pytest.mark.parametrize(
+    ("other_lines", "context", "outcome"),
+    [
+        ("", {}, "imported paused"),
+        ("", {"has_users": True}, "imported"),
+        ("", {"accounts": ["shop"]}, "imported"),
+        ("", {"accounts": ["shop"], "has_users": False}, "imported paused"),
+        ("@daily root certbot renew", {}, "imported"),
+        ("@daily shop cd /srv && ./backup", {}, "imported"),
+        ("@daily root certbot renew\n@daily /srv/backup", {}, "imported paused"),
+    ],
+)
+def test_an_unknown_word_is_a_user_only_if_something_shows_it(other_lines, context, outcome):
+    entry, *_ = translate(f"@daily shop run-one python manage.py report\n{other_lines}", **context)
+    assert (entry.outcome, entry.specs[0].overlap) == (outcome, "skip")
+    assert "'shop'" in entry.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "overlap"),
+    [
+        ("run-one", "skip"),
+        ("root nice run-one", "skip"),
+        ("flock -xw 900 a.lock", "skip"),
+        ("flock --timeout=900 a.lock", "skip"),
+        ("flock -s a.lock", "allow"),
+        ("setlock -n a.lock", "skip"),
+        ("setlock a.lock", "queue"),
+        ("chpst -L a.lock", "skip"),
+        ("chpst -u shop -l a.lock", "queue"),
+        ("lockf -kt 0 a.lock", "skip"),
+        ("lckdo a.lock", "skip"),
+        ("lockrun --lockfile=a.lock --wait --", "queue"),
+    ],
+)
+def test_a_lock_of_its_own_becomes_the_jobs_overlap(wrapper, overlap):
+    (entry,) = translate(f"*/5 * * * * {wrapper} /srv/shop/manage.py report")
+    assert (entry.outcome, entry.specs[0].overlap) == ("imported", overlap)
+
+
+@pytest.mark.parametrize(
+    ("other", "is_shared"),
+    [
+        ("flock -w 900 /run/lock/stock ./manage.py clean", True),
+        ("flock -w 900 /run/lock/stock ./manage.py report", True),
+        ("cd /var/lock && sh -c 'setlock ./stock /srv/manage.py clean'", True),
+        ("flock $LOCK rsync -a /srv/stock /backup", True),
+        ("( flock -n 9 && /srv/restock ) 9> /run/lock/stock", True),
+        ("flock /tmp/stock ./manage.py clean", False),
+    ],
+)
+def test_a_line_that_shares_its_lock_is_imported_paused(other, is_shared):
+    entries = translate(f"LOCK=/run/lock/stock\n@daily flock -w 900 $LOCK ./manage.py report\n@hourly {other}")
+    assert {spec.paused for entry in entries for spec in entry.specs} == {is_shared}
+    assert ("shares the lock '/run/lock/stock' with line 3" in entries[0].reasons[-1]) == is_shared
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"0 3 * * * {manage} report" for manage in ("{{ manage }}", "{{.Values.manage}}", "<%= @manage %>")),
+        *(f"0 3 * * * {manage} report" for manage in ("%(manage)s", "{manage}", "#{manage}", "${MANAGE}", "@MANAGE@")),
+        "0 3 * * * sh -c '{{ manage }} report'",
+        "0 3 * * * {{ user }} python __ROOT__/manage.py report",
+        "0 3 * * * ./manage.py report --days {{days}}",
+        "{{ 59 | random }} 3 * * * ./manage.py report",
+        "{% if primary %}",
+        "ROOT={{ root }}\n0 3 * * * $ROOT/manage.py report",
+        "CRON_TZ={{ zone }}\n0 3 * * * ./manage.py report",
+    ],
+)
+def test_a_template_is_called_one(line):
+    (entry,) = translate(line)
+    assert (entry.outcome, entry.specs) == ("left out", [])
+    assert "unrendered template" in entry.reasons[0]
 
 
 def test_lines_of_several_projects_are_pointed_out():

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -28,16 +29,17 @@ class ImportCrontab(Subcommand):
         parser.add_argument(
             "--user-column",
             action=argparse.BooleanOptionalAction,
-            help="Whether a user follows the times, as in /etc/cron.d. By default it is guessed for each line.",
+            help="Whether a user follows the times, as in /etc/cron.d. By default, as the file shows it.",
         )
 
     def run(self, options: argparse.Namespace, out: Output) -> None:
         text = files.read_text(options.file)
         zone = machine_zone() if options.timezone is None else read_zone(options.timezone).key
         prefix = validate.name(options.prefix, "--prefix", blank=True)
+        has_users = _is_the_systems(options.file) if options.user_column is None else options.user_column
         with db.atomic() if options.apply else nullcontext():
             existing = reconcile.schedules_by_name(prefix + crontab.TOPIC_PREFIX)
-            context = crontab.CrontabContext(zone, get_commands(), os.environ, options.user_column, prefix, existing)
+            context = crontab.CrontabContext(zone, get_commands(), os.environ, has_users, prefix, existing, _accounts())
             entries = crontab.translate(text, context)
             reconcile.compare(entries, replacing=options.replace)
             if options.apply:
@@ -58,6 +60,20 @@ def machine_zone() -> str | None:
     with suppress(OSError, ValueError):
         return read_zone((ETC / "timezone").read_text(encoding="ascii")).key
     return "UTC" if os.name == "posix" and not localtime.exists() else None
+
+
+def _is_the_systems(file: str) -> bool | None:
+    """True for a file that has a user column because of where it is. Of any other, the place says nothing."""
+    path = Path(file).absolute()
+    return True if path == Path("/etc/crontab") or path.parent.name == "cron.d" else None
+
+
+def _accounts() -> set[str]:
+    if sys.platform == "win32":
+        return set()
+    import pwd
+
+    return {account.pw_name for account in pwd.getpwall()}
 
 
 def _zone_notes(text: str, zone: str | None, *, is_given: bool) -> list[str]:

@@ -1,0 +1,134 @@
+"""The programs that crontab lines put before a command, and how each reads its arguments."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from .shell import Word
+
+
+class Syntax(NamedTuple):
+    """The options that take a value, and how many other words come before the command."""
+
+    valued: str = ""
+    operands: int = 0
+
+
+PYTHON = re.compile(r"(?:python|pypy)[0-9.]*|\$\{?\w*PY\w*\}?")
+SHELLS = frozenset({"sh", "bash", "dash", "zsh"})
+#: These only find the interpreter, or change what becomes of its output.
+_TRANSPARENT = {
+    **dict.fromkeys(("exec", "command", "nohup", "setsid", "chronic", "cronic", "pipenv", "hatch", "rye"), Syntax()),
+    **dict.fromkeys(("poetry", "uv", "pdm"), Syntax("--project --directory -C -P -p --python --env-file")),
+    **dict.fromkeys(("conda", "mamba", "micromamba"), Syntax("-n --name -p --prefix")),
+    "env": Syntax("-u --unset -C --chdir"),
+    "stdbuf": Syntax("-i -o -e"),
+    "time": Syntax("-f --format -o --output"),
+}
+#: These set a user or a priority.
+DROPPED = {
+    **dict.fromkeys(("sudo", "doas", "runuser"), Syntax("-u --user -g --group")),
+    **dict.fromkeys(("setuidgid", "s6-setuidgid", "setuser", "gosu", "su-exec", "chrt", "taskset"), Syntax("", 1)),
+    "chpst": Syntax("-u -U -b -e -/ -C -n -l -L -m -d -o -p -f -c -r -t"),
+    "ionice": Syntax("-c --class -n --classdata"),
+    "nice": Syntax("-n --adjustment"),
+    "nocache": Syntax("-n"),
+}
+#: Each with what it does by default about a lock that is held, and the options that make it do the other thing.
+_LOCKING = {
+    "flock": (
+        Syntax("-w --wait --timeout -E --conflict-exit-code", 1),
+        "queue",
+        "-n --nb --nonblock --nonblocking -w --wait --timeout",
+    ),
+    "lockf": (Syntax("-t", 1), "queue", "-t"),
+    "setlock": (Syntax("", 1), "queue", "-n"),
+    "s6-setlock": (Syntax("-t", 1), "queue", "-n -t"),
+    "lckdo": (Syntax("-W -E", 1), "skip", "-w"),
+    "withlock": (Syntax("-t", 1), "skip", "-w --wait"),
+    "lockrun": (Syntax("-L --lockfile"), "skip", "-W --wait"),
+    **dict.fromkeys(("run-one", "run-this-one"), (Syntax(), "skip", "")),
+}
+WRAPPERS: Mapping[str, Syntax] = {
+    **_TRANSPARENT,
+    **DROPPED,
+    **{program: syntax for program, (syntax, _, _) in _LOCKING.items()},
+    "timeout": Syntax("-k --kill-after -s --signal", 1),
+}
+#: These give the command variables from somewhere else.
+LOADERS = frozenset({
+    "envdir", "s6-envdir", "dotenv", "dotenvx", "dotenv-run", "direnv", "env-cmd", "envchain", "honcho", "foreman",
+    "doppler", "chamber", "aws-vault", "infisical", "with-contenv",
+})  # fmt: skip
+#: These run it in a way that a job has nothing for.
+RUNNERS = frozenset({
+    "ssh", "su", "docker", "docker-compose", "podman", "kubectl", "chroot", "systemd-run", "xargs", "xvfb-run", "solo",
+    "keep-one-running", "run-one-constantly", "run-one-until-success", "run-one-until-failure", "cronitor", "runitor",
+    "sentry-cli", "newrelic-admin", "ddtrace-run", "opentelemetry-instrument", "cpulimit", "softlimit",
+})  # fmt: skip
+#: These may be given `manage.py`, but do not run it.
+UTILITIES = frozenset({
+    "[", "[[", "test", "which", "type", "hash", "echo", "printf", "sleep", "cat", "cp", "mv", "rm", "ln", "ls", "chmod",
+    "chown", "touch", "grep", "pgrep", "pkill", "rsync", "tar", "git", "curl", "wget",
+})  # fmt: skip
+
+
+def program_of(word: Word) -> str:
+    return posixpath.basename(word.text)
+
+
+class Lock(NamedTuple):
+    #: The file, or for `run-one` the command.
+    name: str
+    #: What a job does about its own earlier run, to behave as under this lock.
+    overlap: str
+
+
+class Wrapped(NamedTuple):
+    """A program with its own arguments, and the command that it runs."""
+
+    program: str
+    options: Mapping[str, str]
+    operands: Sequence[str]
+    command: list[Word]
+
+    def value(self, *names: str) -> str | None:
+        return next((self.options[name] for name in names if name in self.options), None)
+
+    @property
+    def lock(self) -> Lock | None:
+        if self.program == "chpst" and (file := self.value("-l", "-L")):
+            return Lock(file, "queue" if "-l" in self.options else "skip")
+        if self.program not in _LOCKING:
+            return None
+        _, overlap, opposite = _LOCKING[self.program]
+        if self.value(*opposite.split()) is not None:
+            overlap = "queue" if overlap == "skip" else "skip"
+        if self.program == "flock" and self.value("-s", "--shared") is not None:
+            overlap = "allow"
+        name = self.value("-L", "--lockfile") or " ".join(self.operands or [word.text for word in self.command])
+        return Lock(name, overlap)
+
+
+def unwrap(words: Sequence[Word], syntax: Syntax | None = None) -> Wrapped:
+    """Split the words as the first of them would. Not `getopt`, which must be told every option that there is."""
+    program = program_of(words[0])
+    syntax = syntax or WRAPPERS[program]
+    options, rest = dict[str, str](), list(words[1:])
+    while rest and (rest[0].text.startswith("-") or (rest[0].text == "run" and program in _TRANSPARENT)):
+        for option, attached in _options(rest.pop(0).text):
+            if option in syntax.valued.split():
+                options[option] = attached or (rest.pop(0).text if rest else "")
+                break
+            options[option] = ""
+    return Wrapped(program, options, [word.text for word in rest[: syntax.operands]], rest[syntax.operands :])
+
+
+def _options(text: str) -> Iterator[tuple[str, str]]:
+    """Each option in a word such as `-xw5`, with what would be its value."""
+    if text.startswith("--"):
+        option, _, value = text.partition("=")
+        yield option, value
+    elif text.startswith("-"):
+        yield from ((f"-{letter}", text[at:]) for at, letter in enumerate(text[1:], 2))
