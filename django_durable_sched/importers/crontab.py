@@ -237,8 +237,8 @@ def _handler(call: Call) -> tuple[str, str]:
         words = re.findall(r"[a-z0-9]+", " ".join(arguments).lower())
         digest = sha256(json.dumps([arguments, call.timeout]).encode()).hexdigest()[:6]
         topic += "." + f"{'-'.join(words)[:30]}-{digest}".replace("--", "-").lstrip("-")
-    # Cron never runs a command again because it failed.
-    options = "max_attempts=1" + (f", timeout={call.timeout:.12g}" if call.timeout else "")
+    # Cron gives each run a process, and never runs a command again because it failed.
+    options = "max_attempts=1, own_process=True" + (f", timeout={call.timeout:.12g}" if call.timeout else "")
     command = ", ".join(map(_literal, call.arguments))
     return topic, f"outbox.handler({_literal(topic)}, {options})(targets.command({command}))"
 

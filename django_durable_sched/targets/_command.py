@@ -1,16 +1,16 @@
 """A management command as a handler."""
 
-import io
+import multiprocessing
+import threading
 from collections.abc import Callable
 from typing import Any
 
 from django.core.management import CommandError, call_command, get_commands
 
-from .. import validate
+from .. import registry, validate
 from ..exceptions import InvalidInput, SchedError
 from ..outbox import Abort, Event, RetryLater
-
-TAIL_CHARACTERS = 4000
+from ._capture import Capture
 
 
 class CommandFailed(SchedError):
@@ -28,16 +28,23 @@ def command(name: str, /, *args: Any, **options: Any) -> Callable[[Event], None]
         )
 
     def run_command(event: Event) -> None:
-        event._once("output", lambda: _run(name, args, options))
+        event._once("output", lambda: _run(name, args, options, whole_process=_has_own_process(event)))
 
     return run_command
 
 
-def _run(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> str:
-    # Handed to the command, because `sys.stdout` belongs to every thread of the worker.
-    tail = _Tail()
+def _has_own_process(event: Event) -> bool:
+    """Otherwise the standard streams belong to other handlers too, or under `simulate` to the test."""
+    handler = registry.handler_for(event.topic)
+    is_alone = multiprocessing.parent_process() is not None and threading.current_thread() is threading.main_thread()
+    return bool(handler and handler.own_process and is_alone)
+
+
+def _run(name: str, args: tuple[Any, ...], options: dict[str, Any], *, whole_process: bool) -> str:
+    tail = Capture()
     try:
-        call_command(name, *args, **{"stdout": tail, "stderr": tail, **options})
+        with tail.stream(whole_process=whole_process) as stream:
+            call_command(name, *args, **{"stdout": stream, "stderr": stream, **options})
     except (Abort, RetryLater):
         raise
     except SystemExit as error:
@@ -49,19 +56,5 @@ def _run(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> str:
     return tail.text
 
 
-def _failure(what: str, tail: "_Tail") -> CommandFailed:
+def _failure(what: str, tail: Capture) -> CommandFailed:
     return CommandFailed(f"{what}\nIts output ended with:\n{tail.text}" if tail.text else what)
-
-
-class _Tail(io.TextIOBase):
-    """A stream that keeps only the end of what is written to it."""
-
-    encoding = "utf-8"
-    text = ""
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, text: str, /) -> int:
-        self.text = (self.text + validate.UNSTORABLE.sub("\ufffd", text[-TAIL_CHARACTERS:]))[-TAIL_CHARACTERS:]
-        return len(text)

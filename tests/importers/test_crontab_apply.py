@@ -50,7 +50,8 @@ def test_a_day_that_matches_both_day_fields_has_one_run(run, sim):
 
 def test_a_dry_run_writes_nothing_and_apply_names_the_missing_handlers(run):
     report = run(CRONTAB, register=False)
-    assert '\noutbox.handler("crontab.clearsessions", max_attempts=1)(targets.command("clearsessions"))\n' in report
+    handler = 'outbox.handler("crontab.clearsessions", max_attempts=1, own_process=True)'
+    assert f'\n{handler}(targets.command("clearsessions"))\n' in report
     with pytest.raises(CommandError, match=r"Nothing was imported.*'crontab\.check\..*'crontab\.clearsessions'"):
         run(CRONTAB, "--apply", register=False)
     assert not jobs.find()

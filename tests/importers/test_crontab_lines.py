@@ -63,7 +63,7 @@ def registered(entry):
 def test_the_usual_ways_to_write_a_command_are_the_same_job(command):
     (entry,) = translate(f"PYTHON=/venv/bin/python\nMANAGE = '/srv/manage.py'\nOPTIONS=-d 7\n0 3 * * * {command}")
     assert entry.outcome == "imported", entry.reasons
-    assert registered(entry) == (["report", "-d", "7"], {"max_attempts": 1})
+    assert registered(entry) == (["report", "-d", "7"], {"max_attempts": 1, "own_process": True})
     assert entry.name == entry.topic == translate("@daily ./manage.py report -d 7")[0].name
 
 

@@ -1,12 +1,15 @@
 import json
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from django.core.management import BaseCommand, CommandError, get_commands
 
 from django_durable_sched import outbox, targets
 from django_durable_sched.exceptions import InvalidInput
-from tests.support.stories import reloaded
+from django_durable_sched.models import OutboxEvent
+from tests.support.stories import reloaded, wait_for_states
 from tests.testapp.models import Ledger
 
 
@@ -80,6 +83,45 @@ def test_the_streams_of_the_process_are_left_alone(run):
     seen = []
     run(lambda *_: seen.extend([sys.stdout, sys.stderr]))
     assert seen == [sys.stdout, sys.stderr]
+
+
+def test_a_subprocess_can_write_to_the_commands_stream_and_need_not_have_ended(run):
+    left_running = []
+
+    def body(command, _):
+        command.stdout.write("first")
+        subprocess.run(["printf", r"then \377"], stdout=command.stdout, check=True)
+        left_running.append(subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=command.stdout))
+
+    event = run(body)
+    left_running[0].communicate()
+    assert (event.state, output(event)) == ("done", "first\nthen \ufffd")
+
+
+def test_a_stream_that_outlives_its_command_ignores_what_is_written(run):
+    kept = []
+    event = run(lambda command, _: kept.append(command.stdout))
+    kept[0].write("late")
+    kept[0].flush()
+    assert output(reloaded(event)) == ""
+
+
+@pytest.mark.once
+@pytest.mark.django_db(transaction=True)
+def test_a_command_that_is_registered_as_the_importer_prints_it_runs_as_under_cron(site):
+    site.write("siteapp/management/commands/chore.py", Path(__file__).with_name("sitecode") / "cron_command.py")
+    site.configure("")
+    report = site.run("sched", "import-crontab", "-", "--json", input="@daily ./manage.py chore").stdout
+    site.configure(json.loads(report)["code"])
+    outbox.publish_many("crontab.chore", [1, 2], ordering_key="one at a time")
+
+    scheduler = site.start("runscheduler")
+
+    wait_for_states(done=2)
+    expected = "signalled\nhanded over\ninherited\nprinted 1\n"
+    assert [output(event) for event in OutboxEvent.objects.filter(topic="crontab.chore")] == [expected] * 2
+    assert scheduler.stop() == 0
+    assert scheduler.output.count("printed 1") == 2
 
 
 def test_a_misspelt_command_is_refused_at_start_up():
