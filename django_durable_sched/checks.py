@@ -1,18 +1,19 @@
 """System checks. None of them connects to a database."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from django.apps import apps
 from django.core import checks
-from django.db import connections, router
+from django.db import DEFAULT_DB_ALIAS, connections, router
 from django.utils.module_loading import import_string
 
-from . import codec, conf, registry
+from . import codec, conf, drivers, registry
 from .exceptions import InvalidInput
 from .models import Job
 
 OLDEST_SQLITE = (3, 35)
-_READ_COMMITTED = 2  # in Django's IsolationLevel, which cannot be imported without a PostgreSQL driver
 
 
 @checks.register()
@@ -23,16 +24,45 @@ def check_database(**kwargs: Any) -> list[checks.CheckMessage]:
     if connections[alias].settings_dict["ENGINE"] == "django.db.backends.dummy":
         return []
     if vendor == "postgresql":
-        return list(_check_postgresql(connections[alias]))
+        return [*_check_postgresql(connections[alias]), *_check_routing(alias)]
     if vendor == "sqlite":
-        return list(_check_sqlite(connections[alias]))
+        return [*_check_sqlite(connections[alias]), *_check_routing(alias)]
     problem = f"Jobs are stored in database {alias!r}, which is {vendor} and is not supported."
-    hint = "Route the durable_sched app to PostgreSQL, or to SQLite on one machine."
+    hint = (
+        "Use PostgreSQL, or SQLite on one machine. A router can send only the durable_sched app there, but then "
+        "its jobs and events do not commit or roll back with the site's own writes."
+    )
     return [checks.Error(problem, hint=hint, id="durable_sched.E001")]
 
 
+def _check_routing(alias: str) -> Iterator[checks.CheckMessage]:
+    written = _site_databases()
+    apart = sorted({label for label, other in written if other != alias})
+    # Most of a site is in the default database. One that keeps some models in another has not moved us away.
+    if not apart or (alias == DEFAULT_DB_ALIAS and any(other == alias for _, other in written)):
+        return
+    yield checks.Warning(
+        f"Jobs and events are stored in database {alias!r}, apart from models of {', '.join(apart)}. They do not "
+        "share those models' transactions: an event outlives a write that is rolled back, or runs before it commits, "
+        "and an atomic handler's writes can be repeated.",
+        hint="Route the durable_sched app to the database that the site writes to. If they must stay apart, publish "
+        "in transaction.on_commit(), make the handlers safe to repeat, and silence this check.",
+        id="durable_sched.W003",
+    )
+
+
+def _site_databases() -> set[tuple[str, str]]:
+    """Pairs of an app's label and an alias that it is written to. Django's own apps count if there are no others."""
+    models = [model for model in apps.get_models() if model._meta.app_label != Job._meta.app_label]
+    written = set()
+    for model in [model for model in models if not model.__module__.startswith("django.")] or models:
+        with suppress(Exception):  # A router that chooses by tenant may have no answer outside a request.
+            written.add((model._meta.app_label, router.db_for_write(model)))
+    return written
+
+
 def _check_postgresql(connection: Any) -> Iterator[checks.CheckMessage]:
-    if connection.settings_dict["OPTIONS"].get("isolation_level", _READ_COMMITTED) > _READ_COMMITTED:
+    if drivers.keeps_one_snapshot(connection.settings_dict["OPTIONS"].get("isolation_level")):
         yield checks.Warning(
             f"Database {connection.alias!r} is stricter than READ COMMITTED, so an atomic handler fails if its lease "
             "is renewed while it runs.",

@@ -7,6 +7,7 @@ from typing import TypeVar
 from django.db import Error
 from django.db.models import Model, QuerySet
 
+from . import drivers
 from .store import database
 
 __all__ = ["alias", "atomic", "explain", "now", "objects"]
@@ -37,6 +38,6 @@ def explain(error: Error) -> str:
     """A database error as one sentence, with the remedy if migrations are missing."""
     said = str(error).strip().partition("\n")[0]
     # PostgreSQL's codes for an undefined table and column. SQLite has only its words.
-    if getattr(error.__cause__, "sqlstate", None) in ("42P01", "42703") or said.startswith("no such "):
+    if drivers.sqlstate(error) in ("42P01", "42703") or said.startswith("no such "):
         return f"The database is not migrated ({said}). Run: manage.py migrate"
     return f"The database cannot be read: {said}"

@@ -8,6 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
 from django_durable_sched import conf, jobs
+from django_durable_sched.checks import check_database
 from django_durable_sched.schedules import Daily
 
 
@@ -92,6 +93,7 @@ def test_another_database_fails_a_check(monkeypatch):
     monkeypatch.setattr(connection, "vendor", "mysql")
 
     assert errors() == [("E001", "Jobs are stored in database 'default', which is mysql and is not supported.")]
+    assert "do not commit or roll back with the site's own writes" in found()[0].hint
 
 
 @pytest.mark.sqlite
@@ -108,3 +110,45 @@ def test_sqlite_is_warned_about_until_it_is_set_up_for_two_writers(monkeypatch):
     monkeypatch.setitem(connection.settings_dict["OPTIONS"], "transaction_mode", "IMMEDIATE")
 
     assert ids() == []
+
+
+class Routes:
+    def __init__(self, **aliases):
+        self.aliases = aliases
+
+    def db_for_write(self, model, **hints):
+        return self.aliases.get(model._meta.app_label)
+
+
+@pytest.fixture
+def route(settings, monkeypatch):
+    monkeypatch.setattr("django_durable_sched.checks.connections", {"default": connection, "other": connection})
+
+    def route(router):
+        settings.DATABASE_ROUTERS = [router]
+        return [message for message in check_database() if message.id == "durable_sched.W003"]
+
+    return route
+
+
+@pytest.mark.parametrize("moved", ["durable_sched", "testapp"])
+def test_tables_apart_from_the_sites_are_warned_about(route, moved):
+    [warning] = route(Routes(**{moved: "other"}))
+
+    assert warning.level == checks.WARNING
+    assert "apart from models of testapp" in warning.msg
+    assert "outlives a write that is rolled back" in warning.msg
+
+
+@pytest.mark.parametrize("moved", [[], ["sessions"], ["durable_sched", "testapp"]], ids=str)
+def test_tables_beside_the_sites_are_not(route, moved):
+    assert route(Routes(**dict.fromkeys(moved, "other"))) == []
+
+
+def test_a_router_that_needs_a_request_breaks_no_check(route):
+    class ByTenant:
+        def db_for_write(self, model, **hints):
+            if model._meta.app_label == "testapp":
+                raise LookupError("no tenant is active")
+
+    assert route(ByTenant()) == []
