@@ -93,14 +93,20 @@ class Fence:
         self.using = self.primary if using is None else known_alias(using)
         self.poll = validate.duration(poll, "poll", zero=False).total_seconds()
         self.started = time.monotonic()
-        self.deadline = self.started + validate.duration(timeout, "timeout").total_seconds()
-        self.age = timedelta(0)
+        self.timeout = validate.duration(timeout, "timeout").total_seconds()
+        self.age, self.paused = timedelta(0), 0.0
         if receipt and self.using == self.primary and (visit := _visit.current.get()):
             # A replica that has the write may still lack what its handlers wrote.
             visit.primary_only = True
 
     def pause(self) -> float:
-        return max(0.0, min(self.poll, self.deadline - time.monotonic()))
+        seconds = max(0.0, min(self.poll, self.timeout - self._waited()))
+        self.paused += seconds
+        return seconds
+
+    def _waited(self) -> float:
+        # The pauses count too, because a test that freezes the time may freeze monotonic() with it.
+        return max(time.monotonic() - self.started, self.paused)
 
     def look(self) -> FenceOutcome | None:
         """Check once. Returns None if the fence has not cleared, but still may."""
@@ -116,13 +122,13 @@ class Fence:
         if missing == []:
             return FenceOutcome(True)
         hopeless = any(event.finished_at for event in missing or ())
-        if not hopeless and time.monotonic() < self.deadline:
+        if not hopeless and self._waited() < self.timeout:
             return None
         if missing:
             return FenceOutcome(False, ProjectionMissing(tuple(event.id for event in missing)))
         if failure:
             logger.warning("A fence could not read database %r: %r", self.using, failure)
-        lag = max(self.age.total_seconds(), time.monotonic() - self.started)
+        lag = max(self.age.total_seconds(), self._waited())
         return FenceOutcome(False, FenceTimedOut(self.using, round(lag * 1000)))
 
     def _missing(self) -> list[OpenEvent] | None:

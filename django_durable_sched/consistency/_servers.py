@@ -69,8 +69,11 @@ def _can_serve(alias: str, receipt: WriteReceipt) -> bool:
 
 def standing(alias: str) -> Standing:
     _limit_connecting(alias)
-    with replication.contained(alias):
-        return replication.standing(alias)
+    server, primary = replication.standing(alias), replication.primary_alias()
+    if server.position is None and alias != primary and connections[primary].vendor == "postgresql":
+        # Nothing shows that it is the primary under another name, even if it is not in recovery.
+        return server._replace(standby=True)
+    return server
 
 
 def open_events(receipt: WriteReceipt, alias: str) -> list[OpenEvent]:

@@ -60,8 +60,7 @@ def hand_back(*events: OutboxEvent) -> None:
 def take(events: Sequence[OutboxEvent] = (), lost: Sequence[OutboxEvent] = ()) -> WriteReceipt:
     primary = replication.primary_alias()
     checksum = _schema.checksum(primary)
-    with replication.contained(primary):
-        position, now = replication.committed_position(primary)
+    position, now = replication.committed_position(primary)
     ids = tuple(sorted({event.pk for event in events}))
     taken = WriteReceipt(outbox_seq=max(ids, default=0), event_ids=ids, schema_checksum=checksum, written_at=now)
     if position:

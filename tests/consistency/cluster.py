@@ -8,6 +8,7 @@ from django.db import connections
 
 from django_durable_sched import store
 from django_durable_sched.consistency import _schema, _servers
+from django_durable_sched.store import replication
 from tests.support import wait_until
 
 
@@ -36,6 +37,8 @@ def _forget():
     store._dialect.cache_clear()
     _schema.forget()
     _servers._resting_until.clear()
+    replication._refused.clear()
+    replication._warned.clear()
 
 
 def migrate(server):

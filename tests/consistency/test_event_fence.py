@@ -137,3 +137,9 @@ def test_a_bad_argument_is_named(bad):
     with pytest.raises(InvalidInput) as caught:
         wait_for_fence(**{"receipt": WriteReceipt.empty()} | bad)
     assert [caught.value.field] == list(bad)
+
+
+def test_a_fence_ends_although_a_test_has_frozen_the_monotonic_clock(monkeypatch):
+    receipt = consistency.receipt(event := outbox.publish("work"))
+    monkeypatch.setattr("time.monotonic", lambda: 1.0)
+    assert wait_for_fence(receipt, timeout=0.05).warning == ProjectionMissing((event.pk,))
