@@ -31,5 +31,27 @@ fi
 
 echo "Installing:$missing"
 $sudo apt-get update -qq
+
+# Debian starts a server as soon as it is installed, and RabbitMQ's would listen on every interface. The tests start
+# their own, so services are forbidden meanwhile, unless the machine already has a policy.
+policy=/usr/sbin/policy-rc.d
+if [ ! -e $policy ] && [ ! -L $policy ]; then
+    trap '$sudo rm -f $policy' EXIT
+    trap 'exit 1' HUP INT TERM
+    printf '#!/bin/sh\nexit 101\n' | $sudo tee $policy >/dev/null
+    $sudo chmod +x $policy
+fi
+command -v epmd >/dev/null && had_erlang=yes || had_erlang=
+
 # shellcheck disable=SC2086
 $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $missing >/dev/null
+
+# Nor may RabbitMQ, or the port mapper that came with it, start at the next boot.
+case $missing in *rabbitmq-server*)
+    units=rabbitmq-server.service
+    [ -n "$had_erlang" ] || units="$units epmd.socket epmd.service"
+    $sudo update-rc.d rabbitmq-server disable
+    # shellcheck disable=SC2086
+    ! command -v systemctl >/dev/null || $sudo systemctl disable --quiet $units
+    ;;
+esac

@@ -12,16 +12,20 @@ from django.utils.dateparse import parse_datetime
 from .. import extras, validate
 from ..exceptions import InvalidInput
 from ..outbox import Abort, Event, payloads
+from . import _rabbitmq
 from .celery_app import OPTIONS, import_tasks
 
 _loading = threading.Lock()
 
 
-def celery(app: Any, *, prefix: str = "celery.") -> Callable[[Event], None]:
+def celery(app: Any, *, prefix: str = "celery.", confirm_timeout: validate.Duration = 10) -> Callable[[Event], None]:
     """Send the task whose name is the topic without `prefix`, with the payload's `args`, `kwargs` and `options`."""
     if not isinstance(app, extras.require("celery", "celery").Celery):
         raise InvalidInput(f"app must be a Celery application, not {validate.show(app)}.", "app")
     prefix = validate.name(prefix, "prefix", blank=True)
+    producers = _rabbitmq.Producers(
+        app, validate.duration(confirm_timeout, "confirm_timeout", zero=False).total_seconds()
+    )
     loaded = threading.Event()
 
     def send_to_celery(event: Event) -> None:
@@ -34,7 +38,13 @@ def celery(app: Any, *, prefix: str = "celery.") -> Callable[[Event], None]:
                 loaded.set()
         # Only `apply_async` knows a task's own options. A task that lives in another code base is sent by name.
         send = app.tasks[name].apply_async if name in app.tasks else partial(app.send_task, name)
-        send(args, kwargs, task_id=str(event.uid), **options)
+        options["task_id"] = str(event.uid)
+        if (name in app.tasks and app.conf.task_always_eager) or not _rabbitmq.is_broker_of(app):
+            send(args, kwargs, **options)
+            return
+        with producers.lend() as producer:
+            # The event's attempts are the retries. Celery's would each leave another copy with a blocked broker.
+            send(args, kwargs, **options | {"producer": producer, "retry": False})
 
     return send_to_celery
 

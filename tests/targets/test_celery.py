@@ -12,6 +12,7 @@ from celery.beat import ScheduleEntry, Scheduler
 from django_durable_sched import jobs, outbox, targets
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.schedules import Once
+from tests.support.ports import LOOPBACK, free_port
 from tests.support.stories import MONDAY, reloaded, utc
 
 
@@ -108,3 +109,20 @@ def test_a_bad_option_is_dead_at_once_and_nothing_is_sent(sim, app, options):
 def test_something_other_than_an_app_is_refused():
     with pytest.raises(InvalidInput, match="must be a Celery application"):
         targets.celery("shop.celery.app")
+
+
+def test_an_eager_task_needs_no_broker(sim, app):
+    app.conf.update(broker_write_url=f"amqp://{LOOPBACK}:{free_port()}//", task_always_eager=True)
+    calls = []
+
+    @app.task(name="shop.count", shared=False)
+    def count(number):
+        calls.append(number)
+
+    assert (fire(sim, "shop.count", args=[3]).state, calls) == ("done", [3])
+
+
+@pytest.mark.parametrize("timeout", [0, None, "soon"])
+def test_a_bad_confirm_timeout_is_refused(app, timeout):
+    with pytest.raises(InvalidInput, match="confirm_timeout"):
+        targets.celery(app, confirm_timeout=timeout)
