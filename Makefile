@@ -8,14 +8,24 @@ unexport PYTHONDONTWRITEBYTECODE
 
 NEWEST := .venv
 LTS := .venv-lts
+LOWEST := .venv-lowest
 DEMO := .venv-demo
 PEERS := .venv-peers
 METADATA := setup.cfg pyproject.toml scripts/environment.py
 SIDE_BY_SIDE := -j3 --keep-going --no-print-directory $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 PYTEST := -m pytest -q --durations=5 -p no:cacheprovider
+# For each dependency, the tests that lean on it most. The last two run a real node, and wake it through psycopg.
+LOWEST_TESTS := tests/test_simulate.py tests/consistency/test_event_fence.py tests/outbox/test_publish.py \
+	tests/schedules/test_cron_cases.py tests/schedules/test_cron_dialect.py tests/schedules/test_zones.py \
+	tests/admin/test_jobs.py tests/api/test_jobs.py tests/api/test_lists.py tests/api/test_host_site.py \
+	tests/health/test_metrics.py tests/targets/test_celery.py tests/targets/test_task_backend.py \
+	tests/targets/test_webhook.py tests/targets/test_webhook_addresses.py \
+	tests/engine/test_runscheduler.py::test_once_runs_what_is_ready_and_exits \
+	tests/engine/test_runscheduler.py::test_a_commit_wakes_an_idle_node_long_before_its_next_poll
 
 .PHONY: help demo check test lint format docs chaos bench services clean
 .PHONY: check-core check-frontend test-once test-postgres test-sqlite test-crossed crossed-postgres crossed-sqlite
+.PHONY: test-lowest test-rabbitmq
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s %s\n", $$1, $$2}'
@@ -35,7 +45,7 @@ check-frontend: $(NEWEST)/.ready
 # Lint goes early, to report early. Then the longest legs go first, so that the lanes end together.
 test: services $(NEWEST)/.ready $(LTS)/.ready ## Run every check, on both databases and both Django versions
 	@echo "Running the tests in three lanes. Each reports when it ends."
-	@$(MAKE) $(SIDE_BY_SIDE) lint test-once test-postgres test-sqlite test-crossed
+	@$(MAKE) $(SIDE_BY_SIDE) lint test-once test-postgres test-sqlite test-crossed test-lowest
 
 lint: $(NEWEST)/.ready ## Check style, types, layers, migrations and the manual
 	$(NEWEST)/bin/ruff check .
@@ -70,6 +80,13 @@ crossed-sqlite: services $(NEWEST)/.ready
 crossed-postgres: services $(LTS)/.ready
 	$(LTS)/bin/python $(PYTEST) --postgres -m "not (once or process or frontend)" $(ARGS)
 
+test-lowest: services $(LOWEST)/.ready ## A sample of the tests, with the lowest versions that setup.cfg allows
+	$(LOWEST)/bin/python $(PYTEST) --postgres $(or $(ARGS),$(LOWEST_TESTS))
+
+test-rabbitmq: $(NEWEST)/.ready ## Celery's confirms on a real RabbitMQ, which `make test` does not install
+	@sh scripts/system-packages.sh rabbitmq-server
+	$(NEWEST)/bin/python $(PYTEST) tests/rabbitmq $(ARGS)
+
 chaos: services $(NEWEST)/.ready ## Inject faults for ten minutes, then count what was lost or doubled
 	$(NEWEST)/bin/python -m tests.chaos $(ARGS)
 
@@ -88,7 +105,11 @@ $(NEWEST)/.ready: $(METADATA)
 	@touch $@
 
 $(LTS)/.ready: $(METADATA)
-	$(PYTHON) scripts/environment.py $(LTS) --django 5.2 --groups test backports
+	$(PYTHON) scripts/environment.py $(LTS) --django 5.2 --extras all,tasks --groups test
+	@touch $@
+
+$(LOWEST)/.ready: $(METADATA)
+	$(PYTHON) scripts/environment.py $(LOWEST) --django 5.2 --lowest --extras all,tasks --groups test
 	@touch $@
 
 $(PEERS)/.ready: $(METADATA)

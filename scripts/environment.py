@@ -17,6 +17,7 @@ def main():
     parser.add_argument("--django", help="5.2, 6.0, or 6 for the newest 6.x; by default whatever this Python runs")
     parser.add_argument("--extras", default="all")
     parser.add_argument("--groups", nargs="*", default=[], help="dependency groups from pyproject.toml")
+    parser.add_argument("--lowest", action="store_true", help="the lowest versions that setup.cfg allows")
     options = parser.parse_args()
     directory = options.directory.resolve()
     python = directory / "bin" / "python"
@@ -26,7 +27,15 @@ def main():
     if not (directory / "bin" / "uv").exists():
         run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv")
     arguments = [f"--group={group}" for group in options.groups]
-    if options.django:
+    if options.lowest:
+        # Resolved without the groups, whose tools name no minimum and would go back to their first release.
+        lowest = directory / "lowest-versions.txt"
+        lowest.unlink(missing_ok=True)  # uv would keep the versions that are in it.
+        extras = [f"--extra={extra}" for extra in options.extras.split(",")]
+        resolve = ["compile", "--quiet", "--python", python, "--resolution=lowest-direct", *extras]
+        run(python, "-m", "uv", "pip", *resolve, "setup.cfg", "--output-file", lowest)
+        arguments += ["--constraints", os.path.relpath(lowest, CHECKOUT)]
+    elif options.django:
         # An override, not a requirement: django-celery-beat's cap on Django lags behind Django's releases,
         # and a resolver would satisfy it by going back to a version of beat from before the cap.
         override = directory / "django-version.txt"

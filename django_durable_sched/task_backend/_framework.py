@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 import django
-from django.core.exceptions import ImproperlyConfigured
+
+from . import _backport
 
 if TYPE_CHECKING or django.VERSION >= (6, 0):
     from django.tasks import signals
@@ -12,10 +13,8 @@ if TYPE_CHECKING or django.VERSION >= (6, 0):
     from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist
     from django.utils.json import normalize_json
 else:
-    try:
-        from django_tasks import signals
-    except ModuleNotFoundError as error:
-        raise ImproperlyConfigured("On Django 5.2, tasks need their backport. Run: pip install django-tasks") from error
+    _backport.require()
+    from django_tasks import signals
     from django_tasks.backends.base import BaseTaskBackend
     from django_tasks.base import Task, TaskContext, TaskError, TaskResult, TaskResultStatus
     from django_tasks.exceptions import InvalidTaskError as InvalidTask
