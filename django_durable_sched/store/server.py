@@ -117,8 +117,17 @@ class Server:
             "starts_with(application_name, %(name)s) AND xact_start IS NOT NULL", name=_session_name(node_id)
         )
 
-    def terminate(self, pid: int) -> None:
-        self._terminate("pid = %(pid)s AND application_name = current_setting('application_name')", pid=pid)
+    def terminate(self, pid: int, quiet_for: float) -> None:
+        """End a session of this process's that has gone silent.
+
+        A pooler hides the real process id. Then those go that have sat in a transaction for as long, with their locks.
+        """
+        hidden = """
+            NOT EXISTS (SELECT 1 FROM pg_stat_activity WHERE pid = %(pid)s)
+            AND state LIKE 'idle in transaction%%' AND state_change < now() - %(quiet)s * interval '1 s'
+        """
+        ours = "application_name = current_setting('application_name') AND starts_with(application_name, %(name)s)"
+        self._terminate(f"{ours} AND (pid = %(pid)s OR {hidden})", pid=pid, quiet=quiet_for, name=_session_name(""))
 
     def is_working(self, pid: int, quiet_for: float) -> bool:
         """Whether a session is in a statement, or was a moment ago.

@@ -5,6 +5,7 @@ run out.
 """
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -57,6 +58,14 @@ def flush(seconds: float = 2) -> None:
     deadline = monotonic() + seconds
     while (len(_logs) or len(_receivers)) and monotonic() < deadline:
         sleep(0.01)
+
+
+def exit_even_if_stuck(code: int) -> None:
+    """At exit, `logging` waits for each handler's lock, which one that hangs never gives up."""
+    if len(_logs):
+        backstop = threading.Timer(1, os._exit, [code])
+        backstop.daemon = True
+        backstop.start()
 
 
 def _divert(record: logging.LogRecord) -> bool:

@@ -5,15 +5,17 @@ import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from contextvars import Context
+from math import inf
+from time import monotonic
 from typing import Any
 
 from django.core.cache import caches
-from django.db import DatabaseError, InterfaceError, connections
+from django.db import DatabaseError, Error, InterfaceError, connections
 
 from ...outbox._event import Event, running
 from ...store import Database, all_databases
-from ..errors import HandlerStopped
-from .connections import gate_of
+from ..errors import HandlerStopped, NoConnection
+from .connections import gate_of, urgent
 from .heartbeat import beat_seconds
 from .watchdog import Watch
 
@@ -33,7 +35,7 @@ _ORDINARY = re.compile(
 )
 _LASTING = re.compile(r"set_config|advisory_lock|into temp|;\s*\S")
 _SITES_TABLE = re.compile(r'(?:FROM|JOIN|INTO|UPDATE) "(?!durable_sched_)')
-_sessions: set["_Session"] = set()
+_sessions: dict[object, "_Session"] = {}
 
 
 class _Session:
@@ -47,15 +49,17 @@ class _Session:
         self._set_aside: dict[Event | None, Any] = {}
         self._identity: tuple[str, str] | None = None
         self._own_statements = False
+        #: It was opened ahead of a handler, which has not used it yet.
+        self.unused_since = inf
         # django-tenants keeps the schema on Django's connection, and sets it again in each new session.
         self._schema = getattr(connection, "schema_name", None)
         self._ensure_connection, connection.ensure_connection = connection.ensure_connection, self._prepare
         connection.execute_wrappers.insert(0, self._execute)
         self._watch = db and Watch(db, patience=4 * beat_seconds())
-        _sessions.add(self)
+        _sessions[connection] = self
 
     def close(self) -> None:
-        _sessions.discard(self)
+        del _sessions[self.connection]
         del self.connection.ensure_connection
         with suppress(ValueError):
             self.connection.execute_wrappers.remove(self._execute)
@@ -89,6 +93,8 @@ class _Session:
         )
 
     def _prepare(self) -> None:
+        if self.unused_since < inf and monotonic() - self.unused_since > IDLE_AFTER:
+            self._replace_if_dead()
         if self._shared and (self.changed or self._set_aside) and not self._own_statements:
             self._switch_to(running.get())
         if self.connection.connection is not None or self._own_statements:
@@ -98,13 +104,26 @@ class _Session:
         self.changed, self._own_statements = False, True
         try:
             if self._db and self._db.server:
-                first = not any(self._is_like(other) and other.connection.connection for other in _sessions.copy())
+                first = not any(
+                    self._is_like(other) and other.connection.connection for other in _sessions.copy().values()
+                )
                 capacity, may_keep = gate_of(self._db).connect(self._ensure_connection, first=first)
                 self._identity, self.changed, self._changed_by = capacity.identity, not may_keep, None
             else:
                 self._ensure_connection()
         finally:
             self._own_statements = False
+
+    def _replace_if_dead(self) -> None:
+        """The handler has begun, and was promised a connection."""
+        self.unused_since, connection = inf, self.connection
+        if connection.connection is not None and not connection.in_atomic_block and not connection.is_usable():
+            discard(connection)
+            token = urgent.set(True)
+            try:
+                self._prepare()
+            finally:
+                urgent.reset(token)
 
     def _is_like(self, other: "_Session") -> bool:
         return other._db is self._db and other._shared == self._shared
@@ -122,6 +141,7 @@ class _Session:
     def _execute(self, execute: Any, sql: Any, *rest: Any) -> Any:
         if self._own_statements:
             return execute(sql, *rest)
+        self.unused_since = inf
         if not (isinstance(sql, str) and _ORDINARY.match(sql)) or _LASTING.search(sql.lower()):
             self.changed, self._changed_by = True, running.get()
         elif self.changed and self._identity and "durable_sched_" in sql and not _SITES_TABLE.search(sql):
@@ -183,6 +203,20 @@ class Sessions:
     def close(self) -> None:
         for session in self._all:
             session.close()
+
+
+def connect_ahead(alias: str) -> None:
+    """Raises `NoConnection`, and no other error: any other is for the handler to meet, if it uses this database."""
+    connection = connections[alias]
+    if connection.vendor != "postgresql" or not (session := _sessions.get(connection)):
+        return
+    try:
+        connection.close_if_health_check_failed()
+        connection.ensure_connection()
+        session.unused_since = min(session.unused_since, monotonic())
+    except Error as error:
+        if isinstance(error, NoConnection):
+            raise
 
 
 def clean_context() -> Context:

@@ -8,7 +8,7 @@ import logging
 import threading
 from contextlib import suppress
 from math import inf
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any
 
 from django.db import Error, connections
@@ -74,7 +74,7 @@ class Watch:
             if silent and self._statements == statement and server.awaits_answer(driver):
                 cut = server.cut(driver, unless_answered=not overdue)
             if cut and self._patience < inf:
-                server.terminate(pid)  # or it would keep its locks
+                server.terminate(pid, self._patience / 2)  # or it would keep its locks
         own.close()
         if cut:
             logger.warning("%s has had no answer from the database for %.0f s, and reconnects", self._who, waited)
@@ -82,8 +82,7 @@ class Watch:
 
 
 def _watch_all() -> None:
-    while True:
-        sleep(_LOOK_EVERY)
+    while not threading.Event().wait(_LOOK_EVERY):
         for watch in _watches.copy():
             with suppress(Exception):  # its own thread may close the connection at any moment
                 watch._look(monotonic())

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from asgiref.sync import async_to_sync
-from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, transaction
 
 from ... import codec, signals, tracing
 from ...outbox import Abort
@@ -17,7 +17,7 @@ from ...store import Database, leases
 from ...store.leases import Claim
 from ..errors import NoConnection
 from ..processes.backoff import persistently
-from ..processes.sessions import Guard
+from ..processes.sessions import Guard, connect_ahead
 from . import outcomes
 from .outcomes import Outcome
 
@@ -48,7 +48,7 @@ def start(db: Database, claim: Claim, handler: Handler) -> Event | Outcome:
     if _must_connect_first(handler):
         try:
             for alias in {db.alias, DEFAULT_DB_ALIAS}:
-                connect(alias)
+                connect_ahead(alias)
         except NoConnection as refusal:
             return Outcome("unstarted", refused_by=refusal.alias)
     event = event_of(db, claim, handler.atomic)
@@ -64,18 +64,6 @@ def start_at_once(claim: Claim, handler: Handler) -> Event | None:
         return None
     payload = codec.decode(claim.payload)
     return None if isinstance(payload, codec.Unreadable) else Event(claim, payload, handler.atomic)
-
-
-def connect(alias: str) -> None:
-    """Raises `NoConnection`, and no other error: any other is for the handler to meet, if it uses this database."""
-    connection = connections[alias]
-    try:
-        if connection.vendor == "postgresql":
-            connection.close_if_health_check_failed()
-            connection.ensure_connection()
-    except Error as error:
-        if isinstance(error, NoConnection):
-            raise
 
 
 def _must_connect_first(handler: Handler) -> bool:

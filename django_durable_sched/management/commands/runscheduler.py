@@ -15,7 +15,7 @@ from django.utils import autoreload
 
 from ... import conf, registry
 from ...engine.inline import InlineEngine
-from ...engine.processes import spawn
+from ...engine.processes import background, spawn
 from ...engine.processes.backoff import one_line
 from ...engine.processes.options import Options
 from ...engine.processes.recycling import Recycling
@@ -50,6 +50,14 @@ class Command(BaseCommand):
         add("--max-memory", type=_at_least(1, int), metavar="MB", help="Replace a worker process that has used more.")
         add("--max-events", type=_at_least(1, int), metavar="N", help="Replace a worker process after N events.")
         add("--health-file", type=Path, metavar="PATH", help="Touch this file while the node's loops make progress.")
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        code = 1
+        try:
+            super().run_from_argv(argv)
+            code = 0
+        finally:
+            background.exit_even_if_stuck(code)
 
     def execute(self, *args: Any, **given: Any) -> None:
         if not spawn.run_if_child():

@@ -8,7 +8,7 @@ from ....store import Database
 from ...errors import NoConnection
 from ...processes.connections import RETRY_AFTER
 from ...processes.heartbeat import beat_seconds
-from ...processes.sessions import Sessions
+from ...processes.sessions import Sessions, connect_ahead
 from ...processes.thread_pool import ThreadPool
 from .. import attempt
 from ..outcomes import DONE, UNSTARTED
@@ -62,7 +62,7 @@ class ThreadExecutor(Executor):
 
 def _connects(alias: str) -> bool:
     try:
-        attempt.connect(alias)
+        connect_ahead(alias)
     except NoConnection:
         return False
     return True
