@@ -8,6 +8,8 @@ from typing import NamedTuple
 EACH_SECOND = {"plain": 10, "ordered": 6, "at-most-once": 4}
 LINES = 3
 SECOND = timedelta(seconds=1)
+#: The error of an at-most-once handler that the database failed.
+OWN_STATEMENT_FAILED = "the handler's own statement failed"
 
 
 class JobRow(NamedTuple):
@@ -24,6 +26,22 @@ class EventRow(NamedTuple):
     scheduled_for: datetime | None
     ordering_key: str
     payload: str
+    worker: str
+    reason: str
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class Harm(NamedTuple):
+    """What a fault did that no scheduler can hide from a running handler."""
+
+    #: The ids of the workers that it killed or froze.
+    workers: frozenset[str] = frozenset()
+    #: It killed or froze the other end of open connections, so a handler's own statement may have failed.
+    connections: bool = False
+    start: datetime | None = None
+    end: datetime | None = None
 
 
 class Records(NamedTuple):
@@ -31,11 +49,13 @@ class Records(NamedTuple):
     events: list[EventRow]
     #: ("ran" or "left", the event's id), in the order written.
     ledger: list[tuple[str, int]]
+    harms: list[Harm]
 
 
 class Verdict(NamedTuple):
     lost: int = 0
     doubled: int = 0
+    falsely_dead: int = 0
     out_of_order: int = 0
     stuck: int = 0
 
@@ -75,12 +95,24 @@ def _check_runs(found, records):
     for event in records.events:
         if event.state in ("pending", "running"):
             found["stuck"] += 1
-        elif event.state != "done":
-            found["lost"] += event.topic != "at-most-once"  # it alone may be dead, and then may have run or not
+        elif (event.topic, event.state) == ("at-most-once", "dead"):  # it may have run or not
+            found["falsely_dead"] += not _was_killed(event, records.harms)
         else:
-            found["lost"] += runs[event.id] == 0
-        if event.topic != "plain":  # a plain handler runs at least once
+            found["lost"] += event.state != "done" or runs[event.id] == 0
+        # A plain handler runs at least once, but only harm is a reason to run it again.
+        if not (event.topic == "plain" and _between(event.created_at, event.finished_at, records.harms)):
             found["doubled"] += max(runs[event.id] - 1, 0)
+
+
+def _was_killed(event, harms):
+    return any(
+        event.worker in harm.workers or (harm.connections and OWN_STATEMENT_FAILED in event.reason)
+        for harm in _between(event.started_at, event.finished_at, harms)
+    )
+
+
+def _between(start, end, harms):
+    return [harm for harm in harms if start <= harm.end and (end is None or harm.start <= end)]
 
 
 def _check_order(found, records):

@@ -2,15 +2,20 @@
 
 import sqlite3
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timezone
+
+import psycopg
 
 from tests.support.pgbouncer import PgBouncer
 from tests.support.postgres import Postgres
+from tests.support.proxy import Proxy
 
 
 class SqliteFile(ExitStack):
     name = "SQLite"
+    #: A process that is frozen with the write lock freezes every other.
+    one_writer = True
 
     def __init__(self, directory):
         super().__init__()
@@ -29,20 +34,26 @@ class SqliteFile(ExitStack):
 
 
 class Cluster(ExitStack):
-    """A primary with a synchronous replica. Node 1 goes through PgBouncer, and node 2's clock is an hour ahead."""
+    """A primary with a synchronous replica, behind proxies.
+
+    Node 1 also goes through PgBouncer, and node 2's clock is an hour ahead.
+    """
 
     name = "PostgreSQL"
+    one_writer = False
 
     def __init__(self, directory):
         super().__init__()
-        self.primary = self.enter_context(Postgres(max_connections=200))
+        self.primary = self.enter_context(Postgres(max_connections=100))
         self.replica = self.enter_context(self.primary.replica(synchronous=True))
         self.bouncer = self.enter_context(PgBouncer(self.primary.port, server_login_retry=1, default_pool_size=30))
+        self.proxies = [self.enter_context(Proxy(each.port)) for each in (self.primary, self.replica, self.bouncer)]
+        self._taken = []
 
     def settings_for(self, node):
+        *servers, bouncer = self.proxies
         if node == 1:
-            return self.bouncer.django_settings()
-        servers = (self.primary, self.replica)
+            return self.bouncer.django_settings() | {"PORT": bouncer.port}
         return self.primary.django_settings() | {
             "HOST": ",".join(server.host for server in servers),
             "PORT": ",".join(str(server.port) for server in servers),
@@ -57,7 +68,23 @@ class Cluster(ExitStack):
         return {"LD_PRELOAD": library.strip(), "FAKETIME": "+1h", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
 
     def execute(self, sql):
-        return self.primary.execute(sql)
+        return self._taken[0].execute(sql).fetchall() if self._taken else self.primary.execute(sql)
+
+    @contextmanager
+    def no_connections_left(self):
+        """Take every free connection, and give a function that takes those that have come free since."""
+
+        def take():
+            with suppress(psycopg.OperationalError):
+                while True:
+                    self._taken.append(psycopg.connect(self.primary.url(), autocommit=True))
+
+        try:
+            take()
+            yield take
+        finally:
+            while self._taken:
+                self._taken.pop().close()
 
     def fail_over(self):
         """Crash the primary and promote the replica. A new replica then takes the old primary's port."""

@@ -1,12 +1,20 @@
-"""The faults. Each takes the fleet and a seeded random source, and returns once the fault itself is over."""
+"""The faults. Each takes the fleet and a seeded random source, and returns once the fault itself is over.
+
+It returns the harm that it did, if any. Only that lets an at-most-once event die, or a plain one run twice.
+"""
 
 import signal
 import time
 from contextlib import contextmanager, suppress
 
 import psutil
+import psycopg
 
+from tests.support.gate import Gate
 from tests.support.waiting import wait_until
+
+from .checker import Harm
+from .fleet import now
 
 
 def stop_the_leader_cleanly(fleet, rng):
@@ -20,18 +28,26 @@ def kill_the_leader(fleet, rng):
 
 
 def kill_a_worker(fleet, rng):
-    fleet.worker_of(rng.choice(fleet.nodes)).kill()
+    worker = fleet.worker_of(rng.choice(fleet.nodes))
+    harm = Harm(fleet.node_ids([worker]))
+    worker.kill()
+    return harm
 
 
 def kill_a_whole_node(fleet, rng):
-    rng.choice(fleet.nodes).destroy()
+    node = rng.choice(fleet.nodes)
+    harm = Harm(fleet.node_ids(node.descendants()))
+    node.destroy()
+    return harm
 
 
 def freeze_the_leaders_node(fleet, rng):
     leader = fleet.leader()
+    stalled = fleet.nodes if fleet.database.one_writer else [leader]
+    harm = Harm(fleet.node_ids(process for node in stalled for process in node.descendants()))
     with _frozen(psutil.Process(leader.pid), *leader.descendants()):
-        # The fault is the time itself: long enough for its leases to be lost.
-        time.sleep(fleet.worker_lease * rng.uniform(1.1, 1.5))
+        time.sleep(_longer_than_a_lease(fleet, rng))
+    return harm
 
 
 def freeze_the_leader_in_a_transaction(fleet, rng):
@@ -41,8 +57,10 @@ def freeze_the_leader_in_a_transaction(fleet, rng):
 
 def freeze_a_worker_in_a_transaction(fleet, rng):
     worker = fleet.worker_of(rng.choice(fleet.nodes))
+    harm = Harm(fleet.node_ids([worker]))
     with _frozen_in_a_transaction(fleet, worker):
         fleet.wait(lambda: fleet.node_id(worker.pid) is None)
+    return harm
 
 
 def terminate_every_backend(fleet, rng):
@@ -50,16 +68,60 @@ def terminate_every_backend(fleet, rng):
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
         " WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
     )
+    return Harm(connections=True)
 
 
 def crash_the_database(fleet, rng):
     fleet.database.primary.stop("immediate")
     time.sleep(fleet.worker_lease * rng.uniform(0, 1.2))
     fleet.database.primary.start()
+    return Harm(connections=True)
 
 
 def fail_over_to_the_replica(fleet, rng):
     fleet.database.fail_over()
+    return Harm(connections=True)
+
+
+def hold_running_events_and_due_jobs(fleet, rng):
+    """As a long transaction of the site's does. The first job is left free, so its fires show how late others are."""
+    held_jobs = "name LIKE 'job-%' AND id % 2 <> (SELECT min(id) % 2 FROM durable_sched_job)"
+    running = (
+        "SELECT id FROM durable_sched_outboxevent WHERE state = 'running' AND topic = %s LIMIT 1 FOR UPDATE SKIP LOCKED"
+    )
+    with psycopg.connect(fleet.database.primary.url()) as site:
+        for topic in ("at-most-once", "plain", "ordered"):
+            wait_until(lambda topic=topic: site.execute(running, [topic]).fetchone(), 120, interval=0.002)
+        site.execute(f"SELECT id FROM durable_sched_job WHERE {held_jobs} FOR UPDATE")
+        _outlast_a_lease(fleet, rng, jobs=f"NOT ({held_jobs})")
+
+
+def block_logging(fleet, rng):
+    gates = [Gate("logging", site).close() for site in fleet.sites]
+    fleet.wait(lambda: any(gate.reached() for gate in gates))
+    _outlast_a_lease(fleet, rng)
+    for gate in gates:
+        gate.open()
+
+
+def silence_every_connection(fleet, rng):
+    proxies = fleet.database.proxies
+    for proxy in proxies:
+        proxy.go_silent()
+    _outlast_a_lease(fleet, rng)
+    fleet.wait(lambda: not any(proxy.waiting() for proxy in proxies))
+    for proxy in proxies:
+        proxy.cut_silent()
+    return Harm(connections=True)
+
+
+def run_out_of_connections(fleet, rng):
+    with fleet.database.no_connections_left() as take_more:
+        until = time.monotonic() + _longer_than_a_lease(fleet, rng)
+        while time.monotonic() < until:
+            take_more()
+            time.sleep(0.05)
+        fleet.wait_for_fires()
 
 
 OF_PROCESSES = [stop_the_leader_cleanly, kill_the_leader, kill_a_worker, kill_a_whole_node, freeze_the_leaders_node]
@@ -70,6 +132,20 @@ OF_POSTGRESQL = [
     crash_the_database,
     fail_over_to_the_replica,
 ]
+OF_THE_SITE = [hold_running_events_and_due_jobs, block_logging, silence_every_connection, run_out_of_connections]
+
+
+def _longer_than_a_lease(fleet, rng):
+    """The fault is the time itself: long enough for a lease that is not renewed to be lost."""
+    return fleet.worker_lease * rng.uniform(1.1, 1.5)
+
+
+def _outlast_a_lease(fleet, rng, jobs="true"):
+    """Keep a fault up for longer than a lease, and until jobs fire and events run in spite of it."""
+    time.sleep(_longer_than_a_lease(fleet, rng))
+    since = now()
+    fleet.wait_for_fires(jobs)
+    fleet.wait_for_runs(since)
 
 
 @contextmanager

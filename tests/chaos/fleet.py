@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from datetime import datetime, timedelta, timezone
 
+from tests.support.gate import gated_logging
 from tests.support.site import Site
 from tests.support.waiting import wait_until
 
@@ -25,6 +26,7 @@ class Fleet(ExitStack):
         self.sites = [self.enter_context(Site(directory / str(n), database.settings_for(n))) for n in range(NODES)]
         for site in self.sites:
             site.configure(jobs="import tests.chaos.workload", durable_sched=durable_sched)
+            site.configure(LOGGING=gated_logging("DEBUG"))
         self.nodes = [None] * NODES
 
     def start(self, jobs):
@@ -53,12 +55,19 @@ class Fleet(ExitStack):
         rows = self.database.execute(f"SELECT id FROM durable_sched_node WHERE pid = {pid}")
         return rows[0][0] if rows else None
 
-    def wait_for_fires(self):
-        """Wait until every job has fired for a second that has yet to begin."""
+    def node_ids(self, processes):
+        return frozenset(filter(None, (self.node_id(process.pid) for process in processes)))
+
+    def wait_for_fires(self, which="true"):
+        """Wait until every job, or those that a condition names, has fired for a second that has yet to begin."""
         until = now() + timedelta(seconds=2)
-        self.wait(
-            lambda: moment(self.database.execute("SELECT min(next_fire_at) FROM durable_sched_job")[0][0]) > until
-        )
+        sql = f"SELECT min(next_fire_at) FROM durable_sched_job WHERE {which}"
+        self.wait(lambda: moment(self.database.execute(sql)[0][0]) > until)
+
+    def wait_for_runs(self, since):
+        """Wait until an event that was made after `since` is done."""
+        sql = "SELECT created_at FROM durable_sched_outboxevent WHERE state = 'done' ORDER BY id DESC LIMIT 1"
+        self.wait(lambda: any(moment(made) > since for (made,) in self.database.execute(sql)))
 
     def latest_fire_since(self, since):
         """How many seconds late the latest fire was."""
@@ -68,7 +77,7 @@ class Fleet(ExitStack):
         )
         return max((moment(made) - moment(due)).total_seconds() for due, made in rows if moment(made) >= since)
 
-    def finish(self):
+    def finish(self, harms):
         """Stop firing, give the events time to finish, and return the tables."""
         execute = self.database.execute
         self.sites[0].run("shell", "-c", "from tests.chaos.workload import pause_jobs; pause_jobs()")
@@ -81,8 +90,9 @@ class Fleet(ExitStack):
         )
         return Records(
             [JobRow(name, moment(created), moment(next_fire)) for name, created, next_fire in jobs],
-            [EventRow(*row[:4], moment(row[4]), *row[5:]) for row in events],
+            [EventRow(*row[:4], moment(row[4]), *row[5:9], *map(moment, row[9:])) for row in events],
             execute("SELECT label, value FROM testapp_ledger ORDER BY id"),
+            harms,
         )
 
     def wait(self, predicate):

@@ -20,8 +20,8 @@ class Result(NamedTuple):
 
 def run(database_class, directory, *, seconds, jobs, seed, durable_sched=None, on_fault=lambda name: None):
     """Inject every fault once, and go on for as long as there is time."""
-    rng, lateness = random.Random(seed), defaultdict(list)
-    kinds = faults.OF_PROCESSES + (faults.OF_POSTGRESQL if database_class is Cluster else [])
+    rng, lateness, harms = random.Random(seed), defaultdict(list), []
+    kinds = faults.OF_PROCESSES + (faults.OF_POSTGRESQL + faults.OF_THE_SITE if database_class is Cluster else [])
     with database_class(directory) as database, Fleet(database, directory, durable_sched or {}) as fleet:
         fleet.start(jobs)
         deadline, upcoming = time.monotonic() + seconds, []
@@ -29,16 +29,18 @@ def run(database_class, directory, *, seconds, jobs, seed, durable_sched=None, o
             upcoming = upcoming or rng.sample(kinds, len(kinds))
             fault = upcoming.pop()
             on_fault(name := fault.__name__.replace("_", " "))
-            lateness[name].append(_inject(fleet, fault, rng))
-        records = fleet.finish()
+            lateness[name].append(_inject(fleet, fault, rng, harms))
+        records = fleet.finish(harms)
     return Result(database.name, dict(lateness), records, checker.check(records))
 
 
-def _inject(fleet, fault, rng):
+def _inject(fleet, fault, rng, harms):
     time.sleep(rng.random())  # so that faults fall at every point of the second's work
     started = now()
-    fault(fleet, rng)
+    harm = fault(fleet, rng)
     fleet.wait_for_fires()
+    if harm:
+        harms.append(harm._replace(start=started, end=now()))
     late = fleet.latest_fire_since(started)
     fleet.restore()
     return late

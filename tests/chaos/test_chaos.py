@@ -2,7 +2,7 @@
 
 import pytest
 
-from .checker import Verdict, check
+from .checker import OWN_STATEMENT_FAILED, SECOND, Harm, Verdict, check
 from .databases import Cluster, SqliteFile
 from .run import run
 
@@ -15,13 +15,13 @@ def result(tmp_path_factory):
     return run(Cluster, tmp_path_factory.mktemp("chaos"), seconds=0, jobs=30, seed=1, durable_sched=QUICK)
 
 
-def test_nothing_is_lost_doubled_out_of_order_or_stuck_on_postgresql(result):
-    assert len(result.lateness) == 10
+def test_nothing_is_lost_doubled_falsely_dead_out_of_order_or_stuck_on_postgresql(result):
+    assert len(result.lateness) == 14
     assert {event.topic for event in result.records.events} == {"fire", "spawn", "plain", "ordered", "at-most-once"}
     assert result.verdict == Verdict()
 
 
-def test_nothing_is_lost_doubled_out_of_order_or_stuck_on_sqlite(tmp_path):
+def test_nothing_is_lost_doubled_falsely_dead_out_of_order_or_stuck_on_sqlite(tmp_path):
     result = run(SqliteFile, tmp_path, seconds=0, jobs=30, seed=1, durable_sched=QUICK)
 
     assert len(result.records.events) > 300
@@ -45,6 +45,37 @@ def test_the_checker_finds_an_occurrence_with_no_event_one_with_two_and_one_that
     events += [twice, stuck._replace(state="running")]
 
     assert check(result.records._replace(events=events)) == Verdict(lost=1, doubled=1, stuck=1)
+
+
+def test_the_checker_finds_a_plain_event_that_ran_twice_unharmed(result):
+    event = events_of(result, "plain")[0]
+    records = result.records._replace(ledger=[("ran", event.id)] * 2)
+    before = Harm(connections=True, start=event.created_at - 2 * SECOND, end=event.created_at - SECOND)
+    during = before._replace(end=event.started_at)
+
+    doubled = [check(records._replace(harms=[harm])).doubled for harm in (before, during)]
+
+    assert doubled == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("harm", "seconds_earlier", "reason", "falsely_dead"),
+    [
+        pytest.param(Harm({"its own"}), 0, "its worker died", 0, id="its worker was killed"),
+        pytest.param(Harm({"its own"}), 1, "its worker died", 1, id="its worker was frozen before it started"),
+        pytest.param(Harm({"another"}), 0, "its worker died", 1, id="another worker was killed"),
+        pytest.param(Harm(connections=True), 0, OWN_STATEMENT_FAILED, 0, id="its connection was killed"),
+        pytest.param(Harm(connections=True), 0, "its worker died", 1, id="it was rescued after an outage"),
+        pytest.param(Harm(connections=True), 1, OWN_STATEMENT_FAILED, 1, id="it was started with no connection"),
+    ],
+)
+def test_the_checker_finds_an_event_that_is_dead_with_no_cause(result, harm, seconds_earlier, reason, falsely_dead):
+    event = events_of(result, "at-most-once")[0]
+    at = event.started_at - seconds_earlier * SECOND
+    events = [event._replace(state="dead", worker="its own", reason=reason)]
+    records = result.records._replace(events=events, harms=[harm._replace(start=at, end=at)])
+
+    assert check(records).falsely_dead == falsely_dead
 
 
 def test_the_checker_finds_ordered_events_that_overlapped(result):

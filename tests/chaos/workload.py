@@ -1,15 +1,22 @@
 """What the fleet runs during chaos. It is the `jobs` module of every node, and each handler writes a ledger."""
 
 import os
+import select
 import time
+
+from django.db import Error, connection
 
 from django_durable_sched import jobs, outbox
 from django_durable_sched.schedules import Every
 from tests.testapp.models import Ledger
 
-from .checker import EACH_SECOND, LINES
+from .checker import EACH_SECOND, LINES, OWN_STATEMENT_FAILED
 
 PATIENT = {"max_attempts": 100, "backoff": 0.2}
+
+if "FAKETIME" in os.environ:
+    # libfaketime 0.9.10 shifts the deadline of a sleep even on a clock that it leaves alone, and the kernel refuses it.
+    time.sleep = lambda seconds: select.select([], [], [], seconds)
 
 
 def note(kind, event):
@@ -38,7 +45,11 @@ def plain(event):
 
 @outbox.handler("at-most-once", max_attempts=1)
 def at_most_once(event):
-    note("ran", event)
+    try:
+        note("ran", event)
+    except Error as error:
+        raise RuntimeError(f"{OWN_STATEMENT_FAILED}: {error}") from error
+    connection.close()  # so that the thread's next event needs a new one, when there may be none
     time.sleep(0.05)  # so that faults find some of them running
 
 
