@@ -1,0 +1,58 @@
+"""The site's log handlers and signal receivers hang, and jobs fire and leases are renewed all the same."""
+
+import psutil
+import pytest
+
+from django_durable_sched import outbox
+from django_durable_sched.models import Node
+from tests.support.gate import Gate, gated_logging
+from tests.support.stories import reloaded
+from tests.support.waiting import wait_until
+from tests.testapp.models import Ledger
+
+from .gated import configure, keeps_beating, starts, wait_for_starts, wait_for_state
+
+pytestmark = [pytest.mark.once, pytest.mark.django_db(transaction=True)]
+
+
+def kill_the_worker_under_an_event(site):
+    event = outbox.publish("at-most-once", "never")
+    wait_for_starts(site, event)
+    psutil.Process(Node.objects.get(id=reloaded(event).worker).pid).kill()
+    return event
+
+
+def test_rescue_goes_on_while_receivers_and_log_handlers_block_and_they_hear_of_it_afterwards(site):
+    receivers, logging = Gate("receivers", site).close(), Gate("logging", site).close()
+    Gate("never", site).close()
+    configure(site, OUTCOME_SIGNALS=["event_failed"], LOGGING=gated_logging("ERROR"))
+    scheduler = site.start("runscheduler")
+
+    first = kill_the_worker_under_an_event(site)
+    wait_until(logging.reached)
+    wait_for_state("dead", first)
+    logging.open()
+    wait_until(receivers.reached)
+    second = kill_the_worker_under_an_event(site)
+    wait_for_state("dead", second)
+    keeps_beating()
+    assert Node.objects.filter(pid=scheduler.pid, last_seen__gt=second.finished_at).exists()
+    receivers.open()
+
+    announced = Ledger.objects.filter(label="announced").order_by("id")
+    wait_until(lambda: announced.count() == 2)
+    assert [row.value for row in announced] == [first.id, second.id]
+    assert starts(site) == {first.id: 1, second.id: 1}
+
+
+def test_a_node_starts_works_and_stops_while_the_receivers_of_model_signals_block(site):
+    Gate("receivers", site).close()
+    configure(site, MODEL_SIGNALS=["pre_save", "post_save", "pre_delete", "post_delete"])
+    scheduler = site.start("runscheduler")
+    failing = outbox.publish("failing", "open")
+
+    keeps_beating()
+    wait_until(lambda: reloaded(failing).errors)
+
+    assert scheduler.stop() == 0
+    assert not Node.objects.exists()
