@@ -38,6 +38,7 @@ PARTS = {
         Run("drain_atomic"),
         Run("blocked_line"),
     ],
+    "sharing": [Run("drain"), Run("sharing")],
     "crowded": [Run("burst", "crowded"), Run("drain", "crowded"), Run("latency", "crowded")],
     "latency": [Run("publish"), Run("latency"), Run("peers.latency_pgqueuer"), Run("idle", n=15)],
     "scale": [Run("burst", "10x", 200_000), Run("drain", "10x", 200_000), Run("scaling")],

@@ -43,7 +43,7 @@ def sql(statement, *params):
 
 
 @contextmanager
-def scheduler(*arguments, workers=1, **environment):
+def scheduler(*arguments, workers=1, others=0, **environment):
     """A `runscheduler` that has started up and has nothing to do."""
     from django_durable_sched.models import Node
 
@@ -52,7 +52,7 @@ def scheduler(*arguments, workers=1, **environment):
         tempfile.TemporaryDirectory() as directory,
         Process(command, Path(directory, "log"), env=os.environ | environment) as node,
     ):
-        wait_until(lambda: Node.objects.count() == 1 + workers, 60, message=lambda: node.output)
+        wait_until(lambda: Node.objects.count() == 1 + workers + others, 60, message=lambda: node.output)
         if "worker" not in arguments:
             node.wait_for_output("now leads")
         yield node
@@ -77,6 +77,13 @@ def timed(node, prepare, unfinished):
 
 def processes(node):
     return [psutil.Process(node.pid), *node.descendants()]
+
+
+def worker_of(node):
+    from django_durable_sched.models import Node
+
+    pids = set(Node.objects.filter(role="worker").values_list("pid", flat=True))
+    return next(process for process in node.descendants() if process.pid in pids)
 
 
 def largest_megabytes(node):

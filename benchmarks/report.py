@@ -21,6 +21,9 @@ def targets(medians):
     def ratio(work, setting, name="per_second"):
         return lambda: figure(work, setting, name=name) / figure(work, name=name)
 
+    def of_the_drain(work):
+        return lambda: figure(f"drain {work}") / figure("drain")
+
     def publish(name):
         return figure("publish", name=name)
 
@@ -49,11 +52,22 @@ def targets(medians):
         ("Due to handler when crowded, p99 ms", lambda: figure("due latency", "crowded", name="p99_ms"), lt, 100),
         ("Burst when crowded, share of empty", ratio("fire", "crowded"), ge, 0.8),
         ("Drain when crowded, share of empty", ratio("drain", "crowded"), ge, 0.8),
+        ("Drain beside a blocked line, share", of_the_drain("beside a blocked line"), ge, 0.8),
+        ("Beside one tenant's flood, longest wait in s", lambda: figure("beside a flood", name="longest_wait"), lt, 1),
+        ("Two tenants, the lesser share of thread time", lambda: figure("two tenants", name="lesser_share"), ge, 0.4),
+        ("Drain over 10,000 tenants, share", of_the_drain("over 10,000 tenants"), ge, 0.5),
+        ("Drain beside 10,000 paused tenants, share", of_the_drain("beside paused tenants"), ge, 0.8),
+        ("Drain beside 10,000 limited tenants, share", of_the_drain("beside limited tenants"), ge, 0.8),
+        ("Drain beside 5,000 future topics, share", of_the_drain("beside future topics"), ge, 0.8),
+        ("Rate of 10 by tenant, most in a second", lambda: figure("rate by tenant", name="most_in_a_second"), le, 10),
+        ("Rate of 10 by tenant, share reached", lambda: figure("rate by tenant", name="share"), ge, 0.9),
+        ("Rate of 10 by tenant, extra attempts", lambda: figure("rate by tenant", name="extra_attempts"), le, 0),
+        ("Rate of 5,000, share reached", lambda: figure("high rate", name="share"), ge, 0.8),
         (
-            "Drain beside a blocked line, share",
-            lambda: figure("drain beside a blocked line") / figure("drain"),
-            ge,
-            0.8,
+            "After a day down, a newly due job's wait in s",
+            lambda: figure("after an outage", name="longest_wait"),
+            lt,
+            2,
         ),
         ("Ten times the burst, times the time", ratio("fire", "10x", "seconds"), le, 12),
         ("Ten times the drain, times the time", ratio("drain", "10x", "seconds"), le, 12),

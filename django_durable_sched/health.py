@@ -12,9 +12,10 @@ from . import conf, registry, validate
 from .db import explain
 from .models import Node
 from .outbox._waiting import handling, serving
-from .store import Database, database, fleet, ready, stats
+from .store import Database, database, fleet, pauses, stats
 from .store.outcomes import Bucket, Span, over
 from .store.stats import Backlog, Count, Counted
+from .store.survey import survey as take_survey
 
 __all__ = ["Bucket", "Count", "LiveNode", "Parked", "Queue", "Report", "UnhandledTopic"]
 __all__ += ["check", "has_leader", "outcomes"]
@@ -116,10 +117,10 @@ def outcomes(span: Span = "hour", tenant: str | None = None) -> list[Bucket]:
 
 
 def _read(db: Database, scope: Counted) -> Report:
-    settings, survey = conf.get(), ready.survey(db, ["*"])
+    settings, survey = conf.get(), take_survey(db)
     now, leader_id, everyone = survey.now, stats.leader_id(db, settings.app_name), fleet.live_nodes(db)
     ours = [node for node in everyone if node.app == settings.app_name]
-    waiting = stats.ready(db, scope, [lane for lane in survey.lanes if lane.app in scope.apps], now)
+    waiting = stats.ready(db, scope, [group for group in survey.groups if group.app in scope.apps], now)
     waiting += stats.in_line(db, scope, now)
     due_since = stats.due_since(db, scope, now)
     report = Report(
@@ -134,8 +135,15 @@ def _read(db: Database, scope: Counted) -> Report:
         unhandled_topics=_unhandled(waiting, everyone, now),
         parked=_parked(db, scope, now),
     )
-    unserved = {work.queue for work in waiting if work.events and not serving(everyone, work.app, work.queue)}
+    unserved = _unserved(db, waiting, everyone, scope.tenant)
     return replace(report, problems=_problems(report, leader_id is not None, unserved) + _connections(db, everyone))
+
+
+def _unserved(db: Database, waiting: Sequence[Backlog], nodes: Sequence[Node], tenant: str | None) -> set[str]:
+    """The queues that have no worker, and work that is not paused."""
+    stuck = [work for work in waiting if work.events and not serving(nodes, work.app, work.queue)]
+    paused = pauses.read(db) if stuck else pauses.Pauses([])
+    return {work.queue for work in stuck if not paused.holding(work.app, work.queue, work.topic, tenant)}
 
 
 def _problems(report: Report, led: bool, unserved: set[str]) -> tuple[str, ...]:

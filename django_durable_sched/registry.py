@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 from .exceptions import InvalidInput
+from .limits import Limit
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,9 @@ class Handler:
     backoff: timedelta
     timeout: timedelta | None
     atomic: bool
-    concurrency: int | None
+    limits: tuple[Limit, ...]
+    #: None: any exception is worth another attempt.
+    retry_on: tuple[type[BaseException], ...] | None
     own_process: bool
     is_async: bool
 
@@ -48,6 +52,13 @@ def dotted_path(function: object) -> str:
 
 
 def add_handler(handler: Handler) -> None:
+    for limit, other in product(handler.limits, handlers.values()):
+        if clash := [each for each in other.limits if limit.given.name and each.id == limit.id and each != limit]:
+            raise InvalidInput(
+                f"limit {limit.given.name!r} is {clash[0].given} for {other.pattern!r}, and {limit.given} for "
+                f"{handler.pattern!r}. Define it once, and give both handlers that object.",
+                field="limits",
+            )
     first = handlers.setdefault(handler.pattern, handler)
     if first != handler:
         raise InvalidInput(

@@ -57,6 +57,14 @@ def name(value: object, field: str, *, blank: bool = False) -> str:
     return storable(str.__str__(value), field)
 
 
+def pattern(value: object, field: str) -> str:
+    """A topic, or a prefix that ends in `*`."""
+    text = name(value, field)
+    if "*" in text[:-1]:
+        raise InvalidInput(f"{field} {text!r} has a * before its end. Use a topic, or a prefix and *.", field)
+    return text
+
+
 def choice(value: object, field: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InvalidInput(f"{field} {show(value)} is unknown. Use one of: {', '.join(choices)}.", field)

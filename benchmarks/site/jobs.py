@@ -12,6 +12,24 @@ def noop(event):
     pass
 
 
+outbox.handler("noop.*")(noop)
+outbox.handler("hourly", limits=[outbox.Rate(1, per=3600, by="tenant")])(noop)
+outbox.handler("brisk", limits=[outbox.Rate(5000, per=1)])(noop)
+
+
+@outbox.handler("sleep*")
+def sleep(event):
+    time.sleep(event.payload)
+
+
+@outbox.handler("partner", limits=[outbox.Rate(10, per=1, by="tenant")])
+def partner(event):
+    """Notes its tenant's number and the microsecond of its start. The database shares this machine's clock."""
+    started = time.time_ns() // 1000
+    with connection.cursor() as cursor:
+        cursor.execute("INSERT INTO bench_row (value) VALUES (%s)", [event.payload * 10**17 + started])
+
+
 @outbox.handler("wait")
 def wait(event):
     time.sleep(0.02)

@@ -15,7 +15,7 @@ from .. import conf, registry
 from ..exceptions import SchedError
 from ..models import Node
 from ..notifications._sweep import SWEEP_EVERY, sweep
-from ..store import Database, fires, notifications, ordering
+from ..store import Database, events, fires, notifications, ordering
 from ..store.base import LONG_AGO
 from .delivery.loop import Deliverer
 from .maintenance import declarations, pruning, rescue
@@ -157,6 +157,8 @@ class InlineEngine:
 
     def _repair(self) -> None:
         rescue.rescue_expired(self._db)
+        while events.any_expired(self._db) and events.expire(self._db):
+            pass
         after: tuple[str, str] | None = ("", "")
         while after:
             after = ordering.mark_leaderless(self._db, after)

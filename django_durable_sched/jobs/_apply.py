@@ -37,6 +37,7 @@ def create(
     ends_at: datetime | None = None,
     paused: bool = False,
     app: str | None = None,
+    expires: validate.Duration | None = None,
 ) -> Job:
     """Create a job that publishes `topic` on `schedule`. Raises `JobExists` if the name is taken."""
     spec = Spec(**locals())

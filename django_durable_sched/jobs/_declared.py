@@ -21,12 +21,14 @@ from ._apply import apply
 
 logger = logging.getLogger(__name__)
 
+# The first release did not have these. Left at their default they must not change a digest, which would undo edits.
+_LATER_OPTIONS = ("expires",)
 RETIRE_AFTER = timedelta(minutes=1)
 
 
 def digest(declared: registry.Declared) -> str:
     """Changes when, and only when, the declaration does."""
-    options = declared.spec._options()
+    options = {name: value for name, value in declared.spec._options().items() if value or name not in _LATER_OPTIONS}
     return sha256(
         json.dumps({**options, "schedule": options["schedule"].to_dict()}, sort_keys=True, default=str).encode()
     ).hexdigest()

@@ -87,12 +87,22 @@ def fire(
         # A job with a backlog goes to the back of the due ones, so that it makes no other job late.
         revisit_at = now if plan.next_fire_at and plan.next_fire_at <= now else None
         advances.append(Advance(job.id, plan.next_fire_at, plan.fired_at, plan.used_periods, revisit_at))
-    return Fired(fires.insert(db, rows, now), advances, unreadable)
+    written = fires.insert(db, rows, now)
+    replacing = {job.id for job in jobs if job.overlap == "replace"}
+    fires.replace_earlier(
+        db, [(each.id, each.fired_at) for each in advances if each.fired_at and each.id in replacing], now
+    )
+    return Fired(written, advances, unreadable)
 
 
 def record(db: Database, job: Job, owed: Sequence[Owed], now: datetime, schedule: schedules.Schedule) -> None:
     """Write rows for given occurrences of a locked job, without moving it."""
-    fires.insert(db, _job_rows(as_due(job), [_columns(schedule, row) for row in owed]), now)
+    fires.insert(
+        db,
+        _job_rows(as_due(job)._replace(expires=None), [_columns(schedule, row) for row in owed]),
+        now,
+        asked_for=True,
+    )
 
 
 def as_due(job: Job) -> DueJob:
@@ -149,9 +159,11 @@ def _columns(schedule: schedules.Schedule, row: Owed) -> _Columns:
 
 def _job_rows(job: DueJob, rows: Sequence[_Columns]) -> list[NewFire]:
     delay = (job.jitter and _delay(job)) or NO_TIME
+    expires = _duration(job.expires) if job.expires else None
     return [
-        NewFire(job.id, uids.occurrence(job.tenant, job.name, row.period), row.scheduled_for + delay, *row)
+        NewFire(job.id, uids.occurrence(job.tenant, job.name, row.period), at, at + expires if expires else None, *row)
         for row in rows
+        for at in [row.scheduled_for + delay]
     ]
 
 

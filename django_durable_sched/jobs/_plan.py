@@ -39,6 +39,12 @@ class Rule:
     def latest(self, first: datetime, until: datetime) -> tuple[datetime, int]:
         """The last occurrence from `first` to `until`, and how many came before it, up to the cap."""
         last, earlier, upper = first, 0, until
+        if isinstance(self.schedule, Every) and not self.used_periods and (second := self.after(first)):
+            # No walk is needed. It counts from the second, since a stored time may lie between two occurrences.
+            end, third = min(until, self.ends_at or until), self.schedule.next_after(second)
+            if third and second <= end:
+                steps = (end - second) // (third - second)
+                return second + steps * (third - second), min(steps + 1, MISSED_COUNT_CAP)
         while (following := self.after(last)) and following <= until:
             last, earlier = following, min(earlier + 1, MISSED_COUNT_CAP)
             if earlier == MISSED_COUNT_CAP and last < upper:

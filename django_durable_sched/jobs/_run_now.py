@@ -44,7 +44,8 @@ def trigger(name: str, *, tenant: str = "") -> OutboxEvent:
     with db.transaction():
         job = lock(name, tenant=tenant)
         now, schedule = db.now(), readable_schedule(job)
-        row = fires.NewFire(job.id, uid, now, "pending", "", now, "", schedule.timezone if schedule else "", 0, None)
+        zone, expires_at = schedule.timezone if schedule else "", now + job.expires if job.expires else None
+        row = fires.NewFire(job.id, uid, now, expires_at, "pending", "", now, "", zone, 0, None)
         fires.insert(db, [row], now, _origin.context(operation="triggered"))
         return events.with_uids(db, [uid]).get()
 

@@ -34,6 +34,7 @@ class Spec:
     ends_at: datetime | None = None
     paused: bool = False
     app: str | None = None
+    expires: validate.Duration | None = None
 
     def check(self, *, routing: bool = True) -> None:
         """Raise `InvalidInput` as `apply` would. Without `routing`, the topic and the queue need not be known."""
@@ -73,8 +74,9 @@ OPTIONS: Mapping[str, Callable[[Any, str], Any]] = {
     "priority": validate.integer,
     "missed": partial(validate.choice, choices=("latest", "all")),
     "catch_up": validate.optional(partial(validate.duration, zero=False)),
-    "overlap": partial(validate.choice, choices=("allow", "skip", "queue")),
+    "overlap": partial(validate.choice, choices=("allow", "skip", "queue", "replace")),
     "jitter": validate.optional(validate.duration),
+    "expires": validate.optional(partial(validate.duration, zero=False)),
     "starts_at": validate.optional(validate.moment),
     "ends_at": validate.optional(validate.moment),
     "paused": validate.flag,
@@ -93,9 +95,9 @@ def checked_options(given: Mapping[str, Any]) -> Options:
 
 
 def check_together(options: Mapping[str, Any]) -> None:
-    if options.get("overlap") == "skip" and options.get("missed") == "all":
+    if (overlap := options.get("overlap")) in ("skip", "replace") and options.get("missed") == "all":
         raise InvalidInput(
-            "overlap='skip' would skip the very runs that missed='all' asks for. Use overlap='queue'.", "overlap"
+            f"overlap={overlap!r} would skip the very runs that missed='all' asks for. Use overlap='queue'.", "overlap"
         )
     starts_at, ends_at = options.get("starts_at"), options.get("ends_at")
     if starts_at and ends_at and ends_at < starts_at:

@@ -142,7 +142,7 @@ def _value(name: str, value: Any) -> str:
     if name == "schedule":
         with suppress(InvalidSchedule):
             return schedules.from_dict(value).describe()
-    if name in ("catch_up", "jitter"):
+    if name in ("catch_up", "jitter", "expires"):
         return str(timedelta(seconds=value))
     if name in ("starts_at", "ends_at"):
         return f"{str(value)[:19].replace('T', ' ')} UTC"

@@ -10,7 +10,7 @@ class Migration(migrations.Migration):
     dependencies = [("durable_sched", "0001_initial")]
 
     operations = [
-        LockTables("node", "parkednotification"),
+        LockTables("job", "outboxevent", "parkednotification", "node"),
         migrations.CreateModel(
             "Application",
             [
@@ -21,6 +21,55 @@ class Migration(migrations.Migration):
             ],
             {"default_permissions": ()},
         ),
+        migrations.CreateModel(
+            "PauseRule",
+            [
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("app", NameField(blank=True, max_length=200)),
+                ("queue", NameField(max_length=200, null=True)),
+                ("topic", NameField(max_length=200, null=True)),
+                ("tenant", NameField(max_length=200, null=True)),
+                ("since", UTCDateTimeField()),
+                ("actor", models.CharField(blank=True, max_length=200)),
+            ],
+            {"default_permissions": ()},
+        ),
+        migrations.CreateModel(
+            "RateWindow",
+            [
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=64)),
+                ("tenant", NameField(blank=True, max_length=200)),
+                ("starts", models.TextField()),
+                ("expires_at", UTCDateTimeField()),
+            ],
+            {
+                "default_permissions": (),
+                "constraints": [models.UniqueConstraint(fields=("name", "tenant"), name="sched_rate_name")],
+            },
+        ),
+        migrations.AddField("job", "expires", models.DurationField(blank=True, null=True, verbose_name="expires")),
+        migrations.AlterField(
+            "job",
+            "overlap",
+            models.CharField(
+                choices=[
+                    ("allow", "run beside it"),
+                    ("skip", "skip this run"),
+                    ("queue", "wait behind it"),
+                    ("replace", "replace it, unless it has started"),
+                ],
+                default="allow",
+                max_length=10,
+                verbose_name="overlap",
+            ),
+        ),
+        migrations.AddField(
+            "outboxevent", "expires_at", UTCDateTimeField(blank=True, null=True, verbose_name="expires")
+        ),
+        migrations.AddField("outboxevent", "begun", models.BooleanField(blank=True, null=True)),
+        migrations.AddField("outboxevent", "debounce_until", UTCDateTimeField(blank=True, null=True)),
         migrations.AddField("node", "connections", models.IntegerField(db_default=0, default=0)),
         migrations.AddField("node", "short_of_connections", models.BooleanField(db_default=False, default=False)),
         migrations.AddField("node", "unrenewed", models.JSONField(null=True)),

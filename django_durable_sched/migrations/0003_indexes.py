@@ -10,6 +10,22 @@ class Migration(migrations.Migration):
 
     operations = [
         AddIndexConcurrently(
+            "outboxevent",
+            models.Index(
+                fields=["topic", "queue", "app", "alone", "priority", "tenant", "run_at", "id"],
+                condition=Q(state="pending", turn__lt=1, attempts__gte=0),
+                name="sched_event_lane",
+            ),
+        ),
+        AddIndexConcurrently(
+            "outboxevent",
+            models.Index(
+                fields=["expires_at"],
+                condition=Q(state="pending", expires_at__isnull=False, begun=None),
+                name="sched_event_expiry",
+            ),
+        ),
+        AddIndexConcurrently(
             "outboxevent", models.Index(fields=["topic", "id"], condition=Q(id__gt=0), name="sched_event_topic")
         ),
         AddIndexConcurrently(

@@ -10,5 +10,7 @@ from .job import Job
 from .job import PruneMark as PruneMark
 from .notification import OfferLease as OfferLease
 from .notification import ParkedNotification
+from .sharing import PauseRule as PauseRule
+from .sharing import RateWindow as RateWindow
 
 __all__ = ["Job", "OutboxEvent", "ParkedNotification"]

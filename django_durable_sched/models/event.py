@@ -51,7 +51,7 @@ class OutboxEvent(models.Model):
     missed_count = models.IntegerField(_("missed before it"), default=0, db_default=0)
     # When the period is over in every zone. Until then this row is the only thing that keeps it from being used again.
     keep_until = UTCDateTimeField(null=True, blank=True)
-    # The job that an audit event is about. It is not `job`, so that `job.events` holds only fires.
+    # The job that an audit event is about, or 0. It is not `job`, so that `job.events` holds only fires.
     audited_job_id = models.BigIntegerField(null=True, blank=True)
 
     state = models.CharField(_("state"), max_length=10, choices=State.choices, default="pending", db_default="pending")
@@ -64,6 +64,13 @@ class OutboxEvent(models.Model):
     created_at = UTCDateTimeField(_("created"))
     started_at = UTCDateTimeField(_("started"), null=True, blank=True)
     finished_at = UTCDateTimeField(_("finished"), null=True, blank=True)
+
+    # Unless it has begun by then, it is missed.
+    expires_at = UTCDateTimeField(_("expires"), null=True, blank=True)
+    # Its handler has been called, or an operator has asked for it, so nothing expires or replaces it. Else null.
+    begun = models.BooleanField(null=True, blank=True)
+    # Set on a debounced event: later calls may put it off until then.
+    debounce_until = UTCDateTimeField(null=True, blank=True)
 
     # Set while the event is running, and only then.
     lease_token = models.BigIntegerField(null=True, blank=True)
@@ -86,10 +93,23 @@ class OutboxEvent(models.Model):
         ]
         # Every change of state writes to each index that the row is in, so each holds as few rows as it can.
         indexes = [
+            # For counting, and for the claims of the first release's nodes.
             models.Index(
                 fields=["topic", "queue", "app", "alone", "priority", "run_at", "id"],
                 condition=Q(state="pending", turn=0),
                 name="sched_event_ready",
+            ),
+            # The same rows, for claims. The condition is worded so that no statement could use either of the two: the
+            # planner would sort a whole backlog whenever its statistics said that the wrong one is small.
+            models.Index(
+                fields=["topic", "queue", "app", "alone", "priority", "tenant", "run_at", "id"],
+                condition=Q(state="pending", turn__lt=1, attempts__gte=0),
+                name="sched_event_lane",
+            ),
+            models.Index(
+                fields=["expires_at"],
+                condition=Q(state="pending", expires_at__isnull=False, begun=None),
+                name="sched_event_expiry",
             ),
             models.Index(fields=["worker"], condition=Q(state="running"), name="sched_event_running"),
             models.Index(

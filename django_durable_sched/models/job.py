@@ -39,6 +39,7 @@ class Job(models.Model):
         ALLOW = "allow", _("run beside it")
         SKIP = "skip", _("skip this run")
         QUEUE = "queue", _("wait behind it")
+        REPLACE = "replace", _("replace it, unless it has started")
 
     name = NameField(_("name"), max_length=200)
     tenant = NameField(_("tenant"), max_length=200, blank=True, default="")
@@ -54,6 +55,7 @@ class Job(models.Model):
     catch_up = models.DurationField(_("catch up"), null=True, blank=True)
     overlap = models.CharField(_("overlap"), max_length=10, choices=Overlap.choices, default="allow")
     jitter = models.DurationField(_("jitter"), null=True, blank=True)
+    expires = models.DurationField(_("expires"), null=True, blank=True)
     starts_at = UTCDateTimeField(_("starts at"), null=True, blank=True)
     ends_at = UTCDateTimeField(_("ends at"), null=True, blank=True)
 

@@ -1,15 +1,17 @@
-"""Registering a handler, and the two exceptions with which it steers its event."""
+"""Registering a handler, and the exceptions with which it steers its event."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from asgiref.sync import iscoroutinefunction
 
 from .. import registry, validate
 from ..exceptions import InvalidInput, SchedError
+from ..limits import Concurrency, Rate, of_handler
 from ..tracebacks import Explained
 
 _Function = TypeVar("_Function", bound=Callable[[Any], object])
+_Errors = type[BaseException] | Iterable[type[BaseException]]
 
 
 class RetryLater(SchedError):
@@ -21,6 +23,14 @@ class RetryLater(SchedError):
 
     def __str__(self) -> str:
         return f"retry after {self.after.total_seconds():g} s"
+
+
+class Snooze(SchedError):
+    """Raise in a handler to have it run again later. No attempt is used, and no error is kept."""
+
+    def __init__(self, after: validate.Duration) -> None:
+        super().__init__(after)
+        self.after = validate.duration(after, "after")
 
 
 class Abort(SchedError, Explained):
@@ -39,18 +49,19 @@ def handler(
     timeout: validate.Duration | None = None,
     atomic: bool = False,
     concurrency: int | None = None,
+    limits: Iterable[Rate | Concurrency] = (),
+    retry_on: _Errors | None = None,
     own_process: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Register the decorated function for a topic, or for a prefix that ends in `*`."""
-    pattern = validate.name(pattern, "pattern")
-    if "*" in pattern[:-1]:
-        raise InvalidInput(f"pattern {pattern!r} has a * before its end. Use a topic, or a prefix and *.", "pattern")
+    pattern = validate.pattern(pattern, "pattern")
     options: dict[str, Any] = {
         "max_attempts": validate.integer(max_attempts, "max_attempts", least=1),
         "backoff": validate.duration(backoff, "backoff"),
         "timeout": None if timeout is None else validate.duration(timeout, "timeout", zero=False),
         "atomic": validate.flag(atomic, "atomic"),
-        "concurrency": None if concurrency is None else validate.integer(concurrency, "concurrency", least=1),
+        "limits": of_handler(pattern, limits, concurrency),
+        "retry_on": None if retry_on is None else _exception_classes(retry_on),
         "own_process": validate.flag(own_process, "own_process"),
     }
 
@@ -68,3 +79,11 @@ def handler(
         return function
 
     return register
+
+
+def _exception_classes(given: object) -> tuple[type[BaseException], ...]:
+    classes = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str | type) else (given,)
+    for each in classes:
+        if not (isinstance(each, type) and issubclass(each, BaseException)):
+            raise InvalidInput(f"retry_on must hold exception classes, not {validate.show(each)}.", "retry_on")
+    return classes

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +15,9 @@ from ..store import Database, database, events
 from ..store.base import sized_batches
 from ..store.events import NewEvent, Turn
 from . import _origin
+from ._debounce import Debounce
+
+_LAST_MOMENT = datetime(9999, 6, 1, tzinfo=timezone.utc)
 
 
 def publish(
@@ -29,15 +32,25 @@ def publish(
     tenant: str = "",
     project: str = "",
     app: str | None = None,
+    delay: validate.Duration | None = None,
+    expires: validate.Duration | datetime | None = None,
+    debounce: Debounce | None = None,
 ) -> OutboxEvent:
     """Store an event, which runs if, and only if, the caller's transaction commits.
 
     With a `key` that its tenant and topic have seen before, nothing is stored and the first event is returned.
     """
     new = _checked(topic, codec.encode(payload), ordering_key, run_at, queue, priority, tenant, project, app)
+    db = database()
+    if debounce is not None:
+        _check_debounce(debounce, key=key, ordering_key=ordering_key or None, delay=delay, run_at=run_at)
     if key is not None:
         new = new._replace(uid=uids.keyed(new.tenant, new.topic, validate.name(key, "key")))
-    db = database()
+    if not (delay is None and expires is None and debounce is None):
+        new = _timed(db, new, delay, expires, debounce)
+    if debounce and (id := events.put_off(db, new)):
+        db.wake("events")
+        return db.objects(OutboxEvent).get(id=id)
     # A second round is only needed if the first event is pruned between the two statements.
     while (inserted := events.insert_one(db, new, keyed=key is not None)) is None:
         if first := events.with_uids(db, [new.uid]).first():
@@ -47,17 +60,25 @@ def publish(
 
 
 apublish = sync_to_async(publish)
-_MANY_DEFAULTS = {name: default for name, default in (publish.__kwdefaults__ or {}).items() if name != "key"}
+_MANY_DEFAULTS = {
+    name: value for name, value in (publish.__kwdefaults__ or {}).items() if name not in ("key", "debounce")
+}
 
 
 def publish_many(topic: str, payloads: Iterable[Any], **options: Any) -> int:
-    """Store an event for each payload, all or none, and return how many. It takes `publish`'s options but `key`."""
+    """Store an event for each payload, all or none, and return how many.
+
+    It takes `publish`'s options but `key` and `debounce`.
+    """
     for option in options:
         validate.choice(option, option, _MANY_DEFAULTS)
     if isinstance(payloads, str | bytes | Mapping) or not isinstance(payloads, Iterable):
         raise InvalidInput(f"payloads must be a list of payloads, not {validate.show(payloads)}.", "payloads")
-    template = _checked(topic, "", **_MANY_DEFAULTS | options)
-    db, count = database(), 0
+    db, count, options = database(), 0, _MANY_DEFAULTS | options
+    delay, expires = options.pop("delay"), options.pop("expires")
+    template = _checked(topic, "", **options)
+    if not (delay is None and expires is None):
+        template = _timed(db, template, delay, expires, None)
     with db.transaction():
         now = db.now()
         for batch in sized_batches(_each(template, payloads), lambda event: len(event.payload)):
@@ -102,6 +123,37 @@ def _checked(
         turn=Turn.UNSORTED.value if ordering_key else Turn.FRONT.value,
         context=_origin.context(),
         run_at=None if run_at is None else validate.moment(run_at, "run_at"),
+    )
+
+
+def _check_debounce(debounce: object, **others: object) -> None:
+    if not isinstance(debounce, Debounce):
+        raise InvalidInput(f"debounce must be an outbox.Debounce, not {validate.show(debounce)}.", "debounce")
+    for name, value in others.items():
+        if value is not None:
+            raise InvalidInput(f"{name} does not go with debounce, which has its own key, order and wait.", name)
+
+
+def _timed(db: Database, new: NewEvent, delay: object, expires: object, debounce: Debounce | None) -> NewEvent:
+    """Give an event the times that count from now, by the database's clock."""
+    if delay is not None and new.run_at:
+        raise InvalidInput("delay and run_at both say when it runs. Give one of the two.", "delay")
+    wait = validate.duration(debounce.wait if debounce else 0 if delay is None else delay, "delay")
+    is_time = isinstance(expires, datetime)
+    lasts = None if expires is None or is_time else validate.duration(expires, "expires", zero=False)
+    expires_at = validate.moment(expires, "expires") if is_time else None
+    now = db.now()
+    run_at = new.run_at or now + wait
+    if lasts:
+        expires_at = run_at + min(lasts, _LAST_MOMENT - run_at)
+    new = new._replace(run_at=run_at, expires_at=expires_at)
+    if debounce is None:
+        return new
+    until = now + (
+        validate.MAX_DURATION if debounce.max_wait is None else validate.duration(debounce.max_wait, "max_wait")
+    )
+    return new._replace(
+        ordering_key=debounce._ordering_key(new.app, new.topic), turn=Turn.UNSORTED.value, debounce_until=until
     )
 
 

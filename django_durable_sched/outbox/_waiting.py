@@ -7,9 +7,12 @@ from datetime import datetime
 from django.utils.translation import gettext, ngettext
 
 from .. import conf, human_time, registry, versions
+from ..limits import Limit
 from ..models import Node, OutboxEvent
-from ..store import Database, database, fleet, leases
+from ..store import Database, database, fleet, leases, pauses
 from ._manage import existing
+from ._pauses import as_pause
+from .usage import Usage
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,16 @@ def why_waiting(event_id: int) -> list[Reason]:
         return []
     nodes = fleet.live_nodes(db)
     able = handling(serving(nodes, event.app, event.queue), event.topic)
-    found = [*_time(event, db.now()), *_ordering(db, event), *([] if able else [_no_worker(event, nodes)])]
-    return [*found, *_concurrency(db, event)] or [_ready(able)]
+    now = db.now()
+    if event.expires_at and event.expires_at <= now and not event.begun:
+        return [Reason("expired", gettext("It has expired, and will not start."))]
+    found = [
+        *_paused(db, event),
+        *_time(event, now),
+        *_ordering(db, event),
+        *([] if able else [_no_worker(event, nodes)]),
+    ]
+    return [*found, *_limits(db, event, now)] or [_ready(able)]
 
 
 def serving(nodes: Sequence[Node], app: str, queue: str) -> list[Node]:
@@ -50,8 +61,12 @@ def handling(nodes: Sequence[Node], topic: str) -> list[Node]:
 def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
     if event.run_at <= now:
         return
-    if event.attempts:
+    if event.reason == leases.SNOOZED:
+        code, text = "snoozed", gettext("Its handler snoozed it. It is due %(relative)s, at %(exact)s.")
+    elif event.attempts:
         code, text = "backoff", gettext("Attempt %(attempt)d failed. The next is due %(relative)s, at %(exact)s.")
+    elif event.debounce_until:
+        code, text = "debounce", gettext("It is debounced. With no further call, it is due %(relative)s, at %(exact)s.")
     elif event.job_id:
         code, text = "jitter", gettext("Its job's jitter delays it. It is due %(relative)s, at %(exact)s.")
     else:
@@ -73,6 +88,8 @@ def _ordering(db: Database, event: OutboxEvent) -> Iterator[Reason]:
         ahead = line.filter(state="running").values_list("id", flat=True).first()
     if ahead is not None:
         text = gettext("Events with the ordering key “%(key)s” run one at a time, and another is ahead of it.")
+        if event.debounce_until:
+            text = gettext("Runs of one debounce key go one at a time, and another is ahead of it.")
         yield Reason("ordering_key", text % {"key": event.ordering_key}, behind=ahead)
 
 
@@ -91,18 +108,43 @@ def _no_worker(event: OutboxEvent, nodes: Sequence[Node]) -> Reason:
     return Reason(code, text % {"app": event.app, "topic": event.topic, "queue": event.queue}, stuck=True)
 
 
-def _concurrency(db: Database, event: OutboxEvent) -> Iterator[Reason]:
+def _paused(db: Database, event: OutboxEvent) -> Iterator[Reason]:
+    for rule in pauses.read(db, event.tenant).holding(event.app, event.queue, event.topic, event.tenant):
+        text = gettext("It is held by the pause of %(what)s, since %(exact)s.")
+        yield Reason("paused", text % {"what": as_pause(rule), "exact": human_time.exact(rule.since)}, stuck=True)
+
+
+def _limits(db: Database, event: OutboxEvent, now: datetime) -> Iterator[Reason]:
     handler = registry.handler_for(event.topic)
-    if not (handler and handler.concurrency and event.app in conf.get().apps):
+    if not (handler and handler.limits and event.app in conf.get().apps):
         return
-    running = leases.running_by_topic(db, conf.get().apps)
-    if sum(count for topic, count in running.items() if registry.handler_for(topic) is handler) >= handler.concurrency:
-        text = ngettext(
-            "Its handler runs %(count)d event at a time, and is busy.",
-            "Its handler runs at most %(count)d events at a time, and is busy.",
-            handler.concurrency,
-        )
-        yield Reason("concurrency", text % {"count": handler.concurrency})
+    shares = [(limit, limit.whose(event.tenant)) for limit in handler.limits]
+    usage = Usage(db, shares, now)
+    for limit, tenant in shares:
+        code = "rate" if limit.per else "concurrency"
+        try:
+            count = limit.count_for(tenant)
+        except Exception as error:
+            text = gettext("Its limit cannot be worked out for this tenant: the count function raised %(error)s.")
+            yield Reason(code, text % {"error": type(error).__name__}, stuck=True)
+            continue
+        if not count:
+            yield Reason(code, gettext("Its limit allows this tenant none."), stuck=True)
+        elif usage.used((limit, tenant)) >= count:
+            yield Reason(code, _at_the_limit(limit, count, usage.free_at((limit, tenant), count), now))
+
+
+def _at_the_limit(limit: Limit, count: int, free_at: datetime | None, now: datetime) -> str:
+    values = {"count": count, "for": gettext(" for each tenant") if limit.given.by else ""}
+    if limit.per and free_at:
+        text = gettext("Its handler starts at most %(count)d in %(per)g s%(for)s. The next may start %(relative)s.")
+        return text % {**values, "per": limit.per.total_seconds(), "relative": human_time.relative(free_at, now)}
+    text = ngettext(
+        "Its handler runs %(count)d event at a time%(for)s, and is busy.",
+        "Its handler runs at most %(count)d events at a time%(for)s, and is busy.",
+        count,
+    )
+    return text % values
 
 
 def _ready(able: Sequence[Node]) -> Reason:
@@ -110,5 +152,5 @@ def _ready(able: Sequence[Node]) -> Reason:
         text = gettext("It is ready. Older workers leave it to those of version %(version)s, the newest.")
         newest = max((node for node in able if node.version), key=versions.newness(able))
         return Reason("ready", text % {"version": newest.version})
-    text = gettext("It is ready, and starts when a thread is free. Higher priorities and older events go first.")
+    text = gettext("It is ready, and starts when a thread is free. Higher priorities go first, and tenants take turns.")
     return Reason("ready", text)

@@ -150,12 +150,15 @@ class Database(ABC):
         """A condition that takes a lock until the transaction ends, named by an expression. False: it is held."""
 
     @abstractmethod
-    def lanes_sql(self, spans: str) -> str:
-        """A `WITH` clause that defines `lane` as the first ready event of each lane. See `store.ready`."""
+    def lanes_sql(self, spans: str, condition: str, key: Mapping[str, Kind]) -> str:
+        """A `WITH` clause that defines `lane` as the first event of each lane, with its span's `n`.
+
+        Each `span` gives the key to start after, the `high`est topic, and how many lanes to find at most as `size`.
+        """
 
     @abstractmethod
-    def claimable_sql(self, lanes: str) -> str:
-        """A test on `id` that picks, and locks, the next ready events of some lanes. See `store.leases`."""
+    def first_of_each(self, given: str, where: str, most: int) -> str:
+        """Select and lock, for each row of `given`, the ids of its `quota` oldest events. No quota is over `most`."""
 
     @abstractmethod
     def wake(self, what: Wake) -> None:

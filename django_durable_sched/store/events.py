@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 
 from ..models import Job, OutboxEvent
-from .base import EVENT, JOB_LINE, Database, Kind, columns_of, to_time
-from .ordering import MARKED
+from .base import BATCH, EVENT, JOB_LINE, Database, Kind, columns_of, to_time
+from .ordering import MARK, MARKED, UNSTARTED
 
 Turn = OutboxEvent.Turn
+_CAN_EXPIRE = "state = 'pending' AND expires_at IS NOT NULL AND begun IS NULL"
+NEXT_EXPIRY = f"(SELECT expires_at FROM {EVENT} WHERE {_CAN_EXPIRE} ORDER BY expires_at LIMIT 1)"
 
 
 class NewEvent(NamedTuple):
@@ -29,6 +31,8 @@ class NewEvent(NamedTuple):
     run_at: datetime | None = None
     state: str = "pending"
     audited_job_id: int | None = None
+    expires_at: datetime | None = None
+    debounce_until: datetime | None = None
 
 
 _DEFAULTS = NewEvent(uid="", topic="", payload="\0", tenant="", project="", app="", queue="")
@@ -38,7 +42,7 @@ _KINDS: Mapping[str, Kind] = {
     "priority": "int",
     "turn": "int",
     "context": "json",
-    "run_at": "time",
+    **dict.fromkeys(("run_at", "expires_at", "debounce_until"), "time"),
     "audited_job_id": "int",
 }
 
@@ -74,6 +78,46 @@ def insert_many(db: Database, events: Sequence[NewEvent], now: datetime) -> None
     db.execute(sql, **given.params, now=now)
 
 
+def put_off(db: Database, call: NewEvent) -> int | None:
+    """Fold a debounced call into the last event of its key, and return that one's id.
+
+    None: that event has started or is held, so the call needs one of its own. `ordering.sort` merges the two if it can.
+    While the caller's transaction holds the row, no worker claims it, so the run starts after the call's commit.
+    """
+    # BETWEEN keeps the key in the sort order. With `=`, the planner may walk the primary key through all history.
+    last = f"""
+        SELECT id FROM {EVENT} WHERE ordering_key > '' AND finished_at IS NULL
+            AND tenant = %(tenant)s AND ordering_key BETWEEN %(ordering_key)s AND %(ordering_key)s
+        ORDER BY ordering_key DESC, id DESC LIMIT 1
+    """
+    copied = ", ".join(f"{name} = %({name})s" for name in ("payload", "context", "queue", "priority", "project"))
+    sql = f"""
+        UPDATE {EVENT} SET {copied}, expires_at = %(expires_at)s,
+            run_at = CASE WHEN debounce_until < %(run_at)s THEN debounce_until ELSE %(run_at)s END
+        WHERE id = (SELECT id FROM {EVENT} WHERE id = ({last}) AND {UNSTARTED} {db.SKIP_LOCKED}) RETURNING id
+    """
+    return next((id for (id,) in db.query(sql, **call._asdict())), None)
+
+
+def expire(db: Database) -> int:
+    """Make a batch of the events that have not started in time missed, and return how many."""
+    late = (
+        f"SELECT id FROM {EVENT} WHERE {_CAN_EXPIRE} AND expires_at <= {db.now_sql()} ORDER BY expires_at LIMIT {BATCH}"
+    )
+    sql = f"""
+        UPDATE {EVENT} SET state = 'missed', reason = 'it expired before it could start', {MARK},
+            finished_at = {db.now_sql()}
+        WHERE id {db.ids_in(f"{late} {db.SKIP_LOCKED}")}
+    """
+    if expired := db.execute(sql):
+        db.wake("events")  # the next event with its ordering key may now run
+    return expired
+
+
+def any_expired(db: Database) -> bool:
+    return bool(db.query(f"SELECT {NEXT_EXPIRY} <= {db.now_sql()}")[0][0])
+
+
 def cancel(events: QuerySet[OutboxEvent], now: datetime, reason: str) -> int:
     """Cancel those of the events that are pending."""
     return events.filter(state="pending").update(state="cancelled", finished_at=now, reason=reason, turn=MARKED)
@@ -82,7 +126,15 @@ def cancel(events: QuerySet[OutboxEvent], now: datetime, reason: str) -> int:
 def revive(events: QuerySet[OutboxEvent], **changes: Any) -> int:
     """Make finished events pending, with a fresh set of attempts. Their errors and finished steps stay."""
     return events.update(
-        state="pending", attempts=0, started_at=None, finished_at=None, reason="", alone=False, turn=MARKED, **changes
+        state="pending",
+        attempts=0,
+        started_at=None,
+        finished_at=None,
+        reason="",
+        alone=False,
+        begun=True,
+        turn=MARKED,
+        **changes,
     )
 
 

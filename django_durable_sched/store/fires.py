@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from .base import EVENT, JOB, JOB_LINE, Database, Kind, batches, columns_of, to_time
+from .base import BATCH, EVENT, JOB, JOB_LINE, Database, Kind, batches, columns_of, to_time
+from .ordering import MARK, UNSTARTED
 
 _ACTIVE = "status = 'active' AND deleted_at IS NULL"
 _DUE_AT = "coalesce(revisit_at, next_fire_at)"
@@ -18,6 +19,7 @@ class DueJob(NamedTuple):
     name: str
     overlap: str
     jitter: Any
+    expires: Any
     failures: int
     schedule: str
     next_fire_at: Any
@@ -36,6 +38,7 @@ class NewFire(NamedTuple):
     job_id: int
     uid: str
     run_at: datetime
+    expires_at: datetime | None
     state: str
     reason: str
     scheduled_for: datetime
@@ -63,21 +66,27 @@ class Outlook(NamedTuple):
 _FIRE: Mapping[str, Kind] = {
     **dict.fromkeys(NewFire._fields, "text"),
     **dict.fromkeys(("job_id", "missed_count"), "int"),
-    **dict.fromkeys(("run_at", "scheduled_for", "keep_until"), "time"),
+    **dict.fromkeys(("run_at", "expires_at", "scheduled_for", "keep_until"), "time"),
     "uid": "uuid",
 }
 _ADVANCE: Mapping[str, Kind] = {**dict.fromkeys(Advance._fields, "time"), "id": "int", "used_periods": "text"}
 
 
-def claim_due(db: Database, app: str, now: datetime, limit: int) -> list[DueJob]:
-    """Lock an application's due jobs, longest due first. One that someone holds is left for a later tick."""
-    sql = f"""
-        SELECT id, tenant, name, overlap, jitter, failures,
-            CAST(schedule_data AS text), {db.time("next_fire_at")}, missed, catch_up, {db.time("ends_at")}, used_periods
-        FROM {JOB} WHERE {_ACTIVE} AND app = %(app)s AND {_DUE_AT} <= %(now)s
-        ORDER BY {_DUE_AT} LIMIT %(limit)s {db.SKIP_LOCKED}
+def claim_due(db: Database, app: str, now: datetime, limit: int, *, since: datetime | None = None) -> list[DueJob]:
+    """Lock an application's due jobs, longest due first. One that someone holds is left for a later tick.
+
+    With `since`: only those that have newly come due after that, newest first.
     """
-    return list(map(DueJob._make, db.query(sql, app=app, now=now, limit=limit)))
+    newly = (
+        "" if since is None else f"AND {_DUE_AT} > %(since)s AND CASE WHEN revisit_at IS NULL THEN 1 ELSE 0 END <> 0"
+    )
+    sql = f"""
+        SELECT id, tenant, name, overlap, jitter, expires, failures,
+            CAST(schedule_data AS text), {db.time("next_fire_at")}, missed, catch_up, {db.time("ends_at")}, used_periods
+        FROM {JOB} WHERE {_ACTIVE} AND app = %(app)s AND {_DUE_AT} <= %(now)s {newly}
+        ORDER BY {_DUE_AT} {"DESC" if since else ""} LIMIT %(limit)s {db.SKIP_LOCKED}
+    """
+    return list(map(DueJob._make, db.query(sql, app=app, now=now, since=since, limit=limit)))
 
 
 def busy_jobs(db: Database, ids: Sequence[int]) -> set[int]:
@@ -90,16 +99,22 @@ def busy_jobs(db: Database, ids: Sequence[int]) -> set[int]:
     return {id for (id,) in db.query(sql, **given.params) if id is not None}
 
 
-def insert(db: Database, fires: Sequence[NewFire], now: datetime, context: str | None = None) -> int:
-    """Insert the events of locked jobs, in the order given. One whose occurrence is used already is passed over."""
+def insert(
+    db: Database, fires: Sequence[NewFire], now: datetime, context: str | None = None, *, asked_for: bool = False
+) -> int:
+    """Insert the events of locked jobs, in the order given. One whose occurrence is used already is passed over.
+
+    Those that an operator `asked_for` never expire, and are never replaced.
+    """
     written = 0
     for batch in batches(fires, 5000):
         given = db.rows("fire", columns_of(_FIRE, batch))
         sql = f"""
-            INSERT INTO {EVENT} ({", ".join(_FIRE)}, created_at, finished_at, context,
+            INSERT INTO {EVENT} ({", ".join(_FIRE)}, created_at, finished_at, context, begun,
                 job_name, tenant, project, app, topic, payload, queue, priority, ordering_key, turn)
             SELECT {", ".join(f"fire.{name}" for name in _FIRE)},
                 %(now)s, CASE WHEN fire.state <> 'pending' THEN %(now)s END, %(context)s,
+                {"true" if asked_for else "NULL"},
                 job.name, job.tenant, job.project, job.app, job.topic, job.payload, job.queue, job.priority,
                 CASE WHEN job.overlap = 'allow' THEN '' ELSE '{JOB_LINE}' || job.name END,
                 CASE WHEN job.overlap = 'allow' THEN 0 ELSE 1 END
@@ -111,6 +126,20 @@ def insert(db: Database, fires: Sequence[NewFire], now: datetime, context: str |
     if written:
         db.wake("events")
     return written
+
+
+def replace_earlier(db: Database, newest: Sequence[tuple[int, datetime]], now: datetime) -> None:
+    """Skip the unstarted fires of some jobs, each given with the time of its newest. A trigger has no period."""
+    if not newest:
+        return
+    given = db.rows("given", columns_of({"job": "int", "newest": "time"}, newest))
+    earlier = f"job_id = given.job AND finished_at IS NULL AND period <> '' AND scheduled_for < newest AND {UNSTARTED}"
+    source = db.join_each(given.sql, EVENT, f"{earlier} ORDER BY finished_at LIMIT {BATCH} {db.SKIP_LOCKED}")
+    sql = f"""
+        UPDATE {EVENT} SET state = 'skipped', reason = %(reason)s, finished_at = %(now)s, {MARK}
+        WHERE id {db.ids_in(f"SELECT e.id FROM {source}")}
+    """
+    db.execute(sql, **given.params, now=now, reason="a later fire replaced it, since overlap is 'replace'")
 
 
 def advance(db: Database, advances: Sequence[Advance], now: datetime) -> None:

@@ -15,12 +15,12 @@ from django.db.models import Count, QuerySet
 from ..models import OutboxEvent
 from .base import EVENT, Database, Fragment, Kind, columns_of
 from .ordering import MARK
-from .ready import LANE_KEY, Lane
+from .ready import IN_GIVEN_LANE, KEY, LaneKey
 
 # A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
 INLINE_BYTES = 4096
 KEPT_ERRORS = 100
-LEAST_WINDOW = 64
+SNOOZED = "its handler snoozed it"
 _LET_GO = f"lease_token = NULL, lease_until = NULL, {MARK}"
 _UNSTARTED = "state = 'pending', attempts = attempts - 1, started_at = NULL"
 _FAILED: Mapping[str, Kind] = {
@@ -56,12 +56,16 @@ class Claim(NamedTuple):
     missed_count: int
     created_at: Any
     context: str | None
+    queue: str
+    priority: int
+    #: None if it cannot expire.
+    expires_at: Any
 
 
 class Failure(NamedTuple):
     claim: Claim
-    #: As `tracebacks.describe` gives it.
-    error: Mapping[str, str]
+    #: As `tracebacks.describe` gives it. None: it was snoozed, and gets its attempt back.
+    error: Mapping[str, str] | None
     #: None: the event is dead.
     retry_in: timedelta | None
     #: Its next attempt is to run in a process of its own.
@@ -69,42 +73,48 @@ class Failure(NamedTuple):
 
 
 def claim_columns(db: Database) -> str:
+    # No `IS NULL` here: in a RETURNING clause, SQLite 3.40 gets it wrong.
     return f"""
         {EVENT}.id, lease_token, topic, CASE WHEN {db.byte_length("payload")} <= {INLINE_BYTES} THEN payload END,
         attempts, alone, {db.time("run_at")}, CAST(uid AS text), tenant, project, app, ordering_key,
         coalesce(job_id, audited_job_id), job_name, {db.time("scheduled_for")}, period, zone, missed_count,
-        {db.time("created_at")}, CAST(context AS text)
+        {db.time("created_at")}, CAST(context AS text), queue, priority,
+        {db.time("CASE WHEN begun THEN NULL ELSE expires_at END")}
     """
 
 
+class Quota(NamedTuple):
+    lane: LaneKey
+    events: int
+    max_attempts: int
+
+
 def claim(
-    db: Database, lanes: Mapping[Lane, int], *, until: datetime, limit: int, worker: str, lease: timedelta, token: int
+    db: Database, quotas: Sequence[Quota], now: datetime, *, worker: str, lease: timedelta, token: int
 ) -> list[Claim]:
-    """Lease the oldest events of some lanes, each given with its `max_attempts`, that were ready by `until`."""
-    keys = [(*lane.key, max_attempts) for lane, max_attempts in lanes.items()]
-    given = db.rows("lane", columns_of({**LANE_KEY, "max_attempts": "int"}, keys))
-    rows = db.query(
-        f"""
+    """Lease the oldest events of each lane that were due by `now`, passing over those that someone holds."""
+    rows = [(n, quota.events, *quota.lane) for n, quota in enumerate(quotas)]
+    given = db.rows("given", columns_of({"n": "int", "quota": "int", **KEY}, rows))
+    attempts = list({(quota.lane.topic, quota.max_attempts) for quota in quotas})
+    topics = db.rows("handler", columns_of({"handles": "text", "attempts": "int"}, attempts))
+    unexpired = f"CASE WHEN expires_at <= {db.now_sql()} AND begun IS NULL THEN 0 ELSE 1 END <> 0"
+    due = f"{IN_GIVEN_LANE} AND run_at <= %(now)s AND {unexpired}"
+    max_attempts = f"(SELECT handler.attempts FROM {topics.sql} WHERE handles = {EVENT}.topic)"
+    sql = f"""
         UPDATE {EVENT} SET state = 'running', attempts = attempts + 1,
-            max_attempts = (SELECT max_attempts FROM {given.sql} WHERE lane.topic = {EVENT}.topic LIMIT 1),
+            max_attempts = {quotas[0].max_attempts if len({most for _, most in attempts}) == 1 else max_attempts},
             started_at = {db.now_sql()}, lease_token = %(token)s, lease_until = {db.now_sql(lease)}, worker = %(worker)s
-        WHERE id {db.claimable_sql(given.sql)}
+        WHERE id {db.ids_in(db.first_of_each(given.sql, due, max(quota.events for quota in quotas)))}
         RETURNING {claim_columns(db)}
-        """,
-        **given.params,
-        until=until,
-        limit=limit,
-        # How far to look into each lane: past what other workers are taking, but not `limit` deep in every one.
-        window=LEAST_WINDOW + 2 * limit // len(lanes),
-        token=token,
-        worker=worker,
-    )
-    return sorted(map(Claim._make, rows), key=attrgetter("run_at", "id"))
+    """
+    claimed = db.query(sql, **given.params, **topics.params, now=now, token=token, worker=worker)
+    return sorted(map(Claim._make, claimed), key=attrgetter("run_at", "id"))
 
 
-def running_by_topic(db: Database, apps: Sequence[str]) -> dict[str, int]:
-    running = db.objects(OutboxEvent).filter(state="running", app__in=apps)
-    return dict(running.values_list("topic").annotate(Count("id")))
+def running(db: Database, apps: Sequence[str]) -> list[tuple[str, str, int]]:
+    """How many events are running, for each topic and tenant."""
+    rows = db.objects(OutboxEvent).filter(state="running", app__in=apps)
+    return list(rows.values_list("topic", "tenant").annotate(Count("id")))
 
 
 def new_token() -> int:
@@ -145,8 +155,9 @@ def hand_back_token(db: Database, worker: str, token: int) -> None:
 
 def refund(db: Database, claims: Sequence[Claim], reason: str, *, suspect: bool) -> None:
     """Give back the attempt of events whose process ended. The next attempt of a `suspect` runs alone."""
-    changes = f"state = 'pending', attempts = attempts - 1, reason = %(reason)s, alone = {suspect or 'alone'}"
-    _let_go(db, claims, changes, True, reason=reason)
+    # Nobody knows whether its handler was called. If it was, its work is half done, and must not expire.
+    changes = f"state = 'pending', attempts = attempts - 1, begun = true, alone = {suspect or 'alone'}"
+    _let_go(db, claims, f"{changes}, reason = %(reason)s", True, reason=reason)
 
 
 def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> int:
@@ -156,19 +167,21 @@ def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> int
         (
             claim.id,
             claim.token,
-            json.dumps({"attempt": claim.attempt, "at": now.isoformat(), **error}),
-            error["error"],
+            error and json.dumps({"attempt": claim.attempt, "at": now.isoformat(), **error}),
+            error["error"] if error else SNOOZED,
             None if retry_in is None else now + retry_in,
             alone,
         )
         for claim, error, retry_in, alone in failures
     ]
     given = db.rows("failed", columns_of(_FAILED, rows))
+    errors = db.appended("errors", "failed.error", KEPT_ERRORS)
     sql = f"""
-        UPDATE {EVENT} SET errors = {db.appended("errors", "failed.error", KEPT_ERRORS)}, reason = failed.reason,
-            state = CASE WHEN failed.retry_at IS NULL THEN 'dead' ELSE 'pending' END, alone = failed.alone,
-            finished_at = CASE WHEN failed.retry_at IS NULL THEN %(now)s END,
-            run_at = coalesce(failed.retry_at, run_at), {_LET_GO}
+        UPDATE {EVENT} SET reason = failed.reason, alone = failed.alone, begun = true, {_LET_GO},
+            errors = CASE WHEN failed.error IS NULL THEN errors ELSE {errors} END,
+            attempts = CASE WHEN failed.error IS NULL THEN attempts - 1 ELSE attempts END,
+            state = CASE WHEN failed.retry_at IS NULL THEN 'dead' ELSE 'pending' END,
+            finished_at = CASE WHEN failed.retry_at IS NULL THEN %(now)s END, run_at = coalesce(failed.retry_at, run_at)
         FROM {given.sql} WHERE {EVENT}.id = failed.id AND lease_token = failed.token AND {_patience(db, wait)}
     """
     return db.execute(sql, **given.params, now=now)

@@ -7,34 +7,48 @@ marks, and afterwards reads the lines that they belong to: so every committed ch
 """
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from django.db.models import Case, When
 
-from .base import BATCH, EVENT, Database, columns_of
+from .base import BATCH, EVENT, Database, columns_of, to_time
 
 #: Part of every UPDATE that finishes an event or makes it pending: in SQL, and for the ORM.
 MARK = "turn = CASE WHEN ordering_key = '' THEN 0 ELSE 1 END"
 MARKED = Case(When(ordering_key="", then=0), default=1)
 
+#: No handler has been called for it. It is worded so that it matches no partial index.
+UNSTARTED = "state || '' = 'pending' AND attempts = 0 AND begun IS NULL"
+
 _Key = tuple[str, str]
+# BETWEEN keeps the key in the sort order. With `=`, the planner may walk the primary key through all history.
+_IN_LINE = "ordering_key > '' AND finished_at IS NULL AND tenant = whose AND ordering_key BETWEEN name AND name"
 
 
-def sort(db: Database) -> int:
-    """Bring the first event of some changed lines to the front. Return the number of marks that were cleared."""
+class Sorted(NamedTuple):
+    #: How many marks were cleared.
+    cleared: int = 0
+    #: The events that came to the front.
+    promoted: Collection[int] = ()
+
+
+def sort(db: Database) -> Sorted:
+    """Bring the first event of some changed lines to the front."""
     with db.engine_transaction():
         if not db.lock("lines", wait=False):
-            return 0
-        marks = db.query(
-            f"SELECT id, tenant, ordering_key FROM {EVENT} WHERE turn = 1 ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}"
-        )
-        if not marks:
-            return 0
-        promoted, unsettled = _advance(db, {(tenant, key) for _, tenant, key in marks})
-        cleared = [id for id, tenant, key in marks if (tenant, key) not in unsettled]
+            return Sorted()
+        marked = f"SELECT id, tenant, ordering_key, debounce_until IS NOT NULL FROM {EVENT} WHERE turn = 1"
+        if not (marks := db.query(f"{marked} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}")):
+            return Sorted()
+        unmerged = _merge(db, {(tenant, key) for _, tenant, key, debounced in marks if debounced})
+        promoted, unsettled = _advance(db, {(tenant, key) for _, tenant, key, _ in marks} - unmerged)
+        cleared = [
+            id for id, tenant, key, _ in marks if (tenant, key) not in unsettled and (tenant, key) not in unmerged
+        ]
         _set_turn(db, set(cleared) - promoted, 2)
         if promoted:
             db.wake("events")
-    return len(cleared)
+    return Sorted(len(cleared), promoted)
 
 
 def mark_leaderless(db: Database, after: _Key) -> _Key | None:
@@ -55,6 +69,39 @@ def mark_leaderless(db: Database, after: _Key) -> _Key | None:
     return keys[-1] if len(keys) == BATCH else None
 
 
+def _merge(db: Database, keys: Collection[_Key]) -> set[_Key]:
+    """Of the unstarted events of each debounced key, keep only the last. Return the keys where one is held.
+
+    There are several when calls overlapped, since a call neither waits for another transaction nor sees its row.
+    """
+    if not keys:
+        return set()
+    given = db.rows("line", columns_of({"whose": "text", "name": "text"}, list(keys)))
+    source = db.join_each(given.sql, EVENT, f"{_IN_LINE} AND {UNSTARTED} ORDER BY ordering_key, id LIMIT {BATCH}")
+    lines: dict[_Key, list[int]] = {}
+    for tenant, key, id in db.query(f"SELECT whose, name, e.id FROM {source} ORDER BY e.id", **given.params):
+        lines.setdefault((tenant, key), []).append(id)
+    held = db.held_by_others(EVENT, [id for ids in lines.values() if len(ids) > 1 for id in ids])
+    for ids in lines.values():
+        if len(ids) > 1 and held.isdisjoint(ids):
+            _keep_the_last(db, ids)
+    return {key for key, ids in lines.items() if not held.isdisjoint(ids)}
+
+
+def _keep_the_last(db: Database, ids: list[int]) -> None:
+    *earlier, last = ids
+    given = db.rows("given", {"wanted": ("int", earlier)})
+    sql = f"""
+        UPDATE {EVENT} SET state = 'skipped', reason = %(reason)s, finished_at = {db.now_sql()}, turn = 2
+        WHERE id {db.ids_in(f"SELECT wanted FROM {given.sql}")} AND {UNSTARTED} RETURNING {db.time("debounce_until")}
+    """
+    deadlines = db.query(sql, **given.params, reason=f"debounced: event {last} runs in its place")
+    if until := to_time(min((until for (until,) in deadlines), default=None)):
+        sooner = "{0} = CASE WHEN {0} > %(until)s THEN %(until)s ELSE {0} END"
+        changes = f"{sooner.format('run_at')}, {sooner.format('debounce_until')}"
+        db.execute(f"UPDATE {EVENT} SET {changes} WHERE id = %(id)s", id=last, until=until)
+
+
 def _advance(db: Database, keys: Collection[_Key]) -> tuple[set[int], set[_Key]]:
     """Return the events that came to the front, and the lines that must be looked at again."""
     lines = [(key, first, front) for key, first, front in _lines(db, keys) if first not in (None, front)]
@@ -70,16 +117,13 @@ def _advance(db: Database, keys: Collection[_Key]) -> tuple[set[int], set[_Key]]
 
 def _lines(db: Database, keys: Collection[_Key]) -> list[tuple[_Key, int, int | None]]:
     """For each key, the id of its first unfinished event and of the one at the front."""
-    given = db.rows("line", columns_of({"tenant": "text", "name": "text"}, list(keys)))
-    # BETWEEN keeps the key in the sort order. With `=`, the planner may walk the primary key through all history.
+    if not keys:
+        return []
+    given = db.rows("line", columns_of({"whose": "text", "name": "text"}, list(keys)))
     sql = f"""
-        SELECT tenant, name, (
-            SELECT id FROM {EVENT} WHERE ordering_key > '' AND finished_at IS NULL
-                AND tenant = line.tenant AND ordering_key BETWEEN line.name AND line.name
-            ORDER BY ordering_key, id LIMIT 1
-        ), (
+        SELECT whose, name, (SELECT id FROM {EVENT} WHERE {_IN_LINE} ORDER BY ordering_key, id LIMIT 1), (
             SELECT id FROM {EVENT} WHERE ordering_key > '' AND (state = 'running' OR (state = 'pending' AND turn = 0))
-                AND tenant = line.tenant AND ordering_key = line.name
+                AND tenant = whose AND ordering_key = name
         )
         FROM {given.sql}
     """

@@ -6,9 +6,11 @@ from datetime import datetime, timedelta, timezone
 from typing import Literal, NamedTuple
 
 from .. import conf
-from . import ready, stats
+from . import stats
 from .base import EVENT, Database, Kind, columns_of, to_time
 from .stats import Count, Counted
+from .survey import Survey
+from .survey import survey as take_survey
 
 Span = Literal["hour", "day"]
 
@@ -28,7 +30,7 @@ class Bucket(NamedTuple):
 
 def over(db: Database, span: Span, tenant: str | None = None) -> list[Bucket]:
     """The last 60 minutes or 24 hours, oldest first. The last bucket is the one that has begun."""
-    scope, survey = Counted(conf.get().apps, tenant), ready.survey(db, ["*"])
+    scope, survey = Counted(conf.get().apps, tenant), take_survey(db)
     step, number = _SPANS[span]
     first = survey.now - (survey.now - _EPOCH) % step - step * (number - 1)
     spans = [(n, first + step * n, first + step * (n + 1)) for n in range(number)]
@@ -80,10 +82,10 @@ def _finished(
     return [found.get(n, _Finished()) for n, _, _ in spans]
 
 
-def _retrying(db: Database, scope: Counted, survey: ready.Survey) -> list[tuple[datetime, int]]:
+def _retrying(db: Database, scope: Counted, survey: Survey) -> list[tuple[datetime, int]]:
     """When the events that are next to be retried last started, and how often each has failed."""
-    ours = [lane for lane in survey.lanes if lane.app in scope.apps]
-    source, params, _ = stats.in_lanes(db, ours, "run_at > %(now)s AND run_at < %(until)s")
+    ours = [group for group in survey.groups if group.app in scope.apps]
+    source, params, _ = stats.in_groups(db, ours, "run_at > %(now)s AND run_at < %(until)s")
     sql = f"""
         SELECT {db.time("e.started_at")}, sum(e.attempts) FROM {source}
         WHERE {scope.sql} AND e.attempts > 0 AND e.started_at IS NOT NULL GROUP BY e.started_at

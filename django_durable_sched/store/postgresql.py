@@ -1,6 +1,6 @@
 """PostgreSQL: any number of nodes. Nothing here outlives a transaction, so PgBouncer's transaction mode is safe."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
 from functools import cache
@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db import connections, transaction
 
-from .. import clock
+from .. import clock, drivers
 from .base import EVENT, NO_TIME, Columns, Database, ForeignKey, Fragment, Kind, SessionState, Wake, to_time
 from .server import Server
 
@@ -106,41 +106,24 @@ class PostgreSQL(Database):
     def try_lock_sql(self, name: str) -> str:
         return f"pg_try_advisory_xact_lock(hashtextextended({name}, 0))"
 
-    def lanes_sql(self, spans: str) -> str:
-        first = f"""
-            SELECT topic, queue, app, alone, priority, run_at, id FROM {EVENT}
-            WHERE state = 'pending' AND turn = 0 AND {{start}} AND topic <= span.high
-            ORDER BY topic, queue, app, alone, priority, run_at, id LIMIT 1
-        """
-        after = "(topic, queue, app, alone, priority) > (span.topic, span.queue, span.app, span.alone, span.priority)"
+    def lanes_sql(self, spans: str, condition: str, key: Mapping[str, Kind]) -> str:
+        columns = ", ".join(key)
+        following = f"""LATERAL (
+            SELECT {columns}, run_at, id FROM {EVENT}
+            WHERE {condition} AND ({columns}) > ({", ".join(f"span.{name}" for name in key)}) AND topic <= span.high
+            ORDER BY {columns}, run_at, id LIMIT 1
+        ) head"""
         return f"""
             WITH RECURSIVE lane AS (
-                SELECT head.*, span.high FROM {spans}, LATERAL ({first.format(start="topic >= span.low")}) head
+                SELECT head.*, span.n, span.high, span.size - 1 AS size FROM {spans}, {following}
                 UNION ALL
-                SELECT head.*, span.high FROM lane span, LATERAL ({first.format(start=after)}) head
+                SELECT head.*, span.n, span.high, span.size - 1 FROM lane span, {following} WHERE span.size > 0
             )
         """
 
-    def claimable_sql(self, lanes: str) -> str:
-        # The lanes are merged first and locked afterwards, one row at a time, so only rows that are taken get locked.
-        # The lock rechecks the row, which someone may have claimed, or even run and put off, since the snapshot.
-        # It does so with IS: given `=` and statistics from an idle hour, the planner reads all of the "empty" ready
-        # index for each row.
-        return self.ids_in(f"""
-            SELECT held.id FROM (
-                SELECT ready.* FROM {lanes}, LATERAL (
-                    SELECT id, run_at FROM {EVENT}
-                    WHERE state = 'pending' AND turn = 0 AND topic = lane.topic AND queue = lane.queue
-                        AND app = lane.app AND alone = lane.alone AND priority = lane.priority AND run_at <= %(until)s
-                    ORDER BY run_at, id LIMIT %(window)s
-                ) ready ORDER BY run_at, id
-            ) merged, LATERAL (
-                SELECT id FROM {EVENT}
-                WHERE id = merged.id AND state {self.IS} 'pending' AND turn {self.IS} 0 AND run_at = merged.run_at
-                {self.SKIP_LOCKED}
-            ) held
-            LIMIT %(limit)s
-        """)
+    def first_of_each(self, given: str, where: str, most: int) -> str:
+        each = f"SELECT id FROM {EVENT} WHERE {where} ORDER BY run_at, id LIMIT given.quota {self.SKIP_LOCKED}"
+        return f"SELECT e.id FROM {given}, LATERAL ({each}) e"
 
     def wake(self, what: Wake) -> None:
         # NOTIFY inside a transaction makes commits queue for one lock, so it is sent afterwards, once.
@@ -172,7 +155,7 @@ class PostgreSQL(Database):
         return "true" if self.connection.in_atomic_block else "(SELECT set_config('lock_timeout', '20ms', true)) > ''"
 
     def gave_up_on_a_lock(self, error: Exception) -> bool:
-        return "55P03" in (getattr(error.__cause__, "sqlstate", None), getattr(error.__cause__, "pgcode", None))
+        return drivers.sqlstate(error) == "55P03"
 
     def session_state(self, connection: Any) -> SessionState:
         driver = connection.connection

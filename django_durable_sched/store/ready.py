@@ -1,61 +1,134 @@
-"""Finding out what is waiting, without reading the backlog.
+"""Finding out what a worker could claim, without reading the backlog.
 
-A lane is the ready events that share a topic, queue, application and priority. They are adjacent in one index, oldest
-first, so hopping from the head of one lane to the head of the next costs the same for ten events as for a million.
+A lane is the pending events that share a topic, queue, application, priority and tenant. They are adjacent in one
+index, oldest first, so hopping from the head of one lane to the next costs the same for ten events as for a million.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import registry, validate
 from .base import EVENT, Database, Kind, columns_of, to_time
+from .events import NEXT_EXPIRY
+from .pauses import FINGERPRINT
 
+#: The condition of the index by lane.
+IN_A_LANE = "state = 'pending' AND turn < 1 AND attempts >= 0"
 _LAST_CHARACTER = "\U0010ffff"
-LANE_KEY: Mapping[str, Kind] = {"topic": "text", "queue": "text", "app": "text", "alone": "bool", "priority": "int"}
 
 
-class Lane(NamedTuple):
+class LaneKey(NamedTuple):
     topic: str
     queue: str
     app: str
     alone: bool
     priority: int
-    #: Of its first event, which may lie in the future.
+    tenant: str
+
+
+KEY: Mapping[str, Kind] = {**dict.fromkeys(LaneKey._fields, "text"), "alone": "bool", "priority": "int"}
+IN_GIVEN_LANE = f"{IN_A_LANE} AND " + " AND ".join(f"{name} = given.{name}" for name in KEY)
+_KEY_COLUMNS = ", ".join(f"e.{name}" for name in KEY)
+
+
+class Head(NamedTuple):
+    """The first event of a lane, which may lie in the future."""
+
+    key: LaneKey
     run_at: datetime
-    first_id: int
-
-    @property
-    def key(self) -> tuple[str, str, str, bool, int]:
-        return self.topic, self.queue, self.app, self.alone, self.priority
+    id: int
 
 
-class Survey(NamedTuple):
+class Page(NamedTuple):
+    """Asks for the next `size` lanes after a key, up to a topic."""
+
+    after: LaneKey
+    high: str
+    size: int
+
+
+class Prospect(NamedTuple):
     now: datetime
-    lanes: list[Lane]
     #: Whether `ordering.sort` has work to do.
     unsorted: bool
+    next_expiry: datetime | None
+    #: It changes when the pauses do. None: it was not asked for.
+    pauses: int | None
 
 
-def survey(db: Database, patterns: Collection[str]) -> Survey:
-    """Every lane whose topic matches one of the patterns, in one statement."""
-    spans = db.rows("span", columns_of({"low": "text", "high": "text"}, _spans(patterns) or [("", "")]))
-    rows = db.query(
-        f"""
-        {db.lanes_sql(spans.sql)}
+def look(db: Database, pages: Sequence[Page], *, pauses: bool) -> tuple[Prospect, list[list[Head]]]:
+    """In one statement: what needs seeing to, and the heads of each page's lanes, in the order of their keys."""
+    rows = [(n, page.high, page.size, *page.after) for n, page in enumerate(pages)] or [(0, "", 1, *before(""))]
+    spans = db.rows("span", columns_of({"n": "int", "high": "text", "size": "int", **KEY}, rows))
+    sql = f"""
+        {db.lanes_sql(spans.sql, IN_A_LANE, KEY)}
         SELECT {db.time(db.now_sql())}, (SELECT id FROM {EVENT} WHERE turn = 1 ORDER BY id LIMIT 1),
-            topic, queue, app, alone, priority, {db.time("run_at")}, id
-        FROM (SELECT 1) AS always LEFT JOIN lane ON true
-        """,
-        **spans.params,
-    )
-    lanes = [
-        Lane(topic, queue, app, bool(alone), priority, to_time(run_at), first_id)
-        for _, _, topic, queue, app, alone, priority, run_at, first_id in rows
-        if first_id is not None
+            {db.time(NEXT_EXPIRY)}, {FINGERPRINT if pauses else "NULL"},
+            e.n, {_KEY_COLUMNS}, {db.time("e.run_at")}, e.id
+        FROM (SELECT 1) AS always LEFT JOIN lane e ON true
+    """
+    found = db.query(sql, **spans.params)
+    heads: list[list[Head]] = [[] for _ in pages]
+    for _, _, _, _, n, *head in found:
+        if n is not None:
+            heads[n].append(_head(*head))
+    now, first_unsorted, next_expiry, fingerprint, *_ = found[0]
+    return Prospect(to_time(now), first_unsorted is not None, to_time(next_expiry), fingerprint), heads
+
+
+def heads(db: Database, keys: Collection[LaneKey]) -> list[Head]:
+    """The heads of those of the lanes that are not empty."""
+    given = db.rows("given", columns_of(KEY, list(keys)))
+    source = db.join_each(given.sql, EVENT, f"{IN_GIVEN_LANE} ORDER BY run_at, id LIMIT 1")
+    return [
+        _head(*row)
+        for row in db.query(f"SELECT {_KEY_COLUMNS}, {db.time('e.run_at')}, e.id FROM {source}", **given.params)
     ]
-    now, first_unsorted, *_ = rows[0]
-    return Survey(to_time(now), lanes, unsorted=first_unsorted is not None)
+
+
+def arrivals(db: Database, after: int, most: int) -> tuple[list[Head], int]:
+    """The lanes of the newest events past an id, each with the first of those, and the highest id of all."""
+    sql = f"""
+        SELECT {_KEY_COLUMNS}, {db.time("min(CASE WHEN claimable THEN run_at END)")}, min(id),
+            count(CASE WHEN claimable THEN 1 END), max(id)
+        FROM (
+            SELECT {", ".join(KEY)}, run_at, id, {IN_A_LANE} AS claimable FROM {EVENT}
+            WHERE id > %(after)s ORDER BY id DESC LIMIT {most}
+        ) e GROUP BY {_KEY_COLUMNS}
+    """
+    rows = db.query(sql, after=after)
+    found = [_head(*head) for *head, claimable, _ in rows if claimable]
+    return found, max((last for *_, last in rows), default=after)
+
+
+def lanes_of(db: Database, ids: Collection[int]) -> list[Head]:
+    """These events, each as the head of its lane."""
+    given = db.rows("given", {"wanted": ("int", list(ids))})
+    source = db.join_each(given.sql, EVENT, "id = given.wanted LIMIT 1")
+    return [
+        _head(*row)
+        for row in db.query(f"SELECT {_KEY_COLUMNS}, {db.time('e.run_at')}, e.id FROM {source}", **given.params)
+    ]
+
+
+def oldest_first(db: Database, keys: Sequence[LaneKey], now: datetime, most: int) -> list[int]:
+    """For each of the oldest due events of some lanes, the position of its lane in `keys`."""
+    window = min(most, max(4000 // len(keys), 8))
+    given = db.rows("given", columns_of({"n": "int", **KEY}, [(n, *key) for n, key in enumerate(keys)]))
+    source = db.join_each(given.sql, EVENT, f"{IN_GIVEN_LANE} AND run_at <= %(now)s ORDER BY run_at, id LIMIT {window}")
+    order, seen = [], [0] * len(keys)
+    for (n,) in db.query(f"SELECT n FROM {source} ORDER BY e.run_at, e.id LIMIT {most}", **given.params, now=now):
+        order.append(n)
+        seen[n] += 1
+        if seen[n] == window:  # that lane's next event may be older than the rest
+            break
+    return order
+
+
+def before(topic: str) -> LaneKey:
+    """A key that sorts just before a topic's first lane, since no queue's name is empty."""
+    return LaneKey(topic, "", "", False, 0, "")
 
 
 def span(pattern: str) -> tuple[str, str]:
@@ -65,7 +138,7 @@ def span(pattern: str) -> tuple[str, str]:
     return pattern[:-1], pattern[:-1].ljust(validate.MAX_NAME, _LAST_CHARACTER)
 
 
-def _spans(patterns: Collection[str]) -> list[tuple[str, str]]:
+def spans(patterns: Collection[str]) -> list[tuple[str, str]]:
     """Ranges that do not overlap: a pattern that a wider one covers is left out."""
     prefixes = [pattern for pattern in patterns if pattern.endswith("*")]
     return [
@@ -73,3 +146,7 @@ def _spans(patterns: Collection[str]) -> list[tuple[str, str]]:
         for pattern in patterns
         if not any(prefix != pattern and registry.matches(prefix, pattern.removesuffix("*")) for prefix in prefixes)
     ]
+
+
+def _head(topic: str, queue: str, app: str, alone: Any, priority: int, tenant: str, run_at: Any, id: int) -> Head:
+    return Head(LaneKey(topic, queue, app, bool(alone), priority, tenant), to_time(run_at), id)

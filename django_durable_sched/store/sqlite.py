@@ -1,14 +1,14 @@
 """SQLite: one machine, and one writer at a time, whose lock stands in for every row lock."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from django.db import transaction
 
-from .base import EVENT, Columns, Database, ForeignKey, Fragment, SessionState, Wake
+from .base import EVENT, Columns, Database, ForeignKey, Fragment, Kind, SessionState, Wake
 
 
 class SQLite(Database):
@@ -58,33 +58,30 @@ class SQLite(Database):
     def try_lock_sql(self, name: str) -> str:
         return "true"
 
-    def lanes_sql(self, spans: str) -> str:
-        first = f"""
-            SELECT id FROM {EVENT} WHERE state = 'pending' AND turn = 0 AND {{start}} AND topic <= span.high
-            ORDER BY topic, queue, app, alone, priority, run_at, id LIMIT 1
-        """
-        # Given `>`, or columns without the `+` that drops their affinity, SQLite steps through the lane to its end.
-        after = "(topic, queue, app, alone, priority) >= (+e.topic, +e.queue, +e.app, +e.alone, e.priority + 1)"
+    def lanes_sql(self, spans: str, condition: str, key: Mapping[str, Kind]) -> str:
+        columns, (*leading, last) = ", ".join(key), key
+
+        def following(row: str) -> str:
+            # Given `>`, or columns without the `+` that drops their affinity, SQLite steps through the lane to its end.
+            successor = f"{row}.{last} + 1" if key[last] == "int" else f"{row}.{last} || char(1)"
+            after = f"({columns}) >= ({', '.join(f'+{row}.{name}' for name in leading)}, {successor})"
+            where = f"{condition} AND {after} AND topic <= span.high"
+            first = f"SELECT id FROM {EVENT} WHERE {where} ORDER BY {columns}, run_at, id LIMIT 1"
+            return f"SELECT ({first}), span.n, span.high, span.size - 1"
+
         return f"""
-            WITH RECURSIVE head (id, high) AS (
-                SELECT ({first.format(start="topic >= span.low")}), span.high FROM {spans}
+            WITH RECURSIVE head (id, n, high, size) AS (
+                {following("span")} FROM {spans}
                 UNION ALL
-                SELECT ({first.format(start=after)}), span.high FROM head span CROSS JOIN {EVENT} e ON e.id = span.id
-            ), lane AS (
-                SELECT topic, queue, app, alone, priority, run_at, e.id FROM head CROSS JOIN {EVENT} e ON e.id = head.id
-            )
+                {following("e")} FROM head span CROSS JOIN {EVENT} e ON e.id = span.id WHERE span.size > 0
+            ), lane AS (SELECT {columns}, run_at, e.id, n FROM head CROSS JOIN {EVENT} e ON e.id = head.id)
         """
 
-    def claimable_sql(self, lanes: str) -> str:
-        return f"""IN (
-            SELECT ready.id FROM {lanes} CROSS JOIN {EVENT} ready ON ready.id IN (
-                SELECT id FROM {EVENT}
-                WHERE state = 'pending' AND turn = 0 AND topic = lane.topic AND queue = lane.queue
-                    AND app = lane.app AND alone = lane.alone AND priority = lane.priority AND run_at <= %(until)s
-                ORDER BY run_at, id LIMIT min(%(window)s, %(limit)s)
-            )
-            ORDER BY ready.run_at, ready.id LIMIT %(limit)s
-        )"""
+    def first_of_each(self, given: str, where: str, most: int) -> str:
+        # A LIMIT here cannot name a column.
+        source = self.join_each(given, EVENT, f"{where} ORDER BY run_at, id LIMIT {most}")
+        place = "row_number() OVER (PARTITION BY given.n ORDER BY e.run_at, e.id)"
+        return f"SELECT id FROM (SELECT e.id, given.quota, {place} AS place FROM {source}) WHERE place <= quota"
 
     def wake(self, what: Wake) -> None:
         """SQLite cannot signal another process. Nodes find the work at their next poll."""

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 from .base import EVENT, JOB, Database, columns_of, to_time
 from .fleet import LEADER
-from .ready import LANE_KEY, Lane
+from .survey import GROUP_KEY, IN_A_GROUP, Group
 
 #: The most rows that one count reads.
 WINDOW = 10_000
-#: The most rows that the lanes of all queues share.
-LANES_WINDOW = 20_000
+#: The most rows that the groups of all queues share.
+GROUPS_WINDOW = 20_000
 #: For rows that lie far apart, where each costs a page.
 SCATTERED_WINDOW = 2000
 _DUE_JOBS = 100
 _NOTIFICATION = "durable_sched_parkednotification"
-_IN_LANE = "state = 'pending' AND turn = 0 AND " + " AND ".join(f"{name} = given.{name}" for name in LANE_KEY)
+_IN_GROUP = f"{IN_A_GROUP} AND " + " AND ".join(f"{name} = given.{name}" for name in GROUP_KEY)
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ def due_since(db: Database, scope: Counted, now: datetime) -> datetime | None:
     return min((max(to_time(moment) for moment in row if moment) for row in rows), default=None)
 
 
-def ready(db: Database, scope: Counted, lanes: Sequence[Lane], now: datetime) -> list[Backlog]:
-    """What a worker could claim now, for each of the lanes that has any."""
-    source, params, window = in_lanes(db, [lane for lane in lanes if lane.run_at <= now], "run_at <= %(now)s")
+def ready(db: Database, scope: Counted, groups: Sequence[Group], now: datetime) -> list[Backlog]:
+    """What a worker could claim now, for each of the groups that has any."""
+    source, params, window = in_groups(db, [group for group in groups if group.run_at <= now], "run_at <= %(now)s")
     sql = f"""
         SELECT e.topic, e.queue, e.app, count(*), {_tally(db, scope.sql)} FROM {source}
         GROUP BY e.topic, e.queue, e.app, e.alone, e.priority
@@ -162,13 +162,13 @@ def parked(db: Database, scope: Counted, old_before: datetime) -> tuple[Count, C
     return Count(count, seen < WINDOW), Count(old, seen_old < WINDOW), to_time(oldest)
 
 
-def in_lanes(db: Database, lanes: Sequence[Lane], when: str) -> tuple[str, dict[str, Any], int]:
-    """A FROM clause with the first events `e` of each lane that meet `when`, its parameters, and their limit."""
-    window = max(min(LANES_WINDOW // max(len(lanes), 1), WINDOW), 2)
-    # No topic is empty, so with no lanes this finds nothing, and the number of statements stays the same.
-    given = db.rows("given", columns_of(LANE_KEY, [lane.key for lane in lanes] or [("", "", "", False, 0)]))
+def in_groups(db: Database, groups: Sequence[Group], when: str) -> tuple[str, dict[str, Any], int]:
+    """A FROM clause with the first events `e` of each group that meet `when`, its parameters, and their limit."""
+    window = max(min(GROUPS_WINDOW // max(len(groups), 1), WINDOW), 2)
+    # No topic is empty, so with no groups this finds nothing, and the number of statements stays the same.
+    given = db.rows("given", columns_of(GROUP_KEY, [group.key for group in groups] or [("", "", "", False, 0)]))
     return (
-        db.join_each(given.sql, EVENT, f"{_IN_LANE} AND {when} ORDER BY run_at, id LIMIT {window}"),
+        db.join_each(given.sql, EVENT, f"{_IN_GROUP} AND {when} ORDER BY run_at, id LIMIT {window}"),
         given.params,
         window,
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import codec, tracebacks
 from ..models import OutboxEvent
-from ..outbox import Abort, Event
+from ..outbox import Abort, Event, Snooze
 from . import _results
 from ._framework import TaskContext, TaskError, TaskResult, TaskResultStatus, normalize_json, signals
 
@@ -26,7 +26,7 @@ def attempt(
         try:
             value = normalize_json(_call(result))
             encoded = None if value is None else codec.encode(value, "The task's return value")
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, Snooze):
             raise
         except BaseException as error:
             if event.attempt < max_attempts and not isinstance(error, Abort):

@@ -1,6 +1,9 @@
+from math import inf
+
 import pytest
 
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
+from django_durable_sched.engine.workers import loop
 from django_durable_sched.engine.workers.loop import Worker
 from django_durable_sched.store import database
 from tests.support.waiting import join
@@ -18,7 +21,8 @@ def start_worker(transactional_db, settings):
     def start(threads=4, queues=("default", "mail"), *, instant=(), stop_when_idle=False):
         worker = Worker(database(), Heartbeat(database(), new_id(), "worker", queues), threads)
         if instant:
-            worker._claimer.run_times = dict.fromkeys(instant, 0.0)
+            worker._claimer.run_times.update(dict.fromkeys(instant, 0.0))
+            worker._claimer.ran = lambda work, seconds: None
         worker.stop_when_idle = stop_when_idle
         worker.start()
         workers.append(worker)
@@ -29,3 +33,11 @@ def start_worker(transactional_db, settings):
         worker.stop()
     for worker in workers:
         join(worker, 30)
+
+
+@pytest.fixture
+def no_hand_back():
+    """Until `undo()`, a worker keeps its batch however long the machine takes over it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "HAND_BACK_AFTER", inf)
+        yield patch

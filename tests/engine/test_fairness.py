@@ -3,14 +3,12 @@
 import asyncio
 import threading
 from collections import Counter
-from math import inf
 from time import monotonic
 
 import pytest
 from asgiref.sync import sync_to_async
 
 from django_durable_sched import outbox
-from django_durable_sched.engine.workers import claiming, loop
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import ready
 from tests.support.stories import states, wait_for_states
@@ -22,14 +20,6 @@ def gate():
     gate = threading.Event()
     yield gate
     gate.set()
-
-
-@pytest.fixture
-def no_hand_back():
-    """Until `undo()`, a worker keeps its batch however long the machine takes over it."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loop, "HAND_BACK_AFTER", inf)
-        yield patch
 
 
 @pytest.fixture
@@ -198,8 +188,8 @@ def test_a_long_line_that_was_published_one_by_one_is_sorted_without_waiting_for
 
 @pytest.mark.usefixtures("no_hand_back")
 def test_events_of_many_priorities_run_in_order_without_a_look_for_each(start_worker, runs, monkeypatch):
-    looks, survey = [], ready.survey
-    monkeypatch.setattr(claiming, "survey_lanes", lambda *arguments: looks.append(1) or survey(*arguments))
+    looks, look = [], ready.look
+    monkeypatch.setattr(ready, "look", lambda *arguments, **options: looks.append(1) or look(*arguments, **options))
     for priority in range(200):
         outbox.publish("work", priority, priority=priority)
 

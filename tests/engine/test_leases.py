@@ -12,18 +12,15 @@ from django_durable_sched.engine.processes import consumer
 from django_durable_sched.engine.workers import attempt, outcomes, renewal, writer
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.registry import handler_for
-from django_durable_sched.store import database, leases, ready
+from django_durable_sched.store import database, leases
+from tests.support import engine
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
 
 
 def claim_all():
-    """Claim as a worker would that then freezes."""
-    db = database()
-    survey = ready.survey(db, ["*"])
-    limits = {lane: handler_for(lane.topic).max_attempts for lane in survey.lanes}
-    return leases.claim(db, limits, until=survey.now, limit=100, worker="frozen", lease=timedelta(seconds=30), token=7)
+    return engine.claim(database())
 
 
 def write(event):

@@ -9,9 +9,10 @@ from django.db import connection
 from django_durable_sched import jobs, outbox
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.engine.scheduler.tick import tick
-from django_durable_sched.models import Job
+from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Daily, Every
-from django_durable_sched.store import database, fires, leases, ordering, ready
+from django_durable_sched.store import database, events, fires, leases, ordering, ready
+from django_durable_sched.store.survey import survey
 from tests.support.engine import prune
 
 CROWD = 10_000
@@ -46,6 +47,7 @@ def add_backlog(now):
     add_events(now, "work", days=-1, queue="'elsewhere'")
     add_events(now, "work", days=9, priority="5")
     add_events(now, "work")
+    add_events(now, "work", days=-1, tenant="'flood'")
     outbox.publish("work", ordering_key="k", run_at=now + timedelta(days=9))
     add_events(now, "work", days=-1, ordering_key="'k'", turn="2")
 
@@ -92,25 +94,37 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
     with reading_little("tick"):
         assert tick(db).rows == 11
     with reading_little("sort"):
-        assert ordering.sort(db) == 2
+        assert ordering.sort(db).cleared == 2
     with reading_little("survey"):
-        survey = ready.survey(db, ["work", "other.*"])
-    due = {lane: 5 for lane in survey.lanes if lane.queue == "default" and lane.run_at <= sim.now}
+        assert len(survey(db, ["work", "other.*"]).groups) == 3
+    with reading_little("look"):
+        _, [heads] = ready.look(db, [ready.Page(ready.before("work"), "work", 64)], pauses=True)
+    keys = [head.key for head in heads if head.key.queue == "default" and head.run_at <= sim.now]
+    with reading_little("heads, arrivals and the oldest"):
+        assert {head.key for head in ready.heads(db, keys)} == set(keys)
+        assert ready.arrivals(db, 0, 50)[1] == OutboxEvent.objects.latest("id").id
+        assert ready.oldest_first(db, keys, sim.now, 20) == [keys.index(next(key for key in keys if key.tenant))] * 20
+    with reading_little("expiry and debounce"):
+        assert (events.any_expired(db), events.expire(db)) == (False, 0)
+        assert len({outbox.publish("work", debounce=outbox.Debounce("k", 60)).id for _ in range(2)}) == 1
+        assert ordering.sort(db).cleared == 1
+
+    def claim(most):
+        quotas = [leases.Quota(key, most, 5) for key in keys if not key.tenant]  # behind a tenant's older flood
+        return leases.claim(db, quotas, sim.now, worker="w", lease=timedelta(seconds=30), token=7)
+
     with reading_little("claim"):
-        claims = leases.claim(db, due, until=sim.now, limit=20, worker="w", lease=timedelta(seconds=30), token=7)
+        claims = claim(20)
     with reading_little("renew, rescue and count"):
         leases.renew(db, claims, timedelta(seconds=30))
         rescue.rescue_expired(db)
-        assert leases.running_by_topic(db, [""]) == {"work": 20}
+        assert leases.running(db, [""]) == [("work", "", 20)]
     with reading_little("acknowledge"):
         leases.hand_back(db, claims[:5])
         assert leases.acknowledge(db, claims[5:]) == 15
     most = 500 if connection.vendor == "postgresql" else 50  # enough that a join would rather scan the table
     with reading_little("a large claim"):
-        assert (
-            len(leases.claim(db, due, until=sim.now, limit=most, worker="w", lease=timedelta(seconds=30), token=7))
-            == most
-        )
+        assert len(claim(most)) == most
     if statistics != "none":  # with none, a table this small is cheaper to scan than a batch is to look up
         with reading_little("prune"):
             assert not any(prune(db))

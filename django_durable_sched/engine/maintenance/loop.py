@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from time import monotonic
 
 from ... import conf
-from ...store import Database, ordering
+from ...store import Database, events, ordering
 from ..processes.backoff import Backoff
 from ..processes.heartbeat import Heartbeat, beat_seconds
 from ..processes.loop import Loop
@@ -25,7 +25,7 @@ class Maintenance(Loop):
         self._heartbeat, self._leads, self._on_rescue = heartbeat, leads, on_rescue
         self._ended_workers: deque[tuple[str, bool]] = deque()
         self._backoffs: dict[str, Backoff] = {}
-        self._prunes: deque[Iterator[int]] = deque()
+        self._batches: deque[Iterator[int]] = deque()
         self._progress: pruning.Progress = {}
         self._prune_count = 0
         self._next_line = ("", "")
@@ -41,12 +41,12 @@ class Maintenance(Loop):
             self._beat()
         if self._ended_workers:
             self._try("Rescue", self._rescue_ended_workers)
-        if not self._prunes and self._leads() and monotonic() >= self._prune_at:
+        if not self._batches and self._leads() and monotonic() >= self._prune_at:
             self._prune_at = monotonic() + min(max(conf.get().keep_finished.total_seconds() / 4, 1), 60)
             self._try("Pruning", self._plan_prunes)
-        if self._prunes:
-            self._try("Pruning", self._prune_a_batch)  # one at a time, so that a long prune delays no beat
-        return 0 if self._prunes else self._beat_at - monotonic()
+        if self._batches:
+            self._try("Pruning", self._do_a_batch)  # one at a time, so that a long prune delays no beat
+        return 0 if self._batches else self._beat_at - monotonic()
 
     def close(self) -> None:
         self._rescue_ended_workers()
@@ -65,6 +65,8 @@ class Maintenance(Loop):
         steady = now >= self._rescue_from
         if steady:
             self._try("Rescue", lambda: rescue.rescue_expired(self.db))
+        if self._leads():
+            self._try("Expiry", self._expire)
         if now >= self._review_at:
             self._review_at = now + 2.5 * beat
             if steady:
@@ -81,6 +83,11 @@ class Maintenance(Loop):
             self._ended_workers.popleft()
             self._on_rescue()
 
+    def _expire(self) -> None:
+        """Workers do this as they look for work, but there may be none, or none with a free thread."""
+        if events.any_expired(self.db):
+            self._batches.appendleft(iter(lambda: events.expire(self.db), 0))
+
     def _check_lines(self) -> None:
         self._next_line = ordering.mark_leaderless(self.db, self._next_line) or ("", "")
 
@@ -88,10 +95,10 @@ class Maintenance(Loop):
         self._prune_count += 1
         if self._prune_count % _PRUNES_BETWEEN_FULL_ONES == 0:
             self._progress.clear()
-        self._prunes.extend(pruning.due(self.db, self._progress))
+        self._batches.extend(pruning.due(self.db, self._progress))
 
-    def _prune_a_batch(self) -> None:
-        # A prune that raises is dropped, until the next pass.
-        prune = self._prunes.popleft()
-        if next(prune, None) is not None:
-            self._prunes.appendleft(prune)
+    def _do_a_batch(self) -> None:
+        # A task that raises is dropped, until its next turn.
+        task = self._batches.popleft()
+        if next(task, None) is not None:
+            self._batches.appendleft(task)

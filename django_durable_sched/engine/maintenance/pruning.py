@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from ... import conf
-from ...store import Database, pruning
+from ...store import Database, pruning, rates
 from ...store.base import LONG_AGO
 
 #: For each history and application, the time up to which an earlier pass went.
@@ -27,9 +27,10 @@ def due(db: Database, progress: Progress) -> list[Iterator[int]]:
         yield from pruning.prune(db, history, app, progress.get((history, app), LONG_AGO), before)
         progress[history, app] = before
 
-    return [
+    histories = [
         task(history, app, before)
         for history, oldest in zip(pruning.HISTORIES, pruning.oldest(db), strict=True)
         for app, (finished, dead) in kept.items()
         if oldest and oldest < (before := now - (dead if history.dead else finished))
     ]
+    return [*histories, rates.prune(db)]

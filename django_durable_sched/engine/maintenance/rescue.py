@@ -66,10 +66,10 @@ def _rescue(db: Database, worker: str | None, *, stopped: bool = False) -> None:
         if bystanders:
             logger.warning("Rescued %d event(s), which will run again: for each, %s", len(bystanders), why)
         for failure in failures:
-            background.send(partial(_report, db, failure))
+            background.send(partial(_report, db, failure, why))
 
 
-def _report(db: Database, failure: Failure) -> None:
+def _report(db: Database, failure: Failure, why: str) -> None:
     event = attempt.event_of(db, failure.claim)
-    outcomes.log_failure(event, failure, HandlerStopped(failure.error["error"]))
+    outcomes.log_failure(event, failure, HandlerStopped(why))
     outcomes.announce_failure(event, failure)

@@ -28,6 +28,8 @@ class Poll(NamedTuple):
     now: datetime | None = None
     #: When the first work that is not yet due will be.
     next_at: datetime | None = None
+    #: Something is under way that may let work start, and will wake the loop.
+    expecting: bool = False
 
 
 class Consumer(Loop):
@@ -87,7 +89,7 @@ class Consumer(Loop):
         self._misses = self._misses + 1 if poll.contended and not poll.progress else 0
         if poll.progress:
             return 0
-        if self.stop_when_idle and not was_busy and not 0 < self._misses < _LAST_TRIES:
+        if self.stop_when_idle and not (was_busy or poll.expecting) and not 0 < self._misses < _LAST_TRIES:
             self.stop()
         until_next = (poll.next_at - poll.now).total_seconds() if poll.next_at and poll.now else inf
         # Whoever holds the work may be done in a moment, but do not spin on them.

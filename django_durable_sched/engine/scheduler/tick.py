@@ -9,15 +9,17 @@ from ... import conf
 from ...jobs import _audit, _fire, _plan
 from ...models import Job
 from ...store import Database, fires, job_rows
-from ...store.base import BATCH
+from ...store.base import BATCH, to_time
 from ...store.fires import DueJob
 
 logger = logging.getLogger(__name__)
 
 # Rows for one transaction, shared among the jobs in it, so that a backlog is fired in slices.
 MOST_ROWS = 2000
-# Well inside the time after which the database takes a silent transaction for a frozen one.
-PLANNING_SECONDS = 0.5
+# Short, so that a newly due job waits little, and the database never takes the transaction for a frozen one.
+PLANNING_SECONDS = 0.25
+# After an outage, a job that came due this recently does not wait behind those that came due in it.
+NEWLY_DUE = timedelta(seconds=10)
 MOST_FAILURES = 5
 FIRST_RETRY = timedelta(seconds=60)
 
@@ -38,7 +40,12 @@ def tick(db: Database) -> Ticked:
 def _tick_app(db: Database, app: str) -> Ticked:
     with db.engine_transaction():
         now = db.now()
-        if not (due := fires.claim_due(db, app, now, BATCH)):
+        due = fires.claim_due(db, app, now, BATCH)
+        if len(due) == BATCH and _is_long_due(due[-1], now):
+            # First, since planning stops when its time is up. Our own locks do not hide a job from the second look.
+            newly_due = fires.claim_due(db, app, now, BATCH // 2, since=now - NEWLY_DUE)
+            due = list({job.id: job for job in [*newly_due, *due]}.values())
+        if not due:
             return Ticked()
         planner = partial(_plan.owed, now=now, limit=MOST_ROWS // len(due))
         fired = _fire.fire(db, due, now, planner, seconds=PLANNING_SECONDS, earlier=_plans)
@@ -48,6 +55,10 @@ def _tick_app(db: Database, app: str) -> Ticked:
         outcome = f"trying again at {job.revisit_at:%H:%M:%S} UTC" if job.revisit_at else "it is dead"
         logger.error("The schedule of job %r cannot be read (%r); %s", job.name, str(error), outcome)
     return Ticked(len(fired.advances) + len(fired.unreadable), fired.written)
+
+
+def _is_long_due(job: DueJob, now: datetime) -> bool:
+    return bool(to_time(job.next_fire_at) < now - NEWLY_DUE)
 
 
 def _put_off(db: Database, unreadable: list[tuple[DueJob, Exception]], now: datetime) -> list[tuple[Job, Exception]]:

@@ -3,21 +3,22 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
-from functools import partial
+from datetime import datetime
 from math import inf
 from time import monotonic
 
 from ... import conf, registry
 from ...registry import Handler
 from ...store import Database, leases
-from ...store.leases import Claim
-from ...store.ready import Lane
 from ..processes.consumer import Consumer, Poll
 from ..processes.heartbeat import Heartbeat
 from ..processes.recycling import NEVER, Recycling
 from . import writer
-from .claiming import BATCH_SECONDS, Claimer
-from .executors.base import Executor, Work
+from .claiming.claimer import Claimer
+from .claiming.lane import Work
+from .claiming.order import Order
+from .claiming.plan import BATCH_SECONDS
+from .executors.base import Executor
 from .executors.event_loop import EventLoopExecutor
 from .executors.subprocesses import Subprocesses
 from .executors.threads import ThreadExecutor
@@ -43,20 +44,23 @@ class Worker(Consumer):
         recycling: Recycling = NEVER,
     ) -> None:
         super().__init__(db, "The worker")
-        self._heartbeat, self._claimer, self._recycling = heartbeat, Claimer(db, heartbeat), recycling
+        self._heartbeat, self._recycling, self._inline = heartbeat, recycling, isinstance(threads, Executor)
+        self._claimer = Claimer(db, heartbeat, self._order_for, None if self._inline else self.wake)
         self._children = Subprocesses(db, heartbeat.node.id, recycling, enabled=spawns)
         if isinstance(threads, Executor):
             self._plain = self._async = threads
         else:
-            self._plain = ThreadExecutor(db, threads, self._claimer.run_times, self.wake, self._children)
-            self._async = EventLoopExecutor(db, threads, self._claimer.run_times, self.wake)
+            self._plain = ThreadExecutor(db, threads, self.wake, self._children)
+            self._async = EventLoopExecutor(db, threads, self.wake)
         self._executors = list(dict.fromkeys([self._plain, self._async]))
         #: By id and token, every claim whose outcome is not stored yet.
-        self._leased: dict[tuple[int, int], Claim] = {}
+        self._leased: dict[tuple[int, int], Work] = {}
         self._writer, self._renewer = Writer(db, self._stored), Renewer(db, heartbeat, self._leased)
         #: The tokens of claims that failed, and may have committed all the same, each with when to stop looking.
         self._unanswered: dict[int, float] = {}
         self._finished = 0
+        #: How many events it had claimed when it last read every lane.
+        self._looked_everywhere: int | None = None
         #: Called once, when the worker stops because it is to be recycled.
         self.on_retire: Callable[[], None] = lambda: None
 
@@ -70,20 +74,26 @@ class Worker(Consumer):
     def poll(self) -> Poll:
         if not self._plain.idle and not any(handler.is_async for handler in registry.handlers.values()):
             return Poll()
-        look, before, wanted = self._claimer.look(), self.claimed, False
-        for executor in self._executors:
-            ready = [(lane, handler) for lane, handler in look.ready if self._executor_for(lane, handler) is executor]
-            if ready and executor.idle and (room := self._recycling.room(self._finished + len(self._leased))) > 0:
-                wanted = True
-                self._claim(executor, partial(self._claimer.claim, ready, look.now, most=room))
-        return Poll(self.claimed > before or look.sorted_some, wanted or look.unsorted, look.now, look.next_at)
+        # A worker that ends when it finds nothing must have looked everywhere. With few lanes, every look does.
+        ends = self._inline or self.stop_when_idle
+        poll = self._poll(complete=ends and self._looked_everywhere is None)
+        if ends and self._looked_everywhere != self.claimed and not poll.progress and self._claimer.directory.many:
+            poll = self._poll(complete=True)
+        return poll
+
+    def drain(self, complaint: str) -> datetime | None:
+        self._looked_everywhere = None
+        return super().drain(complaint)
 
     def store_outcomes(self) -> None:
         for executor in self._executors:
             if self.stopping or (executor.backlog and monotonic() - executor.filled_at > HAND_BACK_AFTER):
                 executor.give_up_waiting()
             while executor.ended:
-                self._writer.add(executor.ended.popleft())
+                work, outcome, seconds = executor.ended.popleft()
+                self._writer.add((work.claim, outcome))
+                if seconds is not None:
+                    self._claimer.ran(work, seconds)
         self._writer.flush()
         if not self.stopping and (why := self._recycling.reason(self._finished)):
             logger.info("Worker %d %s. It finishes what it has started, and is replaced.", os.getpid(), why)
@@ -104,7 +114,10 @@ class Worker(Consumer):
     def longest_sleep(self) -> float:
         if self.stopping or any(executor.backlog for executor in self._executors):
             return BATCH_SECONDS
-        return writer.RETRY_AFTER if self._writer.blocked else inf
+        waits = [writer.RETRY_AFTER if self._writer.blocked else inf]
+        if self._plain.idle:  # else there will be no look
+            waits += [self._claimer.limiter.longest_sleep(), self._claimer.directory.until_next_page()]
+        return min(waits)
 
     def stalled(self) -> bool:
         return super().stalled() or self._renewer.stalled()
@@ -118,29 +131,56 @@ class Worker(Consumer):
         for executor in self._executors:
             executor.close()
         self._children.trim(idle_for=0)
+        self._claimer.limiter.counts.close()
         self._renewer.stop()
         if self._renewer.is_alive():
             self._renewer.join()
 
-    def _claim(self, executor: Executor, claim: Callable[..., list[Claim]]) -> None:
-        token, lease = leases.new_token(), conf.get().worker_lease.total_seconds()
-        start_by = monotonic() + lease / 2
+    def _poll(self, *, complete: bool) -> Poll:
+        claimer, before, wanted = self._claimer, self.claimed, False
+        look = claimer.look(complete=complete)
+        if complete:
+            self._looked_everywhere = self.claimed
+        for executor in self._executors:
+            room = self._recycling.room(self._finished + len(self._leased))
+            if executor.order.lanes and (idle := executor.idle) and room > 0:
+                wanted = True
+                self._claim(executor, idle, room)
+        progress = self.claimed > before or look.progress or (wanted and claimer.limiter.releasing)
+        next_at = min(filter(None, (look.next_at, claimer.limiter.next_at())), default=None)
+        return Poll(progress, wanted or look.unsorted, look.now, next_at, claimer.limiter.counts.expecting())
+
+    def _claim(self, executor: Executor, idle: int, most: int) -> None:
+        tokens: list[int] = []
+
+        def token() -> int:
+            tokens[:] = [leases.new_token()]
+            return tokens[0]
+
+        if executor.order.fair and len(self._leased) <= 2 * executor.size:  # else most of them have not started
+            self._claimer.charge_running(self._leased.values())
         try:
-            claims = claim(idle=executor.idle, width=executor.size, token=token)
-        except Exception:
+            for batch in self._claimer.claim(executor.order, idle=idle, width=executor.size, most=most, token=token):
+                tokens.clear()
+                self.claimed += len(batch)
+                self._leased.update({(work.claim.id, work.claim.token): work for work in batch})
+                if batch:
+                    executor.submit(batch)
+        finally:
             # Left to be rescued, an at-most-once event would be dead without having run.
-            self._unanswered[token], self._renew_at = monotonic() + lease, 0
-            raise
-        if claims:
-            self.claimed += len(claims)
-            self._leased.update({(each.id, token): each for each in claims})
-            executor.submit([Work(c, h, start_by) for c in claims if (h := registry.handler_for(c.topic))])
+            if tokens:
+                self._unanswered[tokens[0]], self._renew_at = monotonic() + conf.get().worker_lease.total_seconds(), 0
 
     def _stored(self, batch: Sequence[Ended]) -> None:
+        claimer, kind = self._claimer, batch[0][1].kind
         for claim, _ in batch:
-            del self._leased[claim.id, claim.token]
-        self._finished += 0 if batch[0][1].kind == "unstarted" else len(batch)
+            work = self._leased.pop((claim.id, claim.token))
+            if work.lane.limits:
+                claimer.limiter.ended(work.lane)
+            if kind != "done":
+                claimer.came_back(work, started=kind != "unstarted")
+        self._finished += 0 if kind == "unstarted" else len(batch)
 
-    def _executor_for(self, lane: Lane, handler: Handler) -> Executor:
-        on_the_loop = handler.is_async and not self._children.needed_for(handler, alone=lane.alone)
-        return self._async if on_the_loop else self._plain
+    def _order_for(self, handler: Handler, alone: bool) -> Order:
+        on_the_loop = handler.is_async and not self._children.needed_for(handler, alone=alone)
+        return (self._async if on_the_loop else self._plain).order

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from django.dispatch import Signal
 
 from ... import signals, tracebacks
+from ...outbox import Snooze
 from ...outbox._event import Event, LeaseLost
 from ...registry import Handler
 from ...store import Database, leases
@@ -57,6 +58,8 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
             logger.warning("%r finished after losing its lease, and may run again", event)
     elif isinstance(error, LeaseLost):
         logger.warning("%r lost its lease, and stored nothing", event)
+    elif isinstance(error, Snooze):
+        return Outcome("failed", Failure(event._claim, None, error.after, alone=False))
     elif (refusal := refusal_behind(error)) and handler.max_attempts > 1:
         return Outcome("unstarted", refused_by=refusal.alias)
     else:
@@ -65,6 +68,7 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
 
 
 def log_failure(event: Event, failure: Failure, error: BaseException) -> None:
+    assert failure.error
     retry_in = failure.retry_in
     level = logging.ERROR if retry_in is None else logging.WARNING
     outcome = "it is dead" if retry_in is None else f"retrying in {retry_in.total_seconds():.1f} s"
@@ -86,7 +90,8 @@ def announce(signal: Signal, event: Event) -> None:
 def _fail(db: Database, handler: Handler, event: Event, error: BaseException) -> Outcome:
     # An attempt that got as far as raising an error has cleared its event of killing a worker.
     suspect = bool(event._claim.alone) and isinstance(error, HandlerStopped)
-    failure = Failure(event._claim, tracebacks.describe(error), retries.delay(handler, event.attempt, error), suspect)
+    described = tracebacks.describe(error)
+    failure = Failure(event._claim, described, retries.delay(handler, event.attempt, error), suspect)
     if not (signals.event_failed.receivers or signals.event_dead.receivers):
         log_failure(event, failure, error)
         return Outcome("failed", failure)
@@ -94,7 +99,7 @@ def _fail(db: Database, handler: Handler, event: Event, error: BaseException) ->
         log_failure(event, failure, error)
         announce_failure(event, failure)
     else:
-        logger.warning("%r failed with %r after losing its lease", event, failure.error["error"])
+        logger.warning("%r failed with %r after losing its lease", event, described["error"])
     return NOTHING
 
 

@@ -2,18 +2,18 @@
 
 from ... import conf
 from ...store import Database, leases
-from ...store.leases import Claim
 from ..processes.heartbeat import Heartbeat, beat_seconds
 from ..processes.loop import Loop
+from .claiming.lane import Work
 
 
 class Renewer(Loop):
-    def __init__(self, db: Database, heartbeat: Heartbeat, leased: dict[tuple[int, int], Claim]) -> None:
+    def __init__(self, db: Database, heartbeat: Heartbeat, leased: dict[tuple[int, int], Work]) -> None:
         super().__init__(db, "The heartbeat")
         self._heartbeat, self._leased = heartbeat, leased
 
     def step(self) -> float:
-        claims = list(self._leased.copy().values())
+        claims = [work.claim for work in self._leased.copy().values()]
         renewed = leases.renew(self.db, claims, conf.get().worker_lease) if claims else set()
         # The site may hold a row for longer than a lease. Named here, its event is not rescued when it lets go.
         self._heartbeat.node.unrenewed = [claim.id for claim in claims if claim.id not in renewed]

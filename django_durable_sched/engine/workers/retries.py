@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from ...outbox import Abort, RetryLater
 from ...registry import Handler
+from ..errors import HandlerStopped
 
 MAX_BACKOFF = timedelta(hours=1)
 
@@ -15,6 +16,8 @@ def delay(handler: Handler, attempt: int, error: BaseException) -> timedelta | N
         return None
     if isinstance(error, RetryLater):
         return error.after
+    if handler.retry_on is not None and not isinstance(error, (HandlerStopped, *handler.retry_on)):
+        return None
     # Jitter only adds, so `backoff` is the least that an event waits.
     seconds = handler.backoff.total_seconds() * 2 ** min(attempt - 1, 40) * random.uniform(1, 1.2)
     return timedelta(seconds=min(seconds, max(MAX_BACKOFF, handler.backoff).total_seconds()))

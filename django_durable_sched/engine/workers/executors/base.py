@@ -6,34 +6,28 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
-from typing import NamedTuple
 
-from ....registry import Handler
 from ....store import Database
-from ....store.leases import Claim
+from ..claiming.lane import Work
+from ..claiming.order import Order
 from ..outcomes import NOTHING, UNSTARTED, Outcome
-from ..writer import Ended
 
 logger = logging.getLogger(__name__)
-
-
-class Work(NamedTuple):
-    claim: Claim
-    handler: Handler
-    #: On the monotonic clock. If the process is frozen until after this, the lease may be someone else's.
-    start_by: float
 
 
 class Executor(ABC):
     """The worker's loop and the executor's own threads share its deques, whose single operations are atomic."""
 
-    def __init__(self, db: Database, size: int, run_times: dict[str, float], wake: Callable[[], None]) -> None:
+    def __init__(self, db: Database, size: int, wake: Callable[[], None]) -> None:
         self.db, self.size = db, size
-        self._run_times, self._wake = run_times, wake
+        self._wake = wake
+        #: Whose turn it is among the lanes that run here.
+        self.order = Order()
         # Counters: an entry for each event that waits or runs, and for each place that waits for a connection.
         self._load: deque[None] = deque()
         self.refused: deque[None] = deque()
-        self.ended: deque[Ended] = deque()
+        #: Each with the seconds that it took, if it ran.
+        self.ended: deque[tuple[Work, Outcome, float | None]] = deque()
         self.filled_at = 0.0
 
     @property
@@ -80,17 +74,12 @@ class Executor(ABC):
             self.refused.pop()
             self._wake()
 
-    def _ran(self, work: Work, started: float, outcome: Outcome) -> None:
-        seconds, pattern = monotonic() - started, work.handler.pattern
-        self._run_times[pattern] = 0.9 * self._run_times.get(pattern, seconds) + 0.1 * seconds
-        self._end(work, outcome)
-
     def _broke(self, work: Work) -> None:
         logger.exception("The outcome of event %d could not be stored. It will be rescued.", work.claim.id)
         self._end(work, NOTHING)
 
-    def _end(self, work: Work, outcome: Outcome) -> None:
-        self.ended.append((work.claim, outcome))
+    def _end(self, work: Work, outcome: Outcome, seconds: float | None = None) -> None:
+        self.ended.append((work, outcome, seconds))
         self._load.pop()
         # A crash before the outcome is stored would leave an at-most-once event dead.
         if len(self._load) + len(self.refused) < self.size or work.handler.max_attempts == 1:

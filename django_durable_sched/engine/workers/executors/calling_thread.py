@@ -8,15 +8,16 @@ from django.db import connections, transaction
 
 from ....store import Database
 from .. import attempt, writer
+from ..claiming.lane import Work
 from ..outcomes import NOTHING
-from .base import Executor, Work
+from .base import Executor
 
 
 class CallingThreadExecutor(Executor):
     """It records no run times, so nothing is claimed in batches. `on_attempt` is given what each handler raised."""
 
     def __init__(self, db: Database, on_attempt: Callable[[BaseException | None], None]) -> None:
-        super().__init__(db, 1, {}, lambda: None)
+        super().__init__(db, 1, lambda: None)
         self._on_attempt = on_attempt
         self.calls = 0
 

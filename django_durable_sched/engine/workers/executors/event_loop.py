@@ -18,8 +18,9 @@ from ....store import Database
 from ...processes.heartbeat import beat_seconds
 from ...processes.sessions import Sessions
 from .. import attempt, outcomes
+from ..claiming.lane import Work
 from ..outcomes import DONE, UNSTARTED, Outcome
-from .base import Executor, Work
+from .base import Executor
 
 #: How many async handlers one process runs at once.
 AT_ONCE = 100
@@ -39,8 +40,8 @@ class _SyncThread:
 
 
 class EventLoopExecutor(Executor):
-    def __init__(self, db: Database, threads: int, run_times: dict[str, float], wake: Callable[[], None]) -> None:
-        super().__init__(db, AT_ONCE, run_times, wake)
+    def __init__(self, db: Database, threads: int, wake: Callable[[], None]) -> None:
+        super().__init__(db, AT_ONCE, wake)
         self._queue: deque[Work] = deque()
         self._sync_thread_count = threads
         self._sync_threads: list[_SyncThread] = []
@@ -118,7 +119,7 @@ class EventLoopExecutor(Executor):
         finally:
             thread.tasks -= 1
         if outcome.refused_by is None:
-            self._ran(work, started, outcome)
+            self._end(work, outcome, monotonic() - started)
             return
         thread.refused_until = monotonic() + 2 * beat_seconds()
         with self._out_of_service(work, outcome):

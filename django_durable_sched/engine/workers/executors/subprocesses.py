@@ -19,6 +19,7 @@ from typing import Any
 
 from ....registry import Handler
 from ....store import Database
+from ....store.base import to_time
 from ....store.leases import Claim
 from ...errors import HandlerStopped
 from ...processes import spawn
@@ -101,7 +102,10 @@ class Subprocesses:
             process.kill()
             sleep(beat_seconds())
             return UNSTARTED
-        answer = process.run(claim, handler)
+        if claim.expires_at and to_time(claim.expires_at) <= persistently(self._db, self._db.now):  # while it started
+            answer: Answer | None = Answer(UNSTARTED, None, last=False)
+        else:
+            answer = process.run(claim, handler)
         if answer is None or answer.interrupted_at:
             return self._stopped(process, claim, handler, answer)
         if answer.last or process.timed_out:

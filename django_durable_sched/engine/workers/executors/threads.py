@@ -11,16 +11,15 @@ from ...processes.heartbeat import beat_seconds
 from ...processes.sessions import Sessions, connect_ahead
 from ...processes.thread_pool import ThreadPool
 from .. import attempt
+from ..claiming.lane import Work
 from ..outcomes import DONE, UNSTARTED
-from .base import Executor, Work
+from .base import Executor
 from .subprocesses import Subprocesses
 
 
 class ThreadExecutor(Executor):
-    def __init__(
-        self, db: Database, size: int, run_times: dict[str, float], wake: Callable[[], None], children: Subprocesses
-    ) -> None:
-        super().__init__(db, size, run_times, wake)
+    def __init__(self, db: Database, size: int, wake: Callable[[], None], children: Subprocesses) -> None:
+        super().__init__(db, size, wake)
         self._children, self._closed = children, threading.Event()
         self._threads = ThreadPool("handler", self._serve, size)
 
@@ -51,7 +50,7 @@ class ThreadExecutor(Executor):
             self._broke(work)
             return
         if outcome.refused_by is None:
-            self._ran(work, started, outcome)
+            self._end(work, outcome, monotonic() - started)
             return
         with self._out_of_service(work, outcome):
             self._closed.wait(beat_seconds() if in_a_child else RETRY_AFTER)

@@ -1,0 +1,151 @@
+"""Keeping track of the lanes that this worker's handlers match.
+
+While a pattern has few lanes, each look reads them all. When it has many, a look reads only those that we have just
+claimed from and those of the newest events, and a sweep goes through the rest a page at a time, in a small share of
+the worker's time.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from math import inf
+from time import monotonic
+
+from .... import registry
+from ....registry import Handler
+from ....store import Database, ready
+from ....store.ready import Head, LaneKey, Page, Prospect
+from .lane import Lane, State
+
+FEW = 64
+PAGE = 500
+#: The share of its time that a worker spends on lanes that it knew already.
+SWEEP_SHARE = 0.04
+# Past this many lanes, more are only remembered once they are due, and past twice as many, once others have emptied.
+MOST_LANES = 100_000
+_MOST_ARRIVALS = 2000
+# Ids are not in commit order, so a few that we have passed are read again. The sweep finds any that commit later still.
+_OVERLAP = 32
+
+
+class _Span:
+    """A range of topics, and where its sweep has got to."""
+
+    def __init__(self, low: str, high: str) -> None:
+        self.low, self.high = low, high
+        self.lanes: dict[LaneKey, Lane] = {}
+        self.after: LaneKey | None = None
+        self.cycle, self.many = 1, False
+
+    def page(self) -> Page:
+        return Page(self.after or ready.before(self.low), self.high, PAGE if self.many else FEW)
+
+
+class Directory:
+    """`serves` gives the handler for a lane that is ours to run. `changed` collects the lanes to be placed anew."""
+
+    def __init__(self, db: Database, serves: Callable[[LaneKey], Handler | None]) -> None:
+        self._db, self._serves = db, serves
+        self._spans = [_Span(low, high) for low, high in ready.spans(registry.handlers)]
+        self._lanes: dict[LaneKey, Lane] = {}
+        self._doubtful: set[LaneKey] = set()
+        self._sweep_at, self._last_id = 0.0, 0
+        self.changed: set[Lane] = set()
+
+    def __iter__(self) -> Iterator[Lane]:
+        return iter(self._lanes.values())
+
+    def __len__(self) -> int:
+        return len(self._lanes)
+
+    @property
+    def many(self) -> bool:
+        """Whether a look may have missed something."""
+        return any(span.many for span in self._spans)
+
+    def until_next_page(self) -> float:
+        return self._sweep_at - monotonic() if any(span.after for span in self._spans) else inf
+
+    def look(self, *, complete: bool, pauses: bool) -> Prospect:
+        """With `complete`, it reads every lane, however long that takes."""
+        for span in self._spans if complete else ():
+            span.after, span.cycle = None, span.cycle + 1
+        sweeps = complete or monotonic() >= self._sweep_at
+        prospect = self._read([span for span in self._spans if sweeps or not span.many], pauses)
+        while complete and (unfinished := [span for span in self._spans if span.after]):
+            self._read(unfinished, False)
+        if self.many:
+            self._refresh(self._doubtful.copy())
+        self._doubtful.clear()
+        if self.many and not complete:
+            arrived, last_id = ready.arrivals(self._db, self._last_id - _OVERLAP, _MOST_ARRIVALS)
+            self._last_id = max(last_id, self._last_id)
+            self.hint(arrived)
+        return prospect
+
+    def doubt(self, lane: Lane) -> None:
+        """Have the next look read a lane's head."""
+        self._doubtful.add(lane.key)
+
+    def hint(self, heads: Iterable[Head]) -> None:
+        """Take note of events that are in their lanes, though not necessarily first."""
+        for head in heads:
+            lane = self._lanes.get(head.key)
+            if lane is None or lane.state is State.IDLE or head.run_at < lane.run_at:
+                self._note(head)
+
+    def _read(self, spans: list[_Span], pauses: bool) -> Prospect:
+        started, known = monotonic(), len(self._lanes)
+        pages = [span.page() for span in spans]
+        prospect, found = ready.look(self._db, pages, pauses=pauses)
+        self._now, swept = prospect.now, 0
+        for span, page, heads in zip(spans, pages, found, strict=True):
+            for head in heads:
+                self._note(head, span)
+            swept += len(heads) if span.many else 0
+            if len(heads) == page.size:
+                span.after, span.many = max(head.key for head in heads), True
+            else:
+                self._end_cycle(span)
+        if swept:
+            # Lanes that are new to us are worth the time: they may be all the work that there is.
+            in_vain = 1 - max(len(self._lanes) - known, 0) / swept
+            self._sweep_at = monotonic() + (monotonic() - started) * max(in_vain, 0) / SWEEP_SHARE
+        return prospect
+
+    def _refresh(self, keys: set[LaneKey]) -> None:
+        for head in ready.heads(self._db, keys) if keys else ():
+            keys.remove(head.key)
+            self._note(head)
+        for key in keys & self._lanes.keys():
+            self._forget(self._lanes[key])
+
+    def _note(self, head: Head, span: _Span | None = None) -> None:
+        if (lane := self._lanes.get(head.key)) is None:
+            room = MOST_LANES * (2 if head.run_at <= self._now else 1)
+            if len(self._lanes) >= room or (span := span or self._span_of(head.key)) is None:
+                return
+            lane = self._lanes[head.key] = span.lanes[head.key] = Lane(head, self._serves(head.key))
+        elif (lane.run_at, lane.first_id) == (head.run_at, head.id) and lane.state is not State.IDLE:
+            lane.cycle = span.cycle if span else lane.cycle
+            return
+        lane.run_at, lane.first_id, lane.cycle = head.run_at, head.id, span.cycle if span else lane.cycle
+        self.changed.add(lane)
+
+    def _end_cycle(self, span: _Span) -> None:
+        for lane in [lane for lane in span.lanes.values() if lane.cycle < span.cycle]:
+            # Events may have come since the sweep passed its place.
+            if span.many and lane.state is not State.IDLE:
+                self.doubt(lane)
+            else:
+                self._forget(lane)
+        span.after, span.cycle, span.many = None, span.cycle + 1, len(span.lanes) >= FEW
+
+    def _forget(self, lane: Lane) -> None:
+        lane.enter(State.IDLE)
+        self.changed.add(lane)
+        lane.handler = None
+        del self._lanes[lane.key]
+        if span := self._span_of(lane.key):
+            del span.lanes[lane.key]
+
+    def _span_of(self, key: LaneKey) -> _Span | None:
+        return next((span for span in self._spans if span.low <= key.topic <= span.high), None)

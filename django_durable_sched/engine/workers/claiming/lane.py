@@ -1,0 +1,84 @@
+"""What a worker remembers of a lane, and of an event that it has claimed from one."""
+
+from datetime import datetime
+from enum import Enum
+from itertools import count
+
+from ....registry import Handler
+from ....store.leases import Claim
+from ....store.ready import Head
+
+_tickets = count(1)
+
+
+class State(Enum):
+    #: Empty as far as we know, paused, or not this worker's to serve.
+    IDLE = 0
+    #: Its first event is not yet due.
+    FUTURE = 1
+    READY = 2
+    #: Waiting for a limit.
+    PARKED = 3
+
+
+class Account:
+    """The thread time that a tenant has had, on a scale that it shares with those that it competes with."""
+
+    __slots__ = ("__weakref__", "lanes", "ticket", "used")
+
+    def __init__(self) -> None:
+        self.used = 0.0
+        #: 0 while it has no place in the order.
+        self.ticket = 0
+        self.lanes: list[tuple[float, datetime, int, Lane]] = []
+
+
+class Lane:
+    __slots__ = (
+        "account",
+        "cycle",
+        "first_id",
+        "handler",
+        "key",
+        "limits",
+        "run_at",
+        "run_time",
+        "served",
+        "state",
+        "ticket",
+        "used",
+    )
+
+    def __init__(self, head: Head, handler: Handler | None) -> None:
+        self.key, self.run_at, self.first_id = head
+        #: None: this worker does not serve it.
+        self.handler = handler
+        self.limits = handler.limits if handler else ()
+        self.state, self.ticket = State.IDLE, 0
+        #: The recent seconds that one of its events takes.
+        self.run_time: float | None = None
+        self.used = 0.0
+        self.account: Account | None = None
+        #: The sweep that last saw it, and the claim that last served it.
+        self.cycle = self.served = 0
+
+    def enter(self, state: State) -> int:
+        """Return a ticket for its entry in a heap. Earlier entries are left where they are, and known by theirs."""
+        self.state, self.ticket = state, next(_tickets)
+        return self.ticket
+
+    def charge(self, seconds: float) -> None:
+        self.used += seconds
+        if self.account:
+            self.account.used += seconds
+
+
+class Work:
+    __slots__ = ("charged", "claim", "claimed_at", "handler", "lane", "start_by")
+
+    def __init__(self, claim: Claim, handler: Handler, lane: Lane, charged: float, at: float, start_by: float) -> None:
+        self.claim, self.handler, self.lane = claim, handler, lane
+        #: The seconds that its lane has paid for it so far.
+        self.charged = charged
+        # Both are on the monotonic clock. Any later, its lease, its turn under a rate or its own life may be over.
+        self.claimed_at, self.start_by = at, start_by

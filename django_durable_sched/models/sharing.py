@@ -1,0 +1,41 @@
+"""What holds events back: pauses, and the recent starts that count against a rate."""
+
+from django.db import models
+
+from .fields import NameField, UTCDateTimeField
+
+
+class PauseRule(models.Model):
+    """Holds the events, of one application and the unowned, that match each column that is not null."""
+
+    # Of the next four columns, since a unique index takes no two nulls for equal.
+    digest = models.CharField(max_length=64, unique=True)
+    app = NameField(max_length=200, blank=True)
+    queue = NameField(max_length=200, null=True)
+    topic = NameField(max_length=200, null=True)
+    tenant = NameField(max_length=200, null=True)
+    since = UTCDateTimeField()
+    actor = models.CharField(max_length=200, blank=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class RateWindow(models.Model):
+    """The starts that still count against one allowance. See `store.rates`."""
+
+    name = models.CharField(max_length=64)
+    tenant = NameField(max_length=200, blank=True)
+    starts = models.TextField()
+    # When the last of them stops counting.
+    expires_at = UTCDateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["name", "tenant"], name="sched_rate_name")]
+
+    def __str__(self) -> str:
+        return self.name

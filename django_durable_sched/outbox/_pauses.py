@@ -1,0 +1,101 @@
+"""Pausing a queue, a topic or a tenant."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+
+from .. import codec, conf, registry, uids, validate
+from ..exceptions import InvalidInput
+from ..models import PauseRule
+from ..store import Database, database, events
+from . import _origin
+
+_AUDIT = "sched.work."
+
+
+@dataclass(frozen=True)
+class Pause:
+    """It holds the events that match each of `queue`, `topic` and `tenant` that is not None."""
+
+    queue: str | None
+    topic: str | None
+    tenant: str | None
+    since: datetime
+    #: Who paused it, if they said so with `jobs.acting_as`.
+    actor: str
+
+    def __str__(self) -> str:
+        given = {"queue": self.queue, "topic": self.topic, "tenant": self.tenant}
+        return ", ".join(f"{name} {value!r}" for name, value in given.items() if value is not None)
+
+
+def pause(*, queue: str | None = None, topic: str | None = None, tenant: str | None = None) -> bool:
+    """Start no more of the events that match all that is given. False: there was such a pause already."""
+    db, rule = database(), _rule(queue, topic, tenant)
+    if queue is not None:
+        conf.known_queue(queue, rule.app)
+    with db.transaction():
+        rule.since, (rule.actor, _) = db.now(), _origin.acting()
+        fields = {name: getattr(rule, name) for name in ("app", "queue", "topic", "tenant", "since", "actor")}
+        _, created = db.objects(PauseRule).get_or_create(digest=rule.digest, defaults=fields)
+        if created:
+            _record(db, "paused", rule)
+    return created
+
+
+def resume(*, queue: str | None = None, topic: str | None = None, tenant: str | None = None) -> bool:
+    """End the pause that was made with just these arguments. False: there was none."""
+    db, rule = database(), _rule(queue, topic, tenant)
+    with db.transaction():
+        deleted, _ = db.objects(PauseRule).filter(digest=rule.digest).delete()
+        if deleted:
+            _record(db, "resumed", rule)
+    return bool(deleted)
+
+
+def pauses() -> list[Pause]:
+    """This application's pauses, oldest first."""
+    return list(map(as_pause, database().objects(PauseRule).filter(app=conf.get().app_name).order_by("id")))
+
+
+def as_pause(rule: PauseRule) -> Pause:
+    return Pause(rule.queue, rule.topic, rule.tenant, rule.since, rule.actor)
+
+
+def _rule(queue: str | None, topic: str | None, tenant: str | None) -> PauseRule:
+    if queue is None and topic is None and tenant is None:
+        raise InvalidInput("Give a queue, a topic or a tenant. To hold everything, give topic='*'.")
+    app = conf.get().app_name
+    queue = None if queue is None else validate.name(queue, "queue")
+    topic = None if topic is None else validate.pattern(topic, "topic")
+    tenant = None if tenant is None else validate.name(tenant, "tenant", blank=True)
+    digest = sha256(json.dumps([app, queue, topic, tenant]).encode()).hexdigest()
+    return PauseRule(digest=digest, app=app, queue=queue, topic=topic, tenant=tenant)
+
+
+def _record(db: Database, action: str, rule: PauseRule) -> None:
+    topic, (actor, auth_method) = _AUDIT + action, _origin.acting()
+    # A site's `sched.*` handler was written before these topics existed, and did not ask for them.
+    wanted = any(pattern.startswith(_AUDIT) and registry.matches(pattern, topic) for pattern in registry.handlers)
+    payload = {
+        "queue": rule.queue,
+        "topic": rule.topic,
+        "tenant": rule.tenant,
+        "actor": actor,
+        "auth_method": auth_method,
+    }
+    event = events.NewEvent(
+        uid=uids.fresh(),
+        topic=topic,
+        payload=codec.encode(payload),
+        tenant=rule.tenant or "",
+        project="",
+        app=rule.app,
+        queue=conf.default_queue(),
+        context=_origin.context(operation=action, outcome="success"),
+        state="pending" if wanted else "done",
+        audited_job_id=0,
+    )
+    events.insert_many(db, [event], db.now())
+    db.wake("events")
