@@ -1,9 +1,10 @@
 """The routes under `inbox/`: a user's own parked notifications, for which they need no permission."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from django.core.handlers.asgi import ASGIRequest
-from django.http import HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase
 from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -43,6 +44,11 @@ class AckView(_Own):
 
 
 class StreamView(_Own):
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        # Around authentication too, which reads the session and the user.
+        with _stream.turn_to_open() if isinstance(request, ASGIRequest) else nullcontext():
+            return super().dispatch(request, *args, **kwargs)
+
     @Operation("stream_inbox", needs=[], returns=_stream.MEDIA_TYPE)
     def get(self, request: Request, **route: Any) -> HttpResponseBase:
         """Server-sent events, each with one notification as JSON. A new connection resends the unacknowledged."""

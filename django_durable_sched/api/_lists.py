@@ -10,22 +10,44 @@ from rest_framework.exceptions import NotFound
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
-from .. import conf, lookups, validate
+from .. import conf, lookups, paging, validate
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
 from ._fields import MAX_ID, Integer, number
 
+PAGE_SIZE = 100
 MAX_PAGE = 500
 
 
 class OldestFirst(CursorPagination):
+    """The framework's cursors, on pages that also end at a size in bytes. Ids are unique, so none needs an offset."""
+
     ordering = "id"
-    page_size = 100
+    page_size = PAGE_SIZE
     page_size_query_param = "page_size"
 
-    def get_page_size(self, request: Request) -> int | None:
+    def paginate_queryset(self, queryset: QuerySet[Any, Any], request: Request, view: Any = None) -> list[Any]:
+        count, self.base_url = self.get_page_size(request), request.build_absolute_uri()
+        _, backwards, position = self.decode_cursor(request) or Cursor(0, False, None)
+        falling = backwards != (self.ordering == "-id")
+        if position is not None:
+            queryset = queryset.filter(**{"id__lt" if falling else "id__gt": position})
+        rows, more = paging.page(queryset.order_by("-id" if falling else "id"), count)
+        first, last = (rows[0].pk, rows[-1].pk) if rows else (position, position)
+        onward = self.encode_cursor(Cursor(0, backwards, last)) if more else None
+        back = None if position is None else self.encode_cursor(Cursor(0, not backwards, first))
+        self._next, self._previous = (back, onward) if backwards else (onward, back)
+        return rows[::-1] if backwards else rows
+
+    def get_next_link(self) -> str | None:
+        return self._next
+
+    def get_previous_link(self) -> str | None:
+        return self._previous
+
+    def get_page_size(self, request: Request) -> int:
         given = request.query_params.get("page_size")
-        return Integer(1, MAX_PAGE).check(number(given), "page_size") if given else self.page_size
+        return Integer(1, MAX_PAGE).check(number(given), "page_size") if given else PAGE_SIZE
 
     def decode_cursor(self, request: Request) -> Cursor | None:
         try:

@@ -10,13 +10,14 @@ from contextlib import contextmanager, suppress
 from django.db import connections, reset_queries
 from django.db.models import Count, Max, Sum
 
+from .. import paging
 from ..lookups import batches
 from ..models import ParkedNotification
 from ..notifications import all_pending
 
 logger = logging.getLogger("django_durable_sched.api")
 
-#: The most notifications that a stream is given at once.
+#: The most notifications that a stream is given at once. Large ones come in fewer.
 BATCH = 500
 INTERVAL = 0.5
 
@@ -118,8 +119,8 @@ def _fingerprints(recipients: set[str]) -> dict[str, _Fingerprint]:
 def _catch_up(watch: Watch, fingerprint: _Fingerprint) -> None:
     parked = set(all_pending().filter(recipient=watch.recipient).values_list("id", flat=True))
     unsent = sorted(parked - watch.sent)
-    rows = list(all_pending().filter(id__in=unsent[:BATCH]).order_by("id"))
+    rows, _ = paging.page(all_pending().filter(id__in=unsent[:BATCH]).order_by("id"), BATCH)
     watch.sent = (watch.sent & parked) | {row.pk for row in rows}
-    watch.seen = fingerprint if len(unsent) <= BATCH else None
+    watch.seen = fingerprint if len(unsent) == len(rows) else None
     if rows:
         watch.deliver(rows)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import NamedTuple
 
 from django.db.models import Max
 
-from .. import conf, uids, validate
+from .. import conf, paging, uids, validate
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
 from ..outbox import _origin
@@ -67,7 +68,8 @@ def backfill(name: str, start: datetime, end: datetime, *, tenant: str = "", for
             rows = events.with_uids(db, batch)
             if events.revive(rows.filter(state__in=_NOT_RUN), missed_count=0, created_at=now):
                 db.wake("events")
-            found += rows.order_by("scheduled_for")
+            # Each row has its own copy of the payload. Sorted here, or the database would sort those too.
+            found += sorted(paging.sparingly(rows, len(times)), key=attrgetter("scheduled_for"))
     return found
 
 

@@ -1,6 +1,7 @@
 """Users, a tenant resolver, a real server and a reader of event streams."""
 
 import json
+import re
 from pathlib import Path
 from uuid import uuid4
 
@@ -52,6 +53,11 @@ class Server:
     def client(self, user=None, **options):
         auth = (user.username, PASSWORD) if user else None
         return httpx.Client(base_url=f"{self.url}/api/", auth=auth, timeout=30, trust_env=False, **options)
+
+
+def retry_after(opening):
+    """The milliseconds after which a stream that has no messages asks the browser back."""
+    return int(re.fullmatch(rb"retry: (\d+)\n\n", opening)[1])
 
 
 def messages(lines):

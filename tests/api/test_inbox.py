@@ -2,7 +2,7 @@ import pytest
 
 from django_durable_sched import notifications
 
-from .support import make_user, messages
+from .support import make_user, messages, retry_after
 
 
 @pytest.fixture
@@ -43,7 +43,9 @@ def test_ids_must_be_a_list_of_ids(reader, ids):
 def test_under_wsgi_the_stream_ends_at_once_and_asks_the_browser_back(reader):
     response = reader.get("inbox/stream/", headers={"Accept": "text/event-stream"})
     assert (response["Content-Type"], response.streaming) == ("text/event-stream", False)
-    assert response.content == b"retry: 1000\n\n"
+    waits = {retry_after(reader.get("inbox/stream/").content) for _ in range(10)}
+    assert len(waits) > 1
+    assert 750 <= min(waits) <= max(waits) <= 1250
 
 
 def test_each_connection_resends_the_unacknowledged_whatever_its_last_event_id(reader):

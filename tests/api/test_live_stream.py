@@ -9,13 +9,13 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.conf import settings
 from django.db import connection, transaction
-from django.test import AsyncClient
+from django.test import AsyncClient, Client
 
 from django_durable_sched import notifications
 from django_durable_sched.api import _stream, _watcher
 from tests.support import wait_until
 
-from .support import Server, make_user, messages
+from .support import Server, make_user, messages, retry_after
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -103,6 +103,50 @@ def test_a_stream_misses_nothing_to_a_late_commit_or_a_lost_connection(server, s
     assert next(texts) == "afterwards"
 
 
+@pytest.mark.postgres
+def test_streams_that_all_connect_at_once_are_served_on_a_few_connections(site, in_thread):
+    # Twice as many as the view uses, since a session that has been closed takes a moment to end.
+    with connection.cursor() as cursor:
+        role = f"web_{connection.settings_dict['NAME']}"
+        cursor.execute(f"DROP ROLE IF EXISTS {role}")
+        cursor.execute(
+            f"CREATE ROLE {role} LOGIN CONNECTION LIMIT {2 * _stream.OPENING_AT_ONCE} IN ROLE pg_read_all_data"
+        )
+    server = Server(site, database=connection.settings_dict | {"USER": role}, MIDDLEWARE=HEAVY).start()
+    (browser := Client()).force_login(user := make_user())
+    notifications.send(user, "waiting")
+
+    async def opening(client):
+        response = await client.send(client.build_request("GET", f"{server.url}/api/inbox/stream/"), stream=True)
+        assert response.status_code == 200
+        lines = response.aiter_lines()
+        retry, _, _, data = [await anext(lines) for _ in range(4)]
+        assert [message["text"] for message in messages([data])] == ["waiting"]
+        return retry
+
+    async def connect_all():
+        options = {"limits": httpx.Limits(max_connections=None), "timeout": 60, "trust_env": False}
+        async with httpx.AsyncClient(cookies={"sessionid": browser.session.session_key}, **options) as client:
+            return await asyncio.gather(*(opening(client) for _ in range(100)))
+
+    with in_thread(asyncio.run, connect_all()) as retries:
+        assert len(set(retries.result(120))) > 50
+
+
+def test_large_messages_all_come_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(_watcher, "INTERVAL", 0.01)
+    (client := AsyncClient()).force_login(user := make_user())
+    sent = [notifications.send(user, "x" * 700_000).id for _ in range(7)]
+
+    async def read():
+        chunks = aiter((await client.get("/api/inbox/stream/")).streaming_content)
+        return [await asyncio.wait_for(anext(chunks), 30) for _ in range(3)]
+
+    batches = [[message["id"] for message in messages(chunk.decode().splitlines())] for chunk in async_to_sync(read)()]
+    assert batches == [sent[:3], sent[3:6], sent[6:]]
+    wait_until(lambda: not _watcher._running)
+
+
 def test_a_quiet_stream_sends_comments_and_ends_so_that_its_user_is_checked_again(monkeypatch):
     monkeypatch.setattr(_stream, "KEEP_ALIVE", 0.01)
     monkeypatch.setattr(_stream, "LIFETIME", 0.1)
@@ -117,5 +161,6 @@ def test_a_quiet_stream_sends_comments_and_ends_so_that_its_user_is_checked_agai
         return await asyncio.wait_for(read(), 30)
 
     opening, *rest = async_to_sync(read_in_time)()
-    assert (opening, set(rest)) == (b"retry: 1000\n\n", {b":\n\n"})
+    assert 1000 <= retry_after(opening) <= 5000
+    assert set(rest) == {b":\n\n"}
     wait_until(lambda: not _watcher._running)
