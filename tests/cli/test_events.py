@@ -71,10 +71,16 @@ def test_a_pending_event_says_why_it_waits(sched):
     assert "another is ahead of it." in sched("events", second)
 
 
-def test_all_reaches_past_one_batch(sched):
+def test_all_reaches_past_one_batch_in_a_few_statements(sched, django_assert_max_num_queries):
     outbox.publish_many("work", range(1001))
-    assert sched.json("cancel", "--all") == {"cancelled": sorted(outbox.find().values_list("id", flat=True))}
+    ids = sorted(outbox.find().values_list("id", flat=True))
+    with django_assert_max_num_queries(15):
+        assert sched.json("cancel", "--all") == {"cancelled": ids}
     assert states() == ["cancelled"] * 1001
+    OutboxEvent.objects.update(state="dead")
+    with django_assert_max_num_queries(15):
+        assert sched.json("retry", "--all") == {"retried": ids}
+    assert states() == ["pending"] * 1001
 
 
 def test_json_keeps_the_keys_that_the_rest_api_spells_otherwise(sched):

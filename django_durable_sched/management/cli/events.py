@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from django.db.models import QuerySet
 
-from ... import db, outbox
+from ... import db, outbox, paging
 from ...exceptions import InvalidInput
 from ...lookups import batches
 from ...models import OutboxEvent
@@ -33,10 +33,10 @@ class Events(Subcommand):
             _show(_existing(options.id, options.tenant), out)
             return
         found = _matching(options, options.state, audit=options.topic is not None)
-        events = list((found if out.as_json else found.defer("payload", "errors", "steps"))[: options.limit + 1])
-        if out.as_json:
-            out.json([display.event_json(event) for event in events[: options.limit]])
-        display.event_table(out, events[: options.limit], "No events.")
+        events = list(found.defer("payload", "errors", "steps", "context")[: options.limit + 1])
+        shown = events[: options.limit]
+        out.json_list(map(display.event_json, paging.each(OutboxEvent, (event.id for event in shown))))
+        display.event_table(out, shown, "No events.")
         if len(events) > options.limit:
             out.note(f"These are the newest {options.limit:,}. For more, raise --limit.")
 

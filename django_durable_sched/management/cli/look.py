@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ... import jobs
+from ... import jobs, paging
 from ...models import Job
 from ...schedules import read_zone
 from . import display, values
@@ -35,7 +35,8 @@ class List(Subcommand):
     def run(self, options: Namespace, out: Output) -> None:
         found = filtered_jobs(options)
         if out.as_json:
-            out.json([display.job_json(job) for job in out.progress(found, "Reading jobs")])
+            ids = out.progress(found.values_list("id", flat=True), "Reading jobs")
+            out.json_list(map(display.job_json, paging.each(Job, ids)))
             return
         out.table(
             ["name", "tenant", "status", "schedule", "next fire", "topic"],

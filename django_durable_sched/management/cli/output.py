@@ -32,6 +32,16 @@ class Output:
         if self.as_json or always:
             self._stdout.write(json.dumps(data, indent=2, default=_jsonable))
 
+    def json_list(self, items: Iterable[object], *, always: bool = False) -> None:
+        """The same for a list, whose items are printed as they come and are never all in memory."""
+        if self.as_json or always:
+            before = "["
+            for item in items:
+                text = json.dumps(item, indent=2, default=_jsonable)
+                self._stdout.write(before + f"\n{text}".replace("\n", "\n  "), ending="")
+                before = ","
+            self._stdout.write("[]" if before == "[" else "\n]")
+
     def line(self, text: str = "") -> None:
         if not self.as_json:
             _write(self._stdout, escape(text))

@@ -2,7 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ... import health, jobs
+from ... import health, jobs, paging
+from ...models import OutboxEvent
 from ...records import label
 from . import display, values
 from .base import Subcommand, add_job_tenant, existing_job
@@ -51,8 +52,7 @@ class Backfill(Subcommand):
         if len(found) > _SLOW_BACKFILL:
             out.note(f"Backfilling {counted(len(found), 'occurrence')} in one transaction...")
         events = jobs.backfill(job.name, start, end, tenant=job.tenant, force=options.force)
-        if out.as_json:
-            out.json([display.event_json(event) for event in events])
+        out.json_list(map(display.event_json, paging.each(OutboxEvent, (event.id for event in events))))
         out.line(f"Queued {summary}.")
         if to_run:
             _note_if_nothing_runs(out)

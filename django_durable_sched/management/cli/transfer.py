@@ -9,9 +9,10 @@ from typing import NamedTuple
 from django.core.management.base import CommandError
 from django.db import transaction
 
-from ... import db, jobs, validate
+from ... import db, jobs, paging, validate
 from ...exceptions import InvalidInput
 from ...lookups import batches
+from ...models import Job
 from ...records import label
 from . import display, files, job_file
 from .base import Subcommand
@@ -30,14 +31,18 @@ class Export(Subcommand):
         add_job_filters(parser)
 
     def run(self, options: Namespace, out: Output) -> None:
-        entries, left_out = [], 0
-        for job in out.progress(filtered_jobs(options), "Exporting"):
-            try:
-                entries.append(job_file.to_json(job))
-            except InvalidInput as error:
-                out.warn(f"Left out {label(job.tenant, job.name)}: {error}")
-                left_out += 1
-        out.json(entries, always=True)
+        ids, left_out = filtered_jobs(options).values_list("id", flat=True), 0
+
+        def entries() -> Iterator[object]:
+            nonlocal left_out
+            for job in paging.each(Job, out.progress(ids, "Exporting")):
+                try:
+                    yield job_file.to_json(job)
+                except InvalidInput as error:
+                    out.warn(f"Left out {label(job.tenant, job.name)}: {error}")
+                    left_out += 1
+
+        out.json_list(entries(), always=True)
         if left_out:
             raise CommandError(f"The export lacks {counted(left_out, 'job')}. The others are complete.")
 
