@@ -1,6 +1,6 @@
 """Actions on one row or on many, such as Pause and Retry."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,10 +9,12 @@ from django.db.models import Q
 from django.http import HttpRequest
 from django.utils.translation import gettext, ngettext
 
+from .. import db
 from ..exceptions import SchedError
+from ..lookups import batches
 from ._display import sentence
 
-#: The most rows that one request changes.
+#: The most rows that one request names, or changes one by one.
 MOST_ROWS = 1000
 _MOST_REFUSALS_SHOWN = 5
 
@@ -21,12 +23,14 @@ _MOST_REFUSALS_SHOWN = 5
 class Action:
     name: str
     label: Any
-    #: Changes one row through the public API. False: there was nothing to do.
-    run: Callable[[HttpRequest, Any], object]
+    #: Changes one row through the public API. With `leaves`, it takes a list of ids and returns how many changed.
+    run: Callable[[HttpRequest, Any], Any]
     #: The success message, which takes `count`.
     done: Any
     #: The states of the rows that it applies to. None: all.
     states: Sequence[str] | None = None
+    #: For an action that works in batches, and so on any number of rows: the state that it leaves them in.
+    leaves: str = ""
     permission: str = "change"
     #: If set, a confirmation page shows this text first.
     warning: Any = ""
@@ -40,23 +44,23 @@ class Action:
         return Q() if self.states is None else Q(**{f"{state_field}__in": self.states})
 
 
-def perform(request: HttpRequest, action: Action, rows: Sequence[Any], asked: int) -> list[Any]:
-    """Run the action on each row, tell the user how it went, and return the rows that changed."""
-    changed, refusals = [], []
-    for row in rows:
-        try:
-            if action.run(request, row):
-                changed.append(row)
-        except SchedError as error:
-            refusals.append(sentence(error))
-    if changed:
-        messages.success(request, action.done % {"count": len(changed)})
+def perform(
+    request: HttpRequest, action: Action, rows: Iterable[Any], asked: int, log: Callable[[list[Any]], object]
+) -> int:
+    """Run the action, `log` the rows that changed, tell the user how it went, and return how many did."""
+    count, refusals = 0, list[str]()
+    for batch in batches(rows):
+        changed = _together(request, action, batch) if action.leaves else _one_by_one(request, action, batch, refusals)
+        log(changed)
+        count += len(changed)
+    if count:
+        messages.success(request, action.done % {"count": count})
     for refusal in refusals[:_MOST_REFUSALS_SHOWN]:
         messages.error(request, refusal)
     if (more := len(refusals) - _MOST_REFUSALS_SHOWN) > 0:
         text = ngettext("%(count)d more was refused.", "%(count)d more were refused.", more)
         messages.error(request, text % {"count": more})
-    if left := asked - len(changed) - len(refusals):
+    if left := asked - count - len(refusals):
         text = ngettext(
             "%(count)d was left as it is: “%(action)s” does not apply to it.",
             "%(count)d were left as they are: “%(action)s” does not apply to them.",
@@ -65,4 +69,24 @@ def perform(request: HttpRequest, action: Action, rows: Sequence[Any], asked: in
         messages.warning(request, text % {"count": left, "action": action.label})
     if not asked:
         messages.warning(request, gettext("Nothing was selected, so nothing changed."))
+    return count
+
+
+def _one_by_one(request: HttpRequest, action: Action, rows: list[Any], refusals: list[str]) -> list[Any]:
+    changed = []
+    for row in rows:
+        try:
+            if action.run(request, row):
+                changed.append(row)
+        except SchedError as error:
+            refusals.append(sentence(error))
     return changed
+
+
+def _together(request: HttpRequest, action: Action, rows: list[Any]) -> list[Any]:
+    ids = [row.pk for row in rows]
+    if (count := action.run(request, ids)) == len(rows):
+        return rows
+    # A worker or a colleague got to some of them first.
+    states = dict(db.objects(type(rows[0])).filter(id__in=ids).values_list("id", "state"))
+    return sorted(rows, key=lambda row: states.get(row.pk) != action.leaves)[:count]

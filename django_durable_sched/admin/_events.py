@@ -33,16 +33,18 @@ _OPERATIONS = [
     Action(
         "retry",
         _("Retry"),
-        lambda request, event: outbox.retry(event.id),
+        lambda request, ids: outbox.retry_many(db.objects(OutboxEvent).filter(id__in=ids)),
         ngettext_lazy("Queued %(count)d event again.", "Queued %(count)d events again.", "count"),
         states=RETRYABLE,
+        leaves="pending",
     ),
     Action(
         "cancel",
         _("Cancel"),
-        lambda request, event: outbox.cancel(event.id),
+        lambda request, ids: outbox.cancel_many(db.objects(OutboxEvent).filter(id__in=ids)),
         ngettext_lazy("Cancelled %(count)d event.", "Cancelled %(count)d events.", "count"),
         states=("pending",),
+        leaves="cancelled",
     ),
 ]
 

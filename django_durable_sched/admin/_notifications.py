@@ -24,25 +24,28 @@ _OPERATIONS = [
     Action(
         "offer",
         _("Offer now"),
-        lambda request, row: notifications.offer_now([row.id]),
+        lambda request, ids: notifications.offer_now(ids),
         ngettext_lazy(
             "%(count)d notification is due an offer now.", "%(count)d notifications are due an offer now.", "count"
         ),
         states=("parked",),
+        leaves="parked",
     ),
     Action(
         "drop",
         _("Drop"),
-        lambda request, row: notifications.drop([row.id]),
+        lambda request, ids: notifications.drop(ids),
         ngettext_lazy("Dropped %(count)d notification.", "Dropped %(count)d notifications.", "count"),
         states=("parked",),
+        leaves="dropped",
     ),
     Action(
         "restore",
         _("Restore"),
-        lambda request, row: notifications.restore([row.id]),
+        lambda request, ids: notifications.restore(ids),
         ngettext_lazy("Restored %(count)d notification.", "Restored %(count)d notifications.", "count"),
         states=("dropped",),
+        leaves="parked",
     ),
 ]
 

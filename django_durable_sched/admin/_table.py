@@ -1,13 +1,14 @@
 """A section that lists the rows of one table, shows each, and acts on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, ClassVar
 
 from django.contrib import messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.core.exceptions import BadRequest, PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Count, Max, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -15,6 +16,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 
 from .. import conf, db, tenancy
+from ..lookups import batches
 from . import _listing
 from ._actions import MOST_ROWS, Action, perform
 from ._base import Section
@@ -63,7 +65,7 @@ class Table(Section):
         ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return tenancy.scope_of(request).limit(db.objects(self.model))
+        return tenancy.scope_of(request).limit(db.objects(self.model)).defer(*self.unlisted)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.can_add and super().has_add_permission(request)
@@ -74,7 +76,7 @@ class Table(Section):
 
     def row(self, request: HttpRequest, object_id: str, permission: str = "view") -> Any:
         self.require(request, permission)
-        row = self.get_queryset(request).filter(id=_listing.number(object_id) or 0).first()
+        row = self.get_queryset(request).defer(None).filter(id=_listing.number(object_id) or 0).first()
         if row is None:
             text = gettext("There is no such %(name)s. It may have been deleted or pruned.")
             raise Http404(text % {"name": self.opts.verbose_name})
@@ -94,7 +96,7 @@ class Table(Section):
             return super().changelist_view(request, extra_context)
         if request.method == "POST":
             return self._act_on_many(request)
-        page = self.page(request, self.matching(request).defer(*self.unlisted))
+        page = self.page(request, self.matching(request))
         described = self.describe(request, page.rows, db.now())
         state, offered = parameter(request, self.state_field), self._permitted(request)
         return self.render(
@@ -160,8 +162,10 @@ class Table(Section):
         if len(ids) > MOST_ROWS:
             raise BadRequest("Too many rows are selected.")
         chosen = self.matching(request) if everything else self.get_queryset(request).filter(id__in=ids)
-        chosen = chosen.filter(action.suitable(self.state_field)).defer(*self.unlisted).order_by(*self.lock_order)
+        chosen = chosen.filter(action.suitable(self.state_field)).order_by(*self.lock_order)
         rows = [row for row in chosen[: MOST_ROWS + 1] if self.may(request, action.permission, row)]
+        if everything and action.leaves and (len(rows) > MOST_ROWS or "up_to" in request.POST):
+            return self._act_on_all(request, action, chosen, rows)
         if len(rows) > MOST_ROWS and action.states is None and action.permission != "delete":
             # After an action such as "Run now" its rows still match, so doing the rest would repeat it on these.
             text = gettext("Over %(count)d match, so nothing changed. Narrow the list first.")
@@ -172,21 +176,35 @@ class Table(Section):
             self._perform(request, action, rows, 0 if everything else len(ids))
         return HttpResponseRedirect(request.get_full_path())
 
-    def _ask(self, request: HttpRequest, action: Action, rows: Sequence[Any], back: str) -> HttpResponse:
+    def _act_on_all(
+        self, request: HttpRequest, action: Action, chosen: QuerySet[Any], first: list[Any]
+    ) -> HttpResponse:
+        """Ask about more rows than a form could name, then change them. Any newer than it counted are left alone."""
+        ids, back = chosen.order_by().values_list("id", flat=True), request.get_full_path()
+        if (up_to := _listing.number(request.POST.get("up_to", ""))) is None:
+            return self._ask(
+                request, action, first[:MOST_ROWS], back, **ids.aggregate(count=Count("id"), up_to=Max("id"))
+            )
+        # The ids are read once, so that an event which dies again meanwhile is not retried again.
+        wanted, listed = sorted(ids.filter(id__lte=up_to)), db.objects(self.model).defer(*self.unlisted)
+        rows = (row for batch in batches(wanted) for row in listed.filter(id__in=batch))
+        self._perform(request, action, (row for row in rows if self.may(request, action.permission, row)), len(wanted))
+        return HttpResponseRedirect(back)
+
+    def _ask(self, request: HttpRequest, action: Action, rows: Sequence[Any], back: str, **extent: int) -> HttpResponse:
         rows, more = rows[:MOST_ROWS], len(rows) > MOST_ROWS
-        ids = ",".join(str(row.pk) for row in rows)
+        selection = {"ids": ",".join(str(row.pk) for row in rows), "count": len(rows), **extent}
         return self.render(
-            request, "confirm", action.label, action=action, rows=rows, ids=ids, more=more, back=back, nested=True
+            request, "confirm", action.label, action=action, rows=rows, more=more, back=back, nested=True, **selection
         )
 
-    def _perform(self, request: HttpRequest, action: Action, rows: Sequence[Any], asked: int) -> list[Any]:
+    def _perform(self, request: HttpRequest, action: Action, rows: Iterable[Any], asked: int) -> int:
         from django.contrib.admin.models import CHANGE, DELETION, LogEntry  # only where the admin is installed
 
-        changed = perform(request, action, rows, asked)
         flag = DELETION if action.permission == "delete" else CHANGE
         user_id: Any = request.user.pk
-        LogEntry.objects.log_actions(user_id, changed, flag, str(action.label))
-        return changed
+        log = partial(LogEntry.objects.log_actions, user_id, action_flag=flag, change_message=str(action.label))
+        return perform(request, action, rows, asked, log)
 
     def _common(self, row: Any, offered: Sequence[Action]) -> dict[str, Any]:
         state, url = getattr(row, self.state_field), self.url_of(row)

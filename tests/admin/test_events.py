@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib.admin.models import LogEntry
 
 from django_durable_sched import outbox
 from django_durable_sched.admin import _events, _listing
@@ -72,6 +73,32 @@ def test_retry_and_cancel_in_bulk_take_the_events_that_they_suit(operator, lenie
     assert [reloaded(event).reason for event in events] == ["", "cancelled by operator", "cancelled by operator"]
     assert "Queued 2 events again." in act(operator, EVENTS, "retry", events)
     assert [reloaded(event).state for event in events] == ["done", "pending", "pending"]
+
+
+def test_a_bulk_action_reaches_all_that_it_counted_in_a_few_statements(operator, django_assert_max_num_queries):
+    outbox.publish_many("work", range(2100))
+    other, url = outbox.publish("other"), f"{EVENTS}?topic=work"
+    question = act(operator, url, "cancel", [], select_across="1")
+    assert "“Cancel” applies to these 2100" in question
+    newer = outbox.publish("work")
+    with django_assert_max_num_queries(60):
+        operator.post(url, question.fields)
+    assert "Cancelled 2100 events." in Page(operator.get(url))
+    assert list(outbox.find(state="pending")) == [newer, other]
+    assert LogEntry.objects.count() == 2100
+
+
+def test_an_event_that_a_worker_takes_during_a_bulk_action_is_not_logged_as_changed(operator, monkeypatch):
+    taken, left = outbox.publish("work"), outbox.publish("work")
+    cancel_many = outbox.cancel_many
+
+    def too_late(events):
+        OutboxEvent.objects.filter(id=taken.id).update(state="running")
+        return cancel_many(events)
+
+    monkeypatch.setattr(outbox, "cancel_many", too_late)
+    assert "Cancelled 1 event. 1 was left as it is" in act(operator, EVENTS, "cancel", [taken, left])
+    assert LogEntry.objects.get().object_id == str(left.id)
 
 
 @pytest.mark.parametrize(
