@@ -1,21 +1,29 @@
 """ORM conditions, written so that our indexes serve them."""
 
-from django.db.models import Q
+from typing import Any
 
+from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
+
+from .models import OutboxEvent
 from .store import ready
 from .store.base import batches
 
-__all__ = ["RETRYABLE", "UNFINISHED", "batches", "having", "in_state", "starts_with"]
+__all__ = ["RETRYABLE", "UNFINISHED", "batches", "having", "in_state", "listed", "starts_with"]
 
 UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")
+#: So many rows are quick to count in an index, and to sort.
+FEW = 10_000
+# Every pending event is in one of two partial indexes.
+_READY = Q(state="pending", turn=0)
+_IN_LINE = Q(ordering_key__gt="", finished_at=None)
 
 
 def in_state(state: str) -> Q:
     """The events in a state. The other conditions change no result, but a partial index is not used without them."""
     condition = Q(state=state, finished_at__isnull=state in UNFINISHED)
     if state == "pending":
-        condition &= Q(state=state, turn=0) | Q(ordering_key__gt="", finished_at=None)
+        condition &= _READY | _IN_LINE
     return condition
 
 
@@ -25,6 +33,57 @@ def having(*, tenant: str | None = None, topic: str | None = None) -> Q:
     if tenant is not None:
         condition &= Q(tenant=tenant, tenant__gt="", id__gt=0) if tenant else Q(tenant="")
     return condition
+
+
+def listed(
+    *,
+    tenant: str | None = None,
+    topic: str | None = None,
+    state: str | None = None,
+    job: Q | None = None,
+    by_finish: bool = False,
+) -> Q:
+    """The events that match all that is given, for a list in the order of their ids, or else of `finished_at`."""
+    given = {"tenant": tenant, "topic": topic, "state": state}
+    plain = Q(**{name: value for name, value in given.items() if value is not None})
+    named = [each for each in (job, having(tenant=tenant or None), having(topic=topic)) if each]
+    if state is None and len(named) < 2:
+        return Q(plain, *named)
+    everything, indexes = Q(plain, *named), [_ids(each) for each in named]
+    if state:
+        everything &= in_state(state)
+        # SQLite takes no partial index for the two sides of an OR.
+        indexes.append(_ids(_READY).union(_ids(_IN_LINE), all=True) if state == "pending" else _ids(in_state(state)))
+    in_order = in_state(state) if state and by_finish else Q(*named[:1])
+    return Q(_Narrowest(everything, plain & (job or Q()), indexes, in_order))
+
+
+def _ids(condition: Q) -> QuerySet[Any, Any]:
+    return QuerySet(OutboxEvent).filter(condition).values("id")
+
+
+class _Narrowest(Lookup):  # type: ignore[type-arg]
+    """A condition that several indexes could serve.
+
+    PostgreSQL knows which values are rare, and is given `everything`. SQLite does not, and would read all of a large
+    tenant to find its few dead events. So there the ids in each index are counted when the query runs, and it starts
+    from the fewest. If all hold many, it reads the one that is in the list's order.
+    """
+
+    prepare_rhs = False
+
+    def __init__(self, everything: Q, plain: Q, indexes: list[QuerySet[Any, Any]], in_order: Q) -> None:
+        self.indexes = indexes
+        ways = everything, plain & in_order, *(plain & Q(id__in=ids) for ids in indexes)
+        super().__init__(Func(*ways, output_field=BooleanField()), True)
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        return compiler.compile(self.lhs.source_expressions[0])
+
+    def as_sqlite(self, compiler: Any, connection: Any) -> Any:
+        _, in_order, *from_index = self.lhs.source_expressions
+        counts = [ids.using(connection.alias)[:FEW].count() for ids in self.indexes]
+        return compiler.compile(from_index[counts.index(min(counts))] if min(counts) < FEW else in_order)
 
 
 def starts_with(field: str, prefix: str) -> Q:

@@ -42,9 +42,8 @@ class Scope:
     def limit(self, rows: QuerySet[_Row]) -> QuerySet[_Row]:
         if self.tenant is None:
             return rows
-        rows = rows.filter(tenant=self.tenant)
-        # Another application may give the same tenant name to someone else. A notification belongs to none.
-        return rows.filter(app__in=conf.get().apps) if hasattr(rows.model, "app") else rows
+        # Another application may give the same tenant name to someone else.
+        return rows.filter(tenant=self.tenant, app__in=conf.get().apps)
 
     def reaches(self, row: "Job | OutboxEvent") -> bool:
         return self.tenant is None or (row.tenant == self.tenant and row.app in conf.get().apps)

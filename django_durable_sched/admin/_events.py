@@ -24,7 +24,7 @@ from ._actions import Action
 from ._listing import Page, parameter
 from ._table import Table
 
-#: How many ids one page reads, for a filter and for a text search. An index for them would slow every write.
+#: How many rows one page reads, for a filter and for a text search. An index for them would slow every write.
 FILTER_WINDOW = 250_000
 SEARCH_WINDOW = 50_000
 _SEARCHED_CHARACTERS = 1000
@@ -60,10 +60,10 @@ class EventAdmin(Table):
     search_help_text = _("Topic, job, error, payload or #id")
 
     def matching(self, request: HttpRequest) -> QuerySet[OutboxEvent]:
-        rows, state = super().matching(request), parameter(request, "state")
-        if job := parameter(request, "job"):
-            rows = rows.filter(job_id=_listing.number(job) or 0)
-        return rows.filter(lookups.in_state(state)) if state else rows
+        state, job = parameter(request, "state"), parameter(request, "job")
+        fired_by = Q(job=_listing.number(job) or 0) if job else None
+        indexed = _of_tenant_and_topic(request, state=state or None, job=fired_by, by_finish=_by_finish(request))
+        return super().matching(request).filter(indexed)
 
     def search(self, rows: QuerySet[OutboxEvent], text: str) -> QuerySet[OutboxEvent]:
         if identity := _identity(text):
@@ -74,11 +74,13 @@ class EventAdmin(Table):
 
     def page(self, request: HttpRequest, rows: QuerySet[OutboxEvent]) -> Page:
         text, state = parameter(request, "q"), parameter(request, "state")
-        if state in RETRYABLE and not text:
+        if _by_finish(request):
             return _listing.by_number(request, rows.order_by("-finished_at", "-id"))
-        if _identity(text) or parameter(request, "job") or (state in lookups.UNFINISHED and not text):
+        unindexed = text or parameter(request, "queue") or tenancy.tenant_of(request) == ""
+        if not unindexed or _identity(text) or parameter(request, "job") or (state in lookups.UNFINISHED and not text):
             return _listing.by_id(request, rows)
-        return _listing.by_id(request, rows, window=SEARCH_WINDOW if text else FILTER_WINDOW)
+        window = SEARCH_WINDOW if text else FILTER_WINDOW
+        return _listing.by_id(request, rows, window=window, among=_of_tenant_and_topic(request))
 
     def describe(self, request: HttpRequest, rows: Sequence[OutboxEvent], now: datetime) -> list[dict[str, Any]]:
         return [
@@ -127,6 +129,15 @@ class EventAdmin(Table):
     def _job_url(self, request: HttpRequest, event: OutboxEvent) -> str:
         live = db.objects(Job).filter(id=event.job_id or 0, deleted_at=None)
         return self.url("job_detail", event.job_id) if self.may_view(request, Job) and live.exists() else ""
+
+
+def _of_tenant_and_topic(request: HttpRequest, **more: Any) -> Q:
+    tenant = parameter(request, "tenant") if (own := tenancy.tenant_of(request)) is None else own
+    return lookups.listed(tenant=tenant or None, topic=parameter(request, "topic") or None, **more)
+
+
+def _by_finish(request: HttpRequest) -> bool:
+    return parameter(request, "state") in RETRYABLE and not parameter(request, "q")
 
 
 def _identity(text: str) -> Q | None:

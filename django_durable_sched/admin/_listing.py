@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from .. import db, validate
@@ -25,7 +25,7 @@ class Page(NamedTuple):
     #: The query parameters that lead to the neighbouring pages, where there are any.
     previous: Mapping[str, int | None] | None
     next: Mapping[str, int | None] | None
-    #: How many ids were searched, when the search stopped with room left on the page.
+    #: How many rows were searched, when the search stopped with room left on the page.
     searched: int = 0
 
 
@@ -50,19 +50,20 @@ def by_number(request: HttpRequest, rows: QuerySet[Any]) -> Page:
     )
 
 
-def by_id(request: HttpRequest, rows: QuerySet[Any], *, window: int | None = None) -> Page:
+def by_id(request: HttpRequest, rows: QuerySet[Any], *, window: int | None = None, among: Q | None = None) -> Page:
     """Newest first, paged by id, so that new rows do not shift the pages.
 
-    For a filter that no index serves, `window` bounds how many ids one page reads. The next page goes on from there.
+    For a filter that no index serves, `window` bounds how many rows one page reads. The next page goes on from there.
+    `among` is the part of the filter that an index does serve. Other rows are not read, and so do not count.
     """
     before, floor = number(parameter(request, "before")), None
     if before is not None:
         rows = rows.filter(id__lt=before)
     if window:
-        ids = db.objects(rows.model).order_by("-id").values_list("id", flat=True)
-        newest = (ids if before is None else ids.filter(id__lt=before)).first() or 0
-        if ids.filter(id__lte=newest - window).first() is not None:
-            floor = newest - window + 1
+        ids = db.objects(rows.model).filter(among or Q()).order_by("-id").values_list("id", flat=True)
+        edge = list((ids if before is None else ids.filter(id__lt=before))[window - 1 : window + 1])
+        if len(edge) == 2:  # the window's last row, and one beyond it
+            floor = edge[0]
             rows = rows.filter(id__gte=floor)
     found = list(rows.order_by("-id")[: PAGE_SIZE + 1])
     previous = None if before is None else {"before": None}

@@ -79,6 +79,7 @@ class NotificationAdmin(Table):
         facts = [
             (gettext("recipient"), row.recipient),
             (gettext("tenant"), row.tenant),
+            (gettext("application"), row.app),
             (gettext("origin"), row.origin),
             (gettext("key"), row.key),
             (gettext("times declined"), row.declines),

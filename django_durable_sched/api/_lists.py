@@ -3,7 +3,7 @@
 from typing import Any
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django_filters import rest_framework as filters
 from drf_spectacular.plumbing import append_meta
 from rest_framework.exceptions import NotFound
@@ -98,11 +98,6 @@ class _Id(filters.NumberFilter):  # type: ignore[misc]
     field_class = forms.IntegerField
 
 
-class _State(filters.ChoiceFilter):  # type: ignore[misc]
-    def filter(self, rows: QuerySet[OutboxEvent], value: str) -> QuerySet[OutboxEvent]:
-        return rows.filter(lookups.in_state(value)) if value else rows
-
-
 class _Filters(filters.FilterSet):  # type: ignore[misc]
     topic = _Name()
     tenant = _Name()
@@ -118,6 +113,18 @@ class JobFilters(_Filters):
 
 
 class EventFilters(_Filters):
-    state = _State(choices=[(value, value) for value in OutboxEvent.State.values])
+    state = filters.ChoiceFilter(choices=[(value, value) for value in OutboxEvent.State.values])
     job = _Id("job_id", min_value=1, max_value=MAX_ID, help_text="The id of the job that fired it.")
     prefix = _Prefix("job_name", help_text="The start of the name of the job that fired it.")
+
+    def filter_queryset(self, rows: QuerySet[OutboxEvent]) -> QuerySet[OutboxEvent]:
+        """The filters have said what matches. This says it again, in the terms of the indexes."""
+        given, own = self.form.cleaned_data, self.request.parser_context["view"].scope.tenant
+        indexed = lookups.listed(
+            tenant=own or given["tenant"] or None,
+            topic=given["topic"] or None,
+            state=given["state"] or None,
+            job=given["job"] and Q(job=given["job"]),
+        )
+        matching: QuerySet[OutboxEvent] = super().filter_queryset(rows)
+        return matching.filter(indexed)

@@ -148,6 +148,7 @@ class NotificationSerializer(_Record):
     origin = fields.Text()
     meta = fields.Value(allow_null=True)
     key = fields.Text(allow_null=True)
+    app = fields.Text()
     created_at = fields.Moment()
 
     @staticmethod

@@ -24,16 +24,23 @@ def find(
     audit: bool = False,
 ) -> QuerySet[OutboxEvent]:
     """The events of this application and the unowned, or else those of `job`, newest first. None matches any value."""
-    events = database().objects(OutboxEvent).filter(Q(app__in=conf.get().apps) if job is None else _fired_by(job))
-    for field, value in (("tenant", tenant), ("topic", topic), ("queue", queue)):
-        if value is not None:
-            events = events.filter(**{field: validate.name(value, field, blank=True)})
+    by_finish = state not in (None, *lookups.UNFINISHED)
+    matching = lookups.listed(
+        tenant=_name(tenant, "tenant"),
+        topic=_name(topic, "topic"),
+        state=None if state is None else validate.choice(state, "state", OutboxEvent.State.values),
+        job=None if job is None else _fired_by(job),
+        by_finish=by_finish,
+    )
+    events = database().objects(OutboxEvent).filter(matching)
+    if job is None:
+        events = events.filter(app__in=conf.get().apps)
+    if queue is not None:
+        events = events.filter(queue=_name(queue, "queue"))
     if not validate.flag(audit, "audit"):
         events = events.filter(audited_job_id=None)
-    if state is not None:
-        events = events.filter(lookups.in_state(validate.choice(state, "state", OutboxEvent.State.values)))
     # Each of these orders has an index.
-    return events.order_by("-id") if state in (None, *lookups.UNFINISHED) else events.order_by("-finished_at", "-id")
+    return events.order_by("-finished_at", "-id") if by_finish else events.order_by("-id")
 
 
 def retry(event_id: int) -> OutboxEvent:
@@ -94,6 +101,10 @@ def existing(event_id: int, *deferred: str) -> OutboxEvent:
     if event := by_id(event_id).defer(*deferred).first():
         return event
     raise InvalidInput(f"event {event_id} does not exist. It may have been pruned.", "event_id")
+
+
+def _name(value: str | None, field: str) -> str | None:
+    return None if value is None else validate.name(value, field, blank=True)
 
 
 def _fired_by(job: object) -> Q:

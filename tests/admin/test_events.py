@@ -37,13 +37,23 @@ def test_the_list_filters_and_searches(operator, lenient_sim):
 def test_a_bounded_search_says_so_and_its_pages_find_every_match_once(operator, monkeypatch):
     monkeypatch.setattr(_listing, "PAGE_SIZE", 2)
     monkeypatch.setattr(_events, "FILTER_WINDOW", 4)
-    made = [outbox.publish("rare" if mark == "x" else "work") for mark in "x..xxx.x.........x......"]
-    assert "This page searched 4 rows" in Page(operator.get(EVENTS, {"topic": "rare"}))
-    seen, query = [], "?topic=rare"
+    made = [outbox.publish("work", queue="mail" if mark == "x" else "default") for mark in "x..xxx.x.........x......"]
+    assert "This page searched 4 rows" in Page(operator.get(EVENTS, {"queue": "mail"}))
+    seen, query = [], "?queue=mail"
     while query:
         context = operator.get(EVENTS + query).context
         seen, query = seen + context["page"].rows, context["next_url"]
-    assert seen == [event for event in reversed(made) if event.topic == "rare"]
+    assert seen == [event for event in reversed(made) if event.queue == "mail"]
+
+
+@pytest.mark.parametrize("indexed", [{"topic": "rare"}, {"tenant": "small"}])
+@pytest.mark.parametrize("more", [{}, {"queue": "mail"}, {"q": "4711"}])
+def test_other_tenants_and_topics_do_not_use_up_a_bounded_search(operator, monkeypatch, indexed, more):
+    monkeypatch.setattr(_events, "FILTER_WINDOW", 4)
+    monkeypatch.setattr(_events, "SEARCH_WINDOW", 4)
+    old = outbox.publish("rare", 4711, tenant="small", queue="mail")
+    outbox.publish_many("work", range(10))
+    assert listed(operator, EVENTS, **indexed, **more) == [old]
 
 
 def test_the_page_shows_the_payload_each_traceback_and_the_steps(operator, lenient_sim):

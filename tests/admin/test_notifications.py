@@ -24,3 +24,9 @@ def test_offer_now_makes_it_due_before_its_backoff_ends(operator, lenient_sim):
 def test_one_without_a_route_says_that_it_waits_to_be_pulled(operator):
     row = notifications.send("chat:1", "Hello")
     assert "waits until its recipient pulls it" in Page(operator.get(f"{NOTIFICATIONS}{row.pk}/"))
+
+
+def test_its_page_names_its_application(operator, settings):
+    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"APP_NAME": "shop"}
+    row = notifications.send("chat:1", "Hello")
+    assert "Application shop" in Page(operator.get(f"{NOTIFICATIONS}{row.pk}/"))

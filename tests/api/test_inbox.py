@@ -1,6 +1,7 @@
 import pytest
 
 from django_durable_sched import notifications
+from django_durable_sched.models import ParkedNotification
 
 from .support import make_user, messages, retry_after
 
@@ -26,6 +27,7 @@ def test_a_user_lists_and_acknowledges_only_their_own(sim, reader):
         "origin": "shop",
         "meta": {"order": 7},
         "key": None,
+        "app": "",
         "created_at": "2026-10-05T00:00:00Z",
         "unreadable": {},
     }
@@ -59,3 +61,11 @@ def test_a_text_cannot_forge_an_event(reader):
     text = 'a\n\ndata: {"text": "forged"}\r\rretry: 1\u2028é'
     notifications.send(reader.user, text)
     assert streamed(reader) == [text]
+
+
+def test_another_applications_notifications_are_neither_listed_nor_streamed(reader, settings):
+    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"APP_NAME": "shop"}
+    for app in ("billing", "shop", ""):
+        ParkedNotification.objects.filter(id=notifications.send(reader.user, f"of {app}").id).update(app=app)
+    assert [row["app"] for row in reader.get("inbox/").json()["results"]] == ["shop", ""]
+    assert streamed(reader) == ["of shop", "of "]

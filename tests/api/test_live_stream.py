@@ -6,13 +6,14 @@ from contextlib import ExitStack
 import httpx
 import psutil
 import pytest
-from asgiref.sync import async_to_sync
+from asgiref.sync import async_to_sync, sync_to_async
 from django.conf import settings
 from django.db import connection, transaction
 from django.test import AsyncClient, Client
 
 from django_durable_sched import notifications
 from django_durable_sched.api import _stream, _watcher
+from django_durable_sched.models import ParkedNotification
 from tests.support import wait_until
 
 from .support import Server, make_user, messages, retry_after
@@ -163,4 +164,23 @@ def test_a_quiet_stream_sends_comments_and_ends_so_that_its_user_is_checked_agai
     opening, *rest = async_to_sync(read_in_time)()
     assert 1000 <= retry_after(opening) <= 5000
     assert set(rest) == {b":\n\n"}
+    wait_until(lambda: not _watcher._running)
+
+
+def test_an_open_stream_passes_over_another_applications_notifications(settings):
+    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"APP_NAME": "shop"}
+    (client := AsyncClient()).force_login(user := make_user())
+
+    @transaction.atomic
+    def send_for_each():
+        for app in ("billing", "shop", ""):
+            ParkedNotification.objects.filter(id=notifications.send(user, "Hello").id).update(app=app)
+
+    async def read():
+        chunks = aiter((await client.get("/api/inbox/stream/")).streaming_content)
+        await anext(chunks)
+        await sync_to_async(send_for_each)()
+        return await asyncio.wait_for(anext(chunks), 30)
+
+    assert [message["app"] for message in messages(async_to_sync(read)().decode().splitlines())] == ["shop", ""]
     wait_until(lambda: not _watcher._running)
