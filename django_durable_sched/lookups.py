@@ -62,7 +62,7 @@ def _ids(condition: Q) -> QuerySet[Any, Any]:
     return QuerySet(OutboxEvent).filter(condition).values("id")
 
 
-class _Narrowest(Lookup):  # type: ignore[type-arg]
+class _Narrowest(Lookup):
     """A condition that several indexes could serve.
 
     PostgreSQL knows which values are rare, and is given `everything`. SQLite does not, and would read all of a large

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import add
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db.models import Case, Expression, F, Func, IntegerField, JSONField, Model, QuerySet, TextField, When
 from django.db.models.functions import Cast, Coalesce
@@ -50,7 +50,7 @@ def sparingly(rows: QuerySet[_Row], among: int) -> list[_Row]:
 def _measured(rows: QuerySet[_Row], among: int) -> list[tuple[_Row, int]]:
     columns, size, share = _bulky(rows.model), _size(rows.model), _UNSEEN // among
     if_small = {f"small_{name}": Case(When(LessThanOrEqual(size, share), then=F(name))) for name in columns}
-    measured = []
+    measured: list[tuple[Any, int]] = []
     for row in _listed(rows).defer(*columns).annotate(bytes=size, **if_small):
         values = {name: vars(row).pop(f"small_{name}") for name in columns}
         measured.append((row, held := vars(row).pop("bytes")))

@@ -26,7 +26,7 @@ class OldestFirst(CursorPagination):
     page_size = PAGE_SIZE
     page_size_query_param = "page_size"
 
-    def paginate_queryset(self, queryset: QuerySet[Any, Any], request: Request, view: Any = None) -> list[Any]:
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
         count, self.base_url = self.get_page_size(request), request.build_absolute_uri()
         _, backwards, position = self.decode_cursor(request) or Cursor(0, False, None)
         falling = backwards != (self.ordering == "-id")
