@@ -2,15 +2,17 @@
 
 import psutil
 import pytest
+from django.utils import timezone
 
-from django_durable_sched import outbox
-from django_durable_sched.models import Node
+from django_durable_sched import jobs, outbox
+from django_durable_sched.models import Job, Node
+from django_durable_sched.schedules import Every
 from tests.support.gate import Gate, gated_logging
 from tests.support.stories import reloaded
 from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
 
-from .gated import configure, keeps_beating, starts, wait_for_starts, wait_for_state
+from .gated import LEASE, configure, keeps_beating, starts, wait_for_starts, wait_for_state
 
 pytestmark = [pytest.mark.once, pytest.mark.django_db(transaction=True)]
 
@@ -20,6 +22,25 @@ def kill_the_worker_under_an_event(site):
     wait_for_starts(site, event)
     psutil.Process(Node.objects.get(id=reloaded(event).worker).pid).kill()
     return event
+
+
+def test_an_unreadable_job_is_put_off_and_others_fire_while_its_error_blocks_a_log_handler(site):
+    logging, late = Gate("logging", site).close(), Gate("late", site).close()
+    running = outbox.publish("at-most-once", "late")
+    outbox.handler("plain")(print)
+    broken = jobs.create("broken", Every(hours=1), "plain")
+    Job.objects.update(schedule_data={"kind": "lunar"}, next_fire_at=timezone.now())
+    scheduler = configure(site, LOGGING=gated_logging("ERROR")).start("runscheduler")
+
+    wait_until(logging.reached)
+    wait_for_starts(site, running)
+    keeps_beating(longer_than=LEASE)
+    late.open()
+
+    wait_for_state("done", running)
+    assert reloaded(broken).failures == 1
+    assert scheduler.output.count("The schedule of job 'broken' cannot be read") == 1
+    assert scheduler.stop() == 0
 
 
 def test_rescue_goes_on_while_receivers_and_log_handlers_block_and_they_hear_of_it_afterwards(site):

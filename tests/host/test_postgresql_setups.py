@@ -3,6 +3,7 @@
 from datetime import timedelta
 from pathlib import Path
 
+import psycopg2.extensions
 import pytest
 from django.db import connection
 from django.utils import timezone
@@ -59,6 +60,13 @@ def test_wake_ups_work_with_a_wrapped_backend_that_has_an_option_of_its_own(site
     site.configure(database=connection.settings_dict | {"ENGINE": "wrapped", "OPTIONS": {"MAX_CONNS": 20}})
 
     assert drivers_after_wake_ups(site) == {"psycopg"}
+
+
+@pytest.mark.parametrize(("level", "warned"), [("READ_COMMITTED", False), ("REPEATABLE_READ", True)])
+def test_the_check_of_the_isolation_level_knows_the_numbers_of_psycopg2(psycopg2_site, level, warned):
+    with_options(psycopg2_site, isolation_level=getattr(psycopg2.extensions, f"ISOLATION_LEVEL_{level}"))
+
+    assert ("W002" in psycopg2_site.run("check").stderr) == warned
 
 
 @pytest.fixture
