@@ -7,6 +7,8 @@ from typing import NamedTuple
 #: How many events of each topic a run of the job "spawn" publishes.
 EACH_SECOND = {"plain": 10, "ordered": 6, "at-most-once": 4}
 LINES = 3
+#: The payload of an event that a fault adds, and that no run of "spawn" accounts for.
+EXTRA = "null"
 SECOND = timedelta(seconds=1)
 #: The error of an at-most-once handler that the database failed.
 OWN_STATEMENT_FAILED = "the handler's own statement failed"
@@ -63,7 +65,8 @@ class Verdict(NamedTuple):
 def check(records):
     found = Counter()
     _compare(found, _occurrences(records.jobs), [(e.job_name, e.scheduled_for) for e in records.events if e.job_name])
-    _compare(found, _children(records.events), [(e.topic, e.payload) for e in records.events if not e.job_name])
+    spawned = [(e.topic, e.payload) for e in records.events if not e.job_name and e.payload != EXTRA]
+    _compare(found, _children(records.events), spawned)
     _check_runs(found, records)
     _check_order(found, records)
     return Verdict(**found)

@@ -11,6 +11,8 @@ from tests.support.pgbouncer import PgBouncer
 from tests.support.postgres import Postgres
 from tests.support.proxy import Proxy
 
+MAX_CONNECTIONS = 100
+
 
 class SqliteFile(ExitStack):
     name = "SQLite"
@@ -44,7 +46,7 @@ class Cluster(ExitStack):
 
     def __init__(self, directory):
         super().__init__()
-        self.primary = self.enter_context(Postgres(max_connections=100))
+        self.primary = self.enter_context(Postgres(max_connections=MAX_CONNECTIONS))
         self.replica = self.enter_context(self.primary.replica(synchronous=True))
         self.bouncer = self.enter_context(PgBouncer(self.primary.port, server_login_retry=1, default_pool_size=30))
         self.proxies = [self.enter_context(Proxy(each.port)) for each in (self.primary, self.replica, self.bouncer)]
@@ -71,16 +73,17 @@ class Cluster(ExitStack):
         return self._taken[0].execute(sql).fetchall() if self._taken else self.primary.execute(sql)
 
     @contextmanager
-    def no_connections_left(self):
-        """Take every free connection, and give a function that takes those that have come free since."""
+    def few_connections_left(self):
+        """Take all but a few, which is slow, and give a function that takes whatever is free."""
 
-        def take():
+        def take(how_many=MAX_CONNECTIONS):
             with suppress(psycopg.OperationalError):
-                while True:
+                for _ in range(how_many):
                     self._taken.append(psycopg.connect(self.primary.url(), autocommit=True))
 
+        [(used,)] = self.execute("SELECT sum(numbackends) FROM pg_stat_database")
         try:
-            take()
+            take(MAX_CONNECTIONS - used - 10)
             yield take
         finally:
             while self._taken:

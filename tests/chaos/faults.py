@@ -6,6 +6,7 @@ It returns the harm that it did, if any. Only that lets an at-most-once event di
 import signal
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import psutil
 import psycopg
@@ -13,7 +14,7 @@ import psycopg
 from tests.support.gate import Gate
 from tests.support.waiting import wait_until
 
-from .checker import Harm
+from .checker import EXTRA, Harm
 from .fleet import now
 
 
@@ -86,41 +87,47 @@ def fail_over_to_the_replica(fleet, rng):
 def hold_running_events_and_due_jobs(fleet, rng):
     """As a long transaction of the site's does. The first job is left free, so its fires show how late others are."""
     held_jobs = "name LIKE 'job-%' AND id % 2 <> (SELECT min(id) % 2 FROM durable_sched_job)"
-    running = (
-        "SELECT id FROM durable_sched_outboxevent WHERE state = 'running' AND topic = %s LIMIT 1 FOR UPDATE SKIP LOCKED"
-    )
-    with psycopg.connect(fleet.database.primary.url()) as site:
-        for topic in ("at-most-once", "plain", "ordered"):
-            wait_until(lambda topic=topic: site.execute(running, [topic]).fetchone(), 120, interval=0.002)
+    with _a_bystander(fleet) as worker, psycopg.connect(fleet.database.primary.url()) as site:
+        running = (
+            f"SELECT id FROM durable_sched_outboxevent WHERE state = 'running' AND started_at > '{now()}' AND {{}}"
+            " LIMIT 1 FOR UPDATE SKIP LOCKED"
+        )
+        for which in ("topic = 'ordered'", f"topic IN ('plain', 'at-most-once') AND worker = '{worker}'"):
+            wait_until(partial(_found, site, running.format(which)), 120, interval=0.002)
         site.execute(f"SELECT id FROM durable_sched_job WHERE {held_jobs} FOR UPDATE")
         _outlast_a_lease(fleet, rng, jobs=f"NOT ({held_jobs})")
 
 
 def block_logging(fleet, rng):
-    gates = [Gate("logging", site).close() for site in fleet.sites]
-    fleet.wait(lambda: any(gate.reached() for gate in gates))
-    _outlast_a_lease(fleet, rng)
-    for gate in gates:
-        gate.open()
+    with _a_bystander(fleet), _closed(fleet, "logging"):
+        _outlast_a_lease(fleet, rng)
 
 
 def silence_every_connection(fleet, rng):
     proxies = fleet.database.proxies
-    for proxy in proxies:
-        proxy.go_silent()
-    _outlast_a_lease(fleet, rng)
-    fleet.wait(lambda: not any(proxy.waiting() for proxy in proxies))
+    with _a_bystander(fleet):
+        for proxy in proxies:
+            proxy.go_silent()
+        _outlast_a_lease(fleet, rng)
+        fleet.wait(lambda: not any(proxy.waiting() for proxy in proxies))
     for proxy in proxies:
         proxy.cut_silent()
     return Harm(connections=True)
 
 
 def run_out_of_connections(fleet, rng):
-    with fleet.database.no_connections_left() as take_more:
+    with _a_bystander(fleet), fleet.database.few_connections_left() as take_the_rest:
+        # When the last one goes, these are running. Each needs a new connection, and has no attempt to spare.
+        fleet.database.execute(
+            "INSERT INTO durable_sched_outboxevent (uid, topic, payload, queue, priority, run_at, created_at)"
+            f" SELECT gen_random_uuid(), 'at-most-once', '{EXTRA}', 'default', 1, now(), now()"
+            " FROM generate_series(1, 150) RETURNING id"
+        )
+        take_the_rest()
         until = time.monotonic() + _longer_than_a_lease(fleet, rng)
         while time.monotonic() < until:
-            take_more()
-            time.sleep(0.05)
+            time.sleep(0.02)
+            take_the_rest()
         fleet.wait_for_fires()
 
 
@@ -146,6 +153,28 @@ def _outlast_a_lease(fleet, rng, jobs="true"):
     since = now()
     fleet.wait_for_fires(jobs)
     fleet.wait_for_runs(since)
+
+
+def _found(connection, sql):
+    return connection.execute(sql).fetchone()
+
+
+@contextmanager
+def _closed(fleet, name):
+    """Close a gate on every node, and give the first node on which something waits there."""
+    gates = [Gate(name, site).close() for site in fleet.sites]
+    yield fleet.wait(
+        lambda: next((node for node, gate in zip(fleet.nodes, gates, strict=True) if gate.reached()), None)
+    )
+    for gate in gates:
+        gate.open()
+
+
+@contextmanager
+def _a_bystander(fleet):
+    """Keep an at-most-once event running, which dies unless its lease is renewed. Give the id of its worker."""
+    with _closed(fleet, "bystander") as node:
+        yield fleet.node_id(fleet.worker_of(node).pid)
 
 
 @contextmanager

@@ -2,17 +2,20 @@
 
 import os
 import select
+import threading
 import time
 
 from django.db import Error, connection
 
 from django_durable_sched import jobs, outbox
 from django_durable_sched.schedules import Every
+from tests.support.gate import Gate
 from tests.testapp.models import Ledger
 
 from .checker import EACH_SECOND, LINES, OWN_STATEMENT_FAILED
 
 PATIENT = {"max_attempts": 100, "backoff": 0.2}
+_bystander = threading.Lock()
 
 if "FAKETIME" in os.environ:
     # libfaketime 0.9.10 shifts the deadline of a sleep even on a clock that it leaves alone, and the kernel refuses it.
@@ -51,6 +54,9 @@ def at_most_once(event):
         raise RuntimeError(f"{OWN_STATEMENT_FAILED}: {error}") from error
     connection.close()  # so that the thread's next event needs a new one, when there may be none
     time.sleep(0.05)  # so that faults find some of them running
+    if _bystander.acquire(blocking=False):  # one thread at a time, so that the others go on working
+        Gate("bystander").pass_through()
+        _bystander.release()
 
 
 @outbox.handler("ordered", atomic=True, **PATIENT)
