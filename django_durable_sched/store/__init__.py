@@ -31,4 +31,4 @@ def _dialect(alias: str) -> Database:
     vendor = connections[alias].vendor
     if vendor in _DIALECTS:
         return _DIALECTS[vendor](alias)
-    raise ImproperlyConfigured(f"Database {alias!r} is {vendor}. Route durable_sched to PostgreSQL or SQLite.")
+    raise ImproperlyConfigured(f"Database {alias!r} is {vendor}. durable_sched needs PostgreSQL or SQLite.")

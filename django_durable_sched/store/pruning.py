@@ -93,11 +93,10 @@ def prune(db: Database, history: History, app: str, since: datetime, before: dat
                 given = db.rows("given", {"id": ("int", ids)})
                 again = f"SELECT id FROM {table} WHERE id IN (SELECT id FROM {given.sql}) AND {wanted}"
                 ids = [id for (id,) in db.query(again, **given.params, now=now)]
-            if ids:
-                references.set_null(db, keys, table, ids)
+            if ids := references.set_null(db, keys, table, ids):
                 _delete(db, history, app, ids)
         yield len(ids)
-        if len(found) < PRUNE_BATCH:
+        if len(found) < PRUNE_BATCH or (not ids and to_time(found[-1][1]) == since):
             return
         # The next batch starts here, so it does not step again over the rows that must stay.
         since = to_time(max(at for _, at in found))

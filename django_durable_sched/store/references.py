@@ -1,6 +1,6 @@
 """The site's own foreign keys to our rows, which pruning must respect."""
 
-from django.db import models, router
+from django.db import IntegrityError, InternalError, ProgrammingError, models, router
 
 from .base import Database, ForeignKey
 
@@ -37,13 +37,31 @@ def none_holds(db: Database, keys: list[ForeignKey], table: str) -> str:
     return " AND ".join(tests).replace("%", "%%") or "true"
 
 
-def set_null(db: Database, keys: list[ForeignKey], table: str, ids: list[int]) -> None:
-    given = db.rows("given", {"id": ("int", ids)})
-    for key in keys:
-        if key.sets_null:
-            column = db.connection.ops.quote_name(key.column)
-            going = f"SELECT {key.target} FROM {table} WHERE id IN (SELECT id FROM {given.sql})"
-            db.execute(f"UPDATE {key.table_sql} SET {column} = NULL WHERE {column} IN ({going})", **given.params)
+def set_null(db: Database, keys: list[ForeignKey], table: str, ids: list[int]) -> list[int]:
+    """Clear the site's references to our rows, and return those of the rows that nothing refers to any more."""
+    nullable = [key for key in keys if key.sets_null]
+    if not (nullable and ids):
+        return ids
+    try:
+        with db.transaction():
+            for key in nullable:
+                ids = ids and _set_null(db, key, table, ids)
+    except (IntegrityError, InternalError, ProgrammingError):  # a constraint or a trigger of the site's refuses
+        half = len(ids) // 2
+        return set_null(db, keys, table, ids[:half]) + set_null(db, keys, table, ids[half:]) if half else []
+    return ids
+
+
+def _set_null(db: Database, key: ForeignKey, table: str, ids: list[int]) -> list[int]:
+    column, given = db.connection.ops.quote_name(key.column), db.rows("given", {"id": ("int", ids)})
+    theirs = f"SELECT 1 FROM {key.table_sql} theirs WHERE theirs.{column} = {table}.{key.target}"
+    none_is_held = f"(SELECT count(*) FROM ({theirs}) a) = (SELECT count(*) FROM ({theirs} {db.SKIP_LOCKED}) b)"
+    sql = f"SELECT id FROM {table} WHERE id IN (SELECT id FROM {given.sql}) AND {none_is_held}"
+    if free := [id for (id,) in db.query(sql, **given.params)]:
+        given = db.rows("given", {"id": ("int", free)})
+        going = f"SELECT {key.target} FROM {table} WHERE id IN (SELECT id FROM {given.sql})"
+        db.execute(f"UPDATE {key.table_sql} SET {column} = NULL WHERE {column} IN ({going})", **given.params)
+    return free
 
 
 def _tables(db: Database) -> list[str]:

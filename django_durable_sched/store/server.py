@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from django.db import connections
 from django.utils.version import get_version_tuple
 
 from .base import Database
@@ -74,6 +75,10 @@ class Server:
         connection.close()
         connection.close_pool()
         _without_pool(connection)
+
+    def avoid_pool(self) -> None:
+        """For a new thread in a process that keeps Django's pool: leave that to the site, and to handlers."""
+        connections[self._db.alias] = self.new_connection()
 
     def new_connection(self) -> Any:
         """Like Django's own, through whatever wraps its backend, but never from its pool."""

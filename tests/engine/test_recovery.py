@@ -1,14 +1,17 @@
 """Events that would wait for ever, or stay under suspicion, go on."""
 
+import threading
+import time
 from datetime import timedelta
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
 
 from django_durable_sched import outbox
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store import leases, ordering
+from django_durable_sched.store import fleet, leases, ordering
 from tests.support.stories import reloaded, wait_for_states
+from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize("deleted", [1, 3])
@@ -73,3 +76,37 @@ def test_only_the_last_hundred_errors_are_kept(lenient_sim):
     lenient_sim.drain()
 
     assert [error["attempt"] for error in reloaded(event).errors] == list(range(4, 104))
+
+
+def test_a_worker_whose_heartbeat_has_no_connection_renews_its_leases_itself(start_worker, settings, monkeypatch):
+    def only_from_the_loop(db, *args, beat=fleet.beat):
+        if threading.current_thread().name == "The heartbeat":
+            raise OperationalError("too many clients")
+        beats.append(1)
+        return beat(db, *args)
+
+    beats = []
+    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"WORKER_LEASE": 0.6}
+    monkeypatch.setattr(fleet, "beat", only_from_the_loop)
+
+    start_worker()
+
+    wait_until(lambda: len(beats) > 2)
+
+
+@pytest.mark.postgres
+def test_a_handler_that_reads_a_copy_slowly_keeps_its_connection(start_worker, settings, caplog):
+    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"WORKER_LEASE": 0.6}
+
+    @outbox.handler("export", max_attempts=1)
+    def export(event):
+        with connection.cursor() as cursor, cursor.copy("COPY (SELECT generate_series(1, 3)) TO STDOUT") as copy:
+            for _ in copy.rows():
+                time.sleep(0.5)  # the watchdog's patience is 0.4 s
+        connection.cursor().execute("SELECT 1")
+
+    outbox.publish("export")
+    start_worker()
+
+    wait_for_states(done=1)
+    assert "no answer" not in caplog.text

@@ -32,6 +32,6 @@ def test_pruning_sets_null_where_asked_and_passes_over_rows_that_are_held_in_any
         "offered": ["live"],
         "invoice": [None, None],
         "jobs": ["live"],
-        "events": ["loose", "owner", "raw"],
+        "events": ["loose", "owner", "raw", "sealed"],
         "notes": ["linked"],
     }

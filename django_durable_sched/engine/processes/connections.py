@@ -10,6 +10,8 @@ from time import monotonic
 
 from django.db import InterfaceError, InternalError, OperationalError
 
+from ... import registry
+from ...outbox._event import running
 from ...store import Database, all_databases, database, fleet
 from ...store.server import Capacity
 from ..errors import NoConnection
@@ -48,13 +50,13 @@ class Gate:
         """
         # Only a connected session can count the others. One at a time, so that the count is never far overshot.
         with nullcontext() if self._roomy else self._lock:
-            if monotonic() < self._closed_until and not urgent.get():
+            if monotonic() < self._closed_until and not _is_urgent():
                 raise NoConnection("the database has no connection to spare", self._db.alias)
             capacity = self._open(open_connection)
             spare = capacity.limit - capacity.used
             self._roomy = capacity.pooled or (spare > capacity.limit / 2 and not capacity.too_many())
             allowed = capacity.pooled or spare >= capacity.reserve // (2 if first else 1)
-            if allowed or urgent.get():
+            if allowed or _is_urgent():
                 return capacity, allowed
             self._db.connection.close()
             refusal = self._refuse(f"{capacity.used} of {capacity.limit} are in use, and the rest are left to the site")
@@ -84,6 +86,12 @@ class Gate:
 
 
 gate_of = cache(Gate)
+
+
+def _is_urgent() -> bool:
+    """An at-most-once handler that has begun cannot be called again, so it gets any connection that there is."""
+    handler = (event := running.get()) and registry.handler_for(event.topic)
+    return urgent.get() or bool(handler and handler.max_attempts == 1)
 
 
 def refusal_behind(error: BaseException | None) -> NoConnection | None:

@@ -6,8 +6,6 @@ from contextlib import closing
 from time import monotonic
 from typing import Any, get_args
 
-from django.db import connections
-
 from ...store import Database
 from ...store.base import Wake
 from ...store.postgresql import CHANNEL
@@ -26,11 +24,6 @@ class Listener(Loop):
         self._server, self._on_wake = server, on_wake
         self._listening: Any = None
         self._ping_at = 0.0
-
-    def run(self) -> None:
-        # A connection that went back to a pool would go on listening.
-        connections[self.db.alias] = self._server.new_connection()
-        super().run()
 
     def step(self) -> float:
         connection = self.db.connection

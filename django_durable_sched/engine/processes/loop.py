@@ -54,6 +54,8 @@ class Loop(threading.Thread, ABC):
         return monotonic() > self._step_by or (self.ident is not None and not self.is_alive() and not self.stopping)
 
     def run(self) -> None:
+        if self.db.server:
+            self.db.server.avoid_pool()
         with self._protected():
             self._repeat()
             try:

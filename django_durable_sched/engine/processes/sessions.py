@@ -13,7 +13,7 @@ from django.core.cache import caches
 from django.db import DatabaseError, Error, InterfaceError, connections
 
 from ...outbox._event import Event, running
-from ...store import Database, all_databases
+from ...store import Database, all_databases, database
 from ..errors import HandlerStopped, NoConnection
 from .connections import gate_of, urgent
 from .heartbeat import beat_seconds
@@ -55,7 +55,8 @@ class _Session:
         self._schema = getattr(connection, "schema_name", None)
         self._ensure_connection, connection.ensure_connection = connection.ensure_connection, self._prepare
         connection.execute_wrappers.insert(0, self._execute)
-        self._watch = db and Watch(db, patience=4 * beat_seconds())
+        # Another alias may lead to several servers, and one cannot be asked about a session on another.
+        self._watch = Watch(db, patience=4 * beat_seconds()) if db is database() else None
         _sessions[connection] = self
 
     def close(self) -> None:

@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 _LAST_WRITES_SECONDS = 2.0
 _SILENT_AFTER = 5 * REPORT_EVERY
 _MOST_FAILED_STARTS = 3
+_MOST_LINGERING = 4
 
 
 class Supervisor:
@@ -48,7 +49,7 @@ class Supervisor:
         self._failed_starts: int | None = 0
         self._stop_by: float | None = None
         self._start_at = self._restart_delay = self._touch_at = 0.0
-        self._well_at = -inf
+        self._well_at, self._clogged = -inf, False
 
     def run(self) -> None:
         self._wake_reader, self._wake_writer = socket.socketpair()
@@ -97,9 +98,13 @@ class Supervisor:
                 self._restart_delay = min(2 * self._restart_delay + 0.05, 2) if brief else 0
                 self._start_at = monotonic() + self._restart_delay
         wanted = self._options.processes if self._options.spawns and monotonic() >= self._start_at else 0
+        most = self._options.processes + _MOST_LINGERING
         # A retiring worker is replaced at once, but only so many may linger, each with its memory.
-        while sum(not each.retiring for each in self._workers) < wanted and len(self._workers) < 2 * wanted:
+        while sum(not each.retiring for each in self._workers) < wanted and len(self._workers) < most:
             self._workers = [*self._workers, WorkerProcess(self._options)]
+        was_clogged, self._clogged = self._clogged, sum(each.retiring for each in self._workers) >= most
+        if self._clogged and not was_clogged:
+            logger.error("No worker is serving: %d have retired, and still run handlers. Give those a timeout.", most)
 
     def _count_start(self, *, came_up: bool) -> None:
         """Give up if no worker has ever started: a node that stayed would look alive and run nothing."""
@@ -116,7 +121,7 @@ class Supervisor:
 
     def _touch_health_file(self) -> None:
         now, path = monotonic(), self._options.health_file
-        if path is None or now < self._touch_at or any(loop.stalled() for loop in self._loops):
+        if path is None or now < self._touch_at or self._clogged or any(loop.stalled() for loop in self._loops):
             return
         # A worker that is only starting is no fault, as long as some worker has been heard from lately.
         heard = [worker.well_at for worker in self._workers if worker.well_at > -inf and not worker.told_to_stop]

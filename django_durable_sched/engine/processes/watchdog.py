@@ -5,6 +5,7 @@ statement is slow, we ask the server on a new connection whether it is working o
 """
 
 import logging
+import sys
 import threading
 from contextlib import suppress
 from math import inf
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.25
 _ASKING_LIMIT = 5.0
+_DRIVERS = ("psycopg", "selectors", "django.db.")
 _watches: set["Watch"] = set()
 _lock = threading.Lock()
 
@@ -31,7 +33,7 @@ class Watch:
 
     def __init__(self, db: Database, *, patience: float = inf, limit: float = inf) -> None:
         self._db, self._connection, self._patience, self._limit = db, db.connection, patience, limit
-        self._who = threading.current_thread().name
+        self._who, self._thread = threading.current_thread().name, threading.get_ident()
         self._statements = 0
         self._waiting_for: int | None = None
         self._since = self._ask_at = inf
@@ -53,7 +55,7 @@ class Watch:
 
     def _look(self, now: float) -> None:
         server, driver = self._db.server, self._connection.connection
-        if not (server and driver and server.awaits_answer(driver)):
+        if not (server and driver and server.awaits_answer(driver) and self._is_in_the_driver()):
             self._waiting_for = None
         elif self._waiting_for != self._statements:
             self._waiting_for, self._since, self._ask_at = self._statements, now, now + self._patience
@@ -65,9 +67,15 @@ class Watch:
             arguments = (driver, server.pid(driver), self._statements, waited, overdue)
             threading.Thread(target=self._examine, args=arguments, name="A check on a connection", daemon=True).start()
 
+    def _is_in_the_driver(self) -> bool:
+        """A statement is also unfinished while a handler takes its time over the rows of a COPY."""
+        return str(sys._current_frames()[self._thread].f_globals.get("__name__")).startswith(_DRIVERS)
+
     def _examine(self, driver: Any, pid: int, statement: int, waited: float, overdue: bool) -> None:
-        server, own, cut = self._db.server, Watch(self._db, limit=_ASKING_LIMIT), False
+        server = self._db.server
         assert server
+        server.avoid_pool()
+        own, cut = Watch(self._db, limit=_ASKING_LIMIT), False
         # If the server cannot be asked, nothing is known, and a handler's statement may be a long and honest one.
         with suppress(Error, self._connection.Database.Error):  # type: ignore[attr-defined]
             silent = overdue or not server.is_working(pid, self._patience / 2)

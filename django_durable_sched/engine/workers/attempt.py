@@ -47,7 +47,7 @@ def start(db: Database, claim: Claim, handler: Handler) -> Event | Outcome:
     """The event to give the handler, or the outcome of one that cannot be given to it."""
     if _must_connect_first(handler):
         try:
-            for alias in {db.alias, DEFAULT_DB_ALIAS}:
+            for alias in {db.alias, DEFAULT_DB_ALIAS, *outcomes.refused.get(handler.pattern, ())}:
                 connect_ahead(alias)
         except NoConnection as refusal:
             return Outcome("unstarted", refused_by=refusal.alias)
@@ -67,8 +67,8 @@ def start_at_once(claim: Claim, handler: Handler) -> Event | None:
 
 
 def _must_connect_first(handler: Handler) -> bool:
-    """Any other handler that finds no connection half way through can simply be called again."""
-    return handler.max_attempts == 1 or handler.atomic
+    """Any other handler that finds no connection half way through is called again, but should not be over and over."""
+    return handler.max_attempts == 1 or handler.atomic or handler.own_process or handler.pattern in outcomes.refused
 
 
 def invoke(db: Database, handler: Handler, event: Event) -> BaseException | None:

@@ -102,6 +102,9 @@ class Worker(Consumer):
 
     def renew(self) -> None:
         """The leases have a thread of their own. This is what else is due at each beat."""
+        if self._renewer.overdue:
+            # It may have found the server full. A worker that can claim must renew, and one that cannot must not claim.
+            self._renewer.step()
         for token, until in list(self._unanswered.items()):
             leases.hand_back_token(self.db, self._heartbeat.node.id, token)
             if monotonic() > until:

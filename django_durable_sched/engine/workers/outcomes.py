@@ -38,6 +38,8 @@ class Outcome(NamedTuple):
 
 
 DONE, UNSTARTED, NOTHING = Outcome("done"), Outcome("unstarted"), Outcome("nothing")
+#: The patterns whose handlers have been cut short for want of a connection, with the aliases that they wanted.
+refused: dict[str, set[str]] = {}
 
 
 def is_plain_success(handler: Handler, error: BaseException | None) -> bool:
@@ -61,6 +63,7 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
     elif isinstance(error, Snooze):
         return Outcome("failed", Failure(event._claim, None, error.after, alone=False))
     elif (refusal := refusal_behind(error)) and handler.max_attempts > 1:
+        refused[handler.pattern] = {refusal.alias, *refused.get(handler.pattern, ())}
         return Outcome("unstarted", refused_by=refusal.alias)
     else:
         return _fail(db, handler, event, error)

@@ -46,8 +46,10 @@ class Writer:
                 except OperationalError as error:
                     if not self._db.gave_up_on_a_lock(error):
                         raise
-                    waiting[: len(batch)], held = self._split(batch)
-                    self.blocked += held
+                    free, held = self._split(batch)
+                    # If none is held, it was another lock, such as one that a trigger of the site's takes.
+                    waiting[: len(batch)] = free if held else []
+                    self.blocked += held or batch
                 else:
                     del waiting[: len(batch)]
                     self._on_stored(batch)

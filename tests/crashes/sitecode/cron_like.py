@@ -26,6 +26,7 @@ def cron(event):
     note(where())
     signal.signal(signal.SIGALRM, signal.SIG_IGN)
     os.chdir("siteapp")
+    os.system("sleep 90 &")  # it inherits our pipes, and must not keep the event running
     atexit.register(lambda: time.sleep(0.2) or note("exit"))
 
 

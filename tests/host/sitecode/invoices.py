@@ -10,5 +10,12 @@ class Invoice(models.Model):
     loose = models.ForeignKey(OutboxEvent, models.PROTECT, null=True, related_name="+", db_constraint=False)
     notes = models.ManyToManyField(ParkedNotification)
 
+    sealed = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(condition=models.Q(sealed=False) | models.Q(event__isnull=False), name="sealed")
+        ]
+
     def __str__(self):
         return str(self.pk)

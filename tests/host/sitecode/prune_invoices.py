@@ -12,10 +12,11 @@ from django_durable_sched.schedules import Daily
 outbox.handler("work")(print)
 with testing.simulate(datetime(2026, 10, 5, tzinfo=timezone.utc)) as sim:
     gone, live = (jobs.create(name, Daily("09:00"), "work", paused=True) for name in ("gone", "live"))
-    events = {name: outbox.publish("work", name) for name in ("nulled", "owner", "loose", "raw", "free")}
+    events = {name: outbox.publish("work", name) for name in ("nulled", "owner", "loose", "raw", "sealed", "free")}
     notes = [notifications.send("chat:1", text) for text in ("linked", "free")]
     notifications.ack("chat:1", [note.id for note in notes])
     invoice = Invoice.objects.create(job=gone, event=events["nulled"], owner=events["owner"], loose=events["loose"])
+    Invoice.objects.create(event=events["sealed"], sealed=True)
     invoice.notes.add(notes[0])
     with connection.cursor() as cursor:
         cursor.execute("CREATE TABLE raw (event bigint REFERENCES durable_sched_outboxevent (id) ON DELETE CASCADE)")

@@ -56,23 +56,31 @@ class _Child:
         deadline = monotonic() + (handler.timeout.total_seconds() if handler.timeout else inf)
         with suppress(EOFError, OSError):
             self._pipe.send(claim)
-            if not _wait_until(deadline, self._pipe, self.process.sentinel):
+            if not self._wait_until(deadline, self._pipe):
                 self._interrupt()
             if self._pipe.poll():
                 answer: Answer = self._pipe.recv()
                 self.used_at = monotonic()
                 if answer.last and not self.timed_out:
                     # As under cron, the run is over when the process is: it may hold a lock until then.
-                    _wait_until(deadline if handler.own_process else self.used_at + 1, self.process.sentinel)
+                    self._wait_until(deadline if handler.own_process else self.used_at + 1)
                 return answer
         self.process.join(timeout=0 if self.timed_out else 1)
         return None
+
+    def _wait_until(self, deadline: float, *pipes: Any) -> bool:
+        """True: the process has ended, or has something to say."""
+        # We also ask, because whatever the handler has started inherits the sentinel, and may keep it open.
+        while (left := deadline - monotonic()) > 0:
+            if wait([*pipes, self.process.sentinel], min(left, 0.25)) or not self.process.is_alive():
+                return True
+        return False
 
     def _interrupt(self) -> None:
         self.timed_out, deadline = True, monotonic() + LAST_WORDS_SECONDS
         while child.TIME_IS_UP and self.process.pid and monotonic() < deadline:
             os.kill(self.process.pid, child.TIME_IS_UP)
-            if wait([self._pipe, self.process.sentinel], min(deadline - monotonic(), 0.1)):
+            if self._wait_until(min(deadline, monotonic() + 0.1), self._pipe):
                 return
 
     def kill(self, *, and_its_own: bool = True) -> None:
@@ -150,11 +158,3 @@ class Subprocesses:
             with self._changed:
                 self._starting -= 1
                 self._changed.notify_all()
-
-
-def _wait_until(deadline: float, *waitables: Any) -> bool:
-    # A day at a time: the system's own wait overflows at 25.
-    while (left := deadline - monotonic()) > 0:
-        if wait(waitables, min(left, 86_400)):
-            return True
-    return False
