@@ -9,12 +9,12 @@ from .schedules import Schedule
 
 _SHARED = ("id", "tenant", "project", "app", "topic", "queue", "priority", "created_at")
 _JOB = (
-    *("name", "status", "paused", "missed", "catch_up", "overlap", "jitter"),
+    *("name", "status", "paused", "missed", "catch_up", "overlap", "jitter", "expires"),
     *("starts_at", "ends_at", "next_fire_at", "last_fired_at"),
 )
 _EVENT = (
     *("uid", "ordering_key", "state", "reason", "job_name", "scheduled_for", "period", "missed_count"),
-    *("attempts", "errors", "run_at", "started_at", "finished_at"),
+    *("attempts", "errors", "run_at", "expires_at", "started_at", "finished_at"),
 )
 
 

@@ -177,6 +177,7 @@ def _facts(event: OutboxEvent, now: datetime) -> list[tuple[str, object]]:
         (gettext("scheduled for"), _display.when(event.scheduled_for, now)),
         (gettext("created"), _display.when(event.created_at, now)),
         (gettext("Due"), event.state == "pending" and _display.when(event.run_at, now)),
+        (gettext("expires"), _display.when(event.expires_at, now)),
         (gettext("started"), _display.when(event.started_at, now)),
         (gettext("finished"), _display.when(event.finished_at, now)),
         (gettext("Took"), _display.took(event.started_at, event.finished_at)),

@@ -26,7 +26,7 @@ _TEXTS: Mapping[str, Callable[[Any], Any]] = {
     "schedule": lambda schedule: schedule and _schedule_form.texts(schedule.to_dict()),
     "payload": lambda payload: _display.payload(payload)["text"],
     **dict.fromkeys(("starts_at", "ends_at"), _fields.moment_text),
-    **dict.fromkeys(("catch_up", "jitter"), _fields.span_text),
+    **dict.fromkeys(("catch_up", "jitter", "expires"), _fields.span_text),
     **dict.fromkeys(("topic", "queue", "project", "priority", "missed", "overlap"), lambda value: str(value).strip()),
 }
 _ADVANCED = _TEXTS.keys() - {"schedule", "topic", "payload"}
@@ -52,6 +52,9 @@ class JobForm(ScheduleForm):
     )
     jitter = _fields.SpanField(
         label=_("Jitter"), required=False, help_text=_("Such as 90s. Runs start a fixed share of it late.")
+    )
+    expires = _fields.SpanField(
+        label=_("Expires after"), required=False, help_text=_("Such as 10m. A run that waits this long is missed.")
     )
     paused = forms.BooleanField(label=_("Create it paused"), required=False)
     cancel_pending = forms.BooleanField(label=_("Cancel the runs that are owed or pending"), required=False)
@@ -99,7 +102,9 @@ class JobForm(ScheduleForm):
     def _update(self, job: Job, options: dict[str, Any]) -> Job | None:
         sent = self.cleaned_data["shown"]
         shown, wanted = self.initial["shown"] | (sent if isinstance(sent, dict) else {}), _digests(options)
-        changes = {name: value for name, value in options.items() if wanted[name] != shown[name]}
+        # A page from before an upgrade, or a site's own template, lacks the newer fields. That does not clear them.
+        offered = [name for name in options if name == "schedule" or name in self.data]
+        changes = {name: options[name] for name in offered if wanted[name] != shown[name]}
         with db.atomic():
             latest = jobs.lock(job.name, tenant=job.tenant)
             self._scope.check_changes(latest, changes)

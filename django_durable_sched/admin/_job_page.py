@@ -66,6 +66,7 @@ def _facts(job: Job, now: datetime) -> list[tuple[str, object]]:
         (gettext("Catch up within"), _fields.span_text(job.catch_up)),
         (gettext("If a run is unfinished"), job.get_overlap_display()),
         (gettext("jitter"), _fields.span_text(job.jitter)),
+        (gettext("Expires after"), _fields.span_text(job.expires)),
         (gettext("Not before"), job.starts_at and human_time.exact(job.starts_at)),
         (gettext("Not after"), job.ends_at and human_time.exact(job.ends_at)),
         (gettext("created"), _display.when(job.created_at, now)),

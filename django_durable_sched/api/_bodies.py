@@ -43,6 +43,7 @@ class _JobOptions(_Routing):
     catch_up = fields.Seconds(required=False, allow_null=True, help_text="Seconds.")
     overlap = fields.Choice(Job.Overlap.values, required=False)
     jitter = fields.Seconds(required=False, allow_null=True, help_text="Seconds.")
+    expires = fields.Seconds(required=False, allow_null=True, help_text="Seconds within which a run must start.")
     starts_at = fields.Moment(required=False, allow_null=True)
     ends_at = fields.Moment(required=False, allow_null=True)
     paused = fields.Flag(required=False)

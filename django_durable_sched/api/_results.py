@@ -68,6 +68,7 @@ class JobSerializer(JobStatusSerializer, _Work):
     catch_up = fields.Seconds(allow_null=True)
     overlap = fields.Choice(models.Job.Overlap.values)
     jitter = fields.Seconds(allow_null=True)
+    expires = fields.Seconds(allow_null=True)
     starts_at = fields.Moment(allow_null=True)
     ends_at = fields.Moment(allow_null=True)
     paused = fields.Flag()
@@ -103,6 +104,7 @@ class EventSerializer(OccurrenceSerializer, _Work):
     reason = fields.Text()
     errors = fields.Value(_ERRORS)  # type: ignore[assignment]
     run_at = fields.Moment()
+    expires_at = fields.Moment(allow_null=True, help_text="If it has not started by then, it is missed.")
     started_at = fields.Moment(allow_null=True)
     finished_at = fields.Moment(allow_null=True)
 

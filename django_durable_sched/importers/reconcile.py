@@ -115,7 +115,7 @@ def _compare(job: Job, spec: Spec) -> list[str]:
         "schedule": _rule(readable_schedule(job)) == _rule(spec.schedule),
         "payload": "payload" not in changed,
         "ends_at": _is_near(job.ends_at, spec.ends_at),
-        **{name: name not in changed for name in ("starts_at", "catch_up", "overlap", "jitter")},
+        **{name: name not in changed for name in ("starts_at", "catch_up", "overlap", "jitter", "expires")},
     }
     return [name for name, is_same in same.items() if not is_same]
 

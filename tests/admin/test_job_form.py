@@ -77,6 +77,7 @@ def test_the_options_are_saved_and_the_audit_names_the_user(operator):
         ({"payload": "[" * 100_000}, "payload", "nested"),
         ({"catch_up": "soon"}, "catch_up", "not a duration"),
         ({"jitter": "999999999999d"}, "jitter", "100 years"),
+        ({"expires": "0"}, "expires", "more than 0"),
         ({"priority": "9" * 20}, "priority", "whole number"),
         ({"overlap": "skip", "missed": "all"}, "overlap", "would skip"),
         ({"starts_at": "2027-01-02T00:00", "ends_at": "2027-01-01T00:00"}, "ends_at", "before"),
@@ -143,6 +144,18 @@ def test_a_form_opened_before_a_fire_neither_rewinds_nor_repeats_it(operator, le
     assert (reloaded(job).priority, job.next_fire_at) == (5, utc("2026-10-06T09:00"))
     lenient_sim.advance(hours=8)
     assert rows() == [("done", "2026-10-05", 0)]
+
+
+def test_expiry_is_set_shown_kept_by_a_form_that_lacks_it_and_cleared(operator):
+    page = Page(operator.get(add(operator, expires="10m", overlap="replace")["Location"]))
+    assert "replace it, unless it has started Expires after 10m" in page
+    job = Job.objects.get()
+    opened(operator, job)(priority="1")
+    url = f"{JOBS}{job.pk}/change/"
+    operator.post(url, {name: text for name, text in Page(operator.get(url)).fields.items() if name != "expires"})
+    assert (reloaded(job).expires, job.priority) == (timedelta(minutes=10), 1)
+    opened(operator, job)(expires="")
+    assert reloaded(job).expires is None
 
 
 def test_a_stale_form_leaves_a_colleagues_edit_and_pause_alone(operator):

@@ -32,6 +32,7 @@ CASES = [
     ("missed", ["all"], "latest, all"),
     ("catch_up", 0, "more than 0"),
     ("catch_up", "1h", "seconds"),
+    ("expires", 0, "more than 0"),
     ("jitter", float("inf"), "100 years"),
     ("starts_at", "2026-10-09T07:30:00", "naive"),
     ("starts_at", "2026-13-09T07:30:00Z", "not a time"),

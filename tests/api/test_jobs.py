@@ -22,6 +22,7 @@ EVERYTHING = {
     "catch_up": 3600,
     "overlap": "queue",
     "jitter": 1.5,
+    "expires": 600,
     "starts_at": "2026-10-07T00:00:00Z",
     "ends_at": "2027-01-01T00:00:00Z",
     "paused": True,
@@ -54,6 +55,11 @@ def test_a_taken_name_is_a_conflict_and_changes_nothing(job, api):
     assert response.status_code == 409
     assert "'report' is taken" in response.json()["detail"]
     assert jobs.get("report").priority == 0
+
+
+def test_a_change_sets_and_clears_expiry_and_replacement(job, api):
+    for sent in ({"expires": 90, "overlap": "replace"}, {"expires": None, "overlap": "allow"}):
+        assert api.patch(f"jobs/{job.id}/", sent).json().items() >= sent.items()
 
 
 def test_a_change_leaves_what_it_does_not_name_and_null_clears(job, api):

@@ -30,6 +30,7 @@ def varied(sched, settings):
     jobs.create("cron", Cron("0 2 * * *", "Europe/Berlin"), "work", payload={"a": [1, True, None, 1.5, "é"]})
     jobs.create("cron", Every(seconds=1.5, start=later), "work", tenant="acme", payload=0, paused=True)
     jobs.create("unowned", Once(later), "work", app="", payload=False, jitter=0)
+    jobs.create("fresh", Every(minutes=5), "work", overlap="replace", expires=90)
     jobs.create("weekly", Weekly("fri", "18:00", next_week=True), "work", queue="mail", priority=-1, project="p")
     jobs.create("monthly", Monthly(31, "00:00"), "work", missed="all", overlap="queue", catch_up=0.25, jitter=90)
     jobs.create("bounded", Daily("07:30"), "work", starts_at=later, ends_at=later + timedelta(days=9), payload="")
@@ -42,7 +43,7 @@ def empty_the_database():
 
 def test_export_then_apply_changes_nothing(sched, varied, file):
     before = list(Job.objects.order_by("id").values()), OutboxEvent.objects.count()
-    assert sched("apply", file(sched("export"))) == "0 created, 0 updated, 6 unchanged.\n"
+    assert sched("apply", file(sched("export"))) == "0 created, 0 updated, 7 unchanged.\n"
     assert (list(Job.objects.order_by("id").values()), OutboxEvent.objects.count()) == before
 
 
@@ -83,6 +84,12 @@ def test_export_names_what_it_had_to_leave_out_and_fails(sched):
     assert "lacks 1 job" in sched.refusal("export")
     assert sched.stderr.startswith("Left out job 'broken'")
     assert [job["name"] for job in json.loads(sched.stdout)] == ["sound"]
+
+
+def test_expiry_is_read_as_a_duration_and_shown(sched, file):
+    sched("apply", file([DIGEST | {"expires": "1h 30m", "overlap": "Replace"}]))
+    shown = " ".join(sched("show", DIGEST["name"]).split())
+    assert "Overlap: replace Expires after: 1h 30m" in shown
 
 
 def test_a_dry_run_shows_the_changes_and_makes_none(sched, file):

@@ -35,7 +35,7 @@ def test_add_takes_every_option(sched, tmp_path):
     (tmp_path / "payload.json").write_text('{"to": "é"}', "utf-16")
     typed = """
         --daily 07:30 --tenant acme --project p --queue mail --priority -3 --missed ALL --catch-up 2h --overlap queue
-        --jitter 30s --starts-at 2026-11-01 --ends-at 2026-12-01T00:00+01:00 --paused
+        --jitter 30s --expires 10m --starts-at 2026-11-01 --ends-at 2026-12-01T00:00+01:00 --paused
     """
     added = sched.json("add", "digest", "work", *typed.split(), "--payload", f"@{tmp_path / 'payload.json'}")
     expected = {
@@ -47,6 +47,7 @@ def test_add_takes_every_option(sched, tmp_path):
         "catch_up": 7200,
         "overlap": "queue",
         "jitter": 30,
+        "expires": 600,
         "status": "paused",
         "payload": {"to": "é"},
         "starts_at": "2026-11-01T00:00:00+00:00",

@@ -65,10 +65,10 @@ def test_a_second_run_changes_nothing_whatever_has_happened_since(rows, import_b
 
 def test_an_edited_or_deleted_job_stays_so_until_replace(rows, import_beat, sent):
     import_beat("--apply")
-    jobs.update("cron", schedule=Daily("04:00"))
+    jobs.update("cron", schedule=Daily("04:00"), expires=60)
     jobs.delete("every")
     report = without_writing(import_beat, "--apply")
-    assert "differs in its schedule" in report
+    assert "differs in its schedule and expires" in flat(report)
     assert "has since been deleted" in report
 
     import_beat("--apply", "--replace")

@@ -34,8 +34,9 @@ class Add(Subcommand):
         )
         add("--missed", type=str.lower, choices=Job.Missed.values, help="Which late runs to run. Default: latest.")
         add("--catch-up", metavar="DURATION", help="A run that is found later than this is missed.")
-        add("--overlap", type=str.lower, choices=Job.Overlap.values, help="Default: allow.")
+        add("--overlap", type=str.lower, choices=Job.Overlap.values, help="If a run is unfinished. Default: allow.")
         add("--jitter", metavar="DURATION")
+        add("--expires", metavar="DURATION", help="A run that has waited this long to start is missed.")
         add("--starts-at", metavar="TIME")
         add("--ends-at", metavar="TIME")
         add("--paused", action="store_true")
@@ -111,7 +112,7 @@ def _job_options(options: Namespace) -> dict[str, Any]:
     given = {name: value for name, value in vars(options).items() if value is not None}
     plain = ("tenant", "project", "queue", "priority", "missed", "overlap", "paused", "app")
     found = {name: given[name] for name in plain if name in given}
-    for name in given.keys() & {"catch_up", "jitter"}:
+    for name in given.keys() & {"catch_up", "jitter", "expires"}:
         found[name] = parse_duration(given[name], _flag(name))
     for name in given.keys() & {"starts_at", "ends_at"}:
         found[name] = values.moment(given[name], _flag(name), options.timezone)

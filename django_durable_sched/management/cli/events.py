@@ -146,6 +146,7 @@ def _show(event: OutboxEvent, out: Output) -> None:
             "Attempts": event.attempts,
             "Created": event.created_at,
             "Run at": event.run_at,
+            "Expires": event.expires_at,
             "Started": event.started_at,
             "Finished": event.finished_at,
             "Steps done": ", ".join(event.steps or ()),

@@ -123,6 +123,7 @@ def _fields(job: Job, source: str | None) -> dict[str, object]:
         "Catch up": job.catch_up,
         "Overlap": job.overlap,
         "Jitter": job.jitter,
+        "Expires after": job.expires,
     }
 
 
