@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import timezone
+from datetime import timedelta, timezone
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -15,12 +15,15 @@ from django.views.decorators.debug import sensitive_variables
 
 from .. import db, extras, validate
 from ..exceptions import InvalidInput, SchedError
-from ..outbox import Abort, Event, RetryLater
+from ..outbox import Abort, Event, RetryLater, Snooze
+from ..outbox.cooldowns import Cooldown
 
 Secret = str | bytes | Sequence[str | bytes]
 
 # Bounds on the seconds that a receiver's Retry-After can ask for.
 _SOONEST, _LATEST = 1, 3600
+# The seconds for which a 429 holds the endpoint's other events, if it does not say.
+_DEFAULT_COOLDOWN = 10
 
 
 class WebhookFailed(SchedError):
@@ -47,11 +50,16 @@ def webhook(
     @sensitive_variables()
     def post_webhook(event: Event) -> None:
         address, keys = url_of(event), keys_of(event)
+        # The whole URL names an endpoint, since tenants share hosts. It is keyed with the secret, so that what is
+        # stored gives away no password in the URL, and so that nobody can get an endpoint held by naming it as theirs.
+        cooldown = Cooldown(hmac.digest(keys[0], str(address).encode(), "sha256").hex(), event)
+        if wait := cooldown.remaining():
+            raise Snooze(wait)
         body = json.dumps(event.envelope(), cls=DjangoJSONEncoder, ensure_ascii=False, separators=(",", ":")).encode()
         answer = client.post(address, _headers(str(event.uid), body, keys), body)
         if isinstance(answer, _http.NoAnswer):
             raise (Abort if answer.final else WebhookFailed)(f"{address.host} {answer.reason}")
-        _judge(address.host, answer.status, answer.retry_after)
+        _judge(address.host, answer.status, answer.retry_after, cooldown)
 
     return post_webhook
 
@@ -105,17 +113,23 @@ def _headers(message_id: str, body: bytes, keys: list[bytes]) -> dict[str, str]:
     }
 
 
-def _judge(host: str, status: int, retry_after: str) -> None:
+def _judge(host: str, status: int, retry_after: str, cooldown: Cooldown) -> None:
     # Nothing that the receiver wrote is quoted, since it may echo the URL.
     if 200 <= status < 300:
+        cooldown.end_streak()
         return
     if status == 410:
         raise Abort(f"{host} answered 410 Gone, so it wants no more webhooks")
     note = ", and redirects are not followed. Give the final URL" if 300 <= status < 400 else ""
     failure = WebhookFailed(f"{host} answered {status}{note}")
-    if (seconds := _seconds(retry_after.strip())) is None:
+    asked = _seconds(retry_after.strip())
+    seconds = None if asked is None else min(max(asked, _SOONEST), _LATEST)
+    if status == 429 or (status == 503 and seconds):
+        cooldown.start(timedelta(seconds=seconds or _DEFAULT_COOLDOWN))
+    # The event that was refused uses an attempt, or one that is always refused would never end.
+    if seconds is None:
         raise failure
-    raise _AskedToWait(min(max(seconds, _SOONEST), _LATEST)) from failure
+    raise _AskedToWait(seconds) from failure
 
 
 class _AskedToWait(RetryLater):
