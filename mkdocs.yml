@@ -23,6 +23,8 @@ nav:
       - how-to/send-a-reminder.md
       - how-to/do-something-once.md
       - how-to/run-events-in-order.md
+      - how-to/limit-a-partners-api.md
+      - how-to/debounce-a-re-index.md
       - how-to/notify-someone.md
       - how-to/send-webhooks.md
       - how-to/use-django-tasks.md
@@ -33,6 +35,7 @@ nav:
       - how-to/use-the-admin.md
       - how-to/use-the-rest-api.md
       - how-to/monitor.md
+      - how-to/pause-work.md
       - how-to/retry-a-dead-event.md
       - how-to/recover-from-an-outage.md
       - how-to/move-from-celery-beat.md
