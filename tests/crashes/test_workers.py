@@ -58,6 +58,20 @@ def test_a_killed_worker_is_replaced_and_its_event_runs_again_unless_it_may_not(
     assert Ledger.objects.filter(label="started").count() == 3
 
 
+def test_a_killed_worker_frees_its_places_in_a_concurrency_limit(site):
+    outbox.publish_many("two-at-once", range(5))
+    site.start("runscheduler")
+    worker = started(2)
+    wait_for_states(running=2, pending=3)
+
+    worker.kill()
+
+    started(4)
+    wait_for_states(dead=2, running=2, pending=1)
+    go_on()
+    wait_for_states(dead=2, done=3)
+
+
 def test_an_event_that_runs_alone_is_not_blamed_when_another_kills_its_worker(site):
     event = outbox.publish("held")
     site.start("runscheduler")

@@ -26,6 +26,7 @@ def held(event):
 
 outbox.handler("held")(held)
 outbox.handler("charge", max_attempts=1)(held)
+outbox.handler("two-at-once", max_attempts=1, limits=[outbox.Concurrency(2)])(held)
 
 
 @outbox.handler("hang", timeout=2, max_attempts=1)
