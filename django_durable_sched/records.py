@@ -1,12 +1,17 @@
-"""Jobs and events as the REST API and the command line report them. Each encodes times and durations itself."""
+"""Jobs, events and pauses as the REST API and the command line report them. Each encodes times and durations itself."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from . import codec
 from .exceptions import InvalidSchedule
 from .models import Job, OutboxEvent
 from .schedules import Schedule
 
+if TYPE_CHECKING:
+    from .outbox import Pause
+
+_MOST_NAMED = 10
 _SHARED = ("id", "tenant", "project", "app", "topic", "queue", "priority", "created_at")
 _JOB = (
     *("name", "status", "paused", "missed", "catch_up", "overlap", "jitter", "expires"),
@@ -32,6 +37,27 @@ def of_job(job: Job) -> dict[str, Any]:
 def of_event(event: OutboxEvent) -> dict[str, Any]:
     record = {name: getattr(event, name) for name in (*_SHARED, *_EVENT)}
     return record | {"job": event.job_id} | decoded("payload", event.payload)
+
+
+def of_pause(pause: "Pause") -> dict[str, Any]:
+    return held_by(pause) | {"since": pause.since, "actor": pause.actor}
+
+
+def held_by(pause: "Pause") -> dict[str, Any]:
+    """The arguments that made a pause, and that end it."""
+    return {"queue": pause.queue, "topic": pause.topic, "tenant": pause.tenant}
+
+
+def made_with(arguments: Mapping[str, str | None], pauses: Sequence["Pause"]) -> "Pause | None":
+    return next((pause for pause in pauses if held_by(pause) == arguments), None)
+
+
+def pauses_in_words(pauses: Sequence["Pause"]) -> str:
+    """A sentence that names them, for someone who tried to end another."""
+    if not pauses:
+        return "No queue, topic or tenant is paused."
+    more = len(pauses) - _MOST_NAMED
+    return f"Paused now: {'; '.join(map(str, pauses[:_MOST_NAMED]))}{f'; and {more:,} more' if more > 0 else ''}."
 
 
 def decoded(field: str, value: object) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Which rows a request to the admin or the REST API may reach, and what it may write into them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,6 +15,7 @@ from .exceptions import InvalidInput
 
 if TYPE_CHECKING:
     from .models import Job, OutboxEvent
+    from .outbox import Pause
 
 _Row = TypeVar("_Row", bound=Model)
 _SUGGESTION = re.compile(r" Did you mean (['\"]).*\1\?")
@@ -57,8 +58,7 @@ class Scope:
         """The values for a new job or event, in the request's tenant."""
         if self.tenant is None:
             return dict(values)
-        if values.get("tenant", self.tenant) != self.tenant:
-            raise InvalidInput(f"tenant {validate.show(values['tenant'])} is not yours. Leave it out.", "tenant")
+        self._check_tenant(values.get("tenant"))
         _check_app(values.get("app"))
         self._check_topic(values["topic"])
         return {**values, "tenant": self.tenant}
@@ -71,6 +71,24 @@ class Scope:
         if changes.keys() & {"topic", "payload"}:
             self._check_topic(changes.get("topic", job.topic))
 
+    def own_pauses(self, pauses: Iterable["Pause"]) -> list["Pause"]:
+        return [pause for pause in pauses if self.tenant in (None, pause.tenant)]
+
+    def pause_arguments(self, values: Mapping[str, str | None]) -> dict[str, str | None]:
+        """All three arguments of `outbox.pause` or `resume`, in the request's tenant."""
+        given = {name: values.get(name) for name in ("queue", "topic", "tenant")}
+        if self.tenant is None:
+            return given
+        self._check_tenant(given["tenant"])
+        # That pause is how an operator suspends a tenant. If the tenant had made it first, it would be theirs to end.
+        if given["queue"] is None and given["topic"] is None:
+            raise InvalidInput("Give a queue or a topic, or the topic '*'. A whole tenant's pause is an operator's.")
+        return given | {"tenant": self.tenant}
+
+    def may_end(self, pause: "Pause", actor: str) -> bool:
+        """A pause records who made it, but not for whom they acted. Anyone else may have been an operator."""
+        return self.tenant is None or (bool(actor) and (pause.tenant, pause.actor) == (self.tenant, actor))
+
     @contextmanager
     def discreet_errors(self) -> Iterator[None]:
         """Remove "Did you mean ...?" from a tenant's errors: it may name another tenant's topic or queue."""
@@ -80,6 +98,10 @@ class Scope:
             if self.tenant is None or error.field not in ("topic", "queue"):
                 raise
             raise InvalidInput(_SUGGESTION.sub("", str(error)), error.field) from None
+
+    def _check_tenant(self, tenant: str | None) -> None:
+        if tenant not in (None, self.tenant):
+            raise InvalidInput(f"tenant {validate.show(tenant)} is not yours. Leave it out.", "tenant")
 
     def _check_topic(self, topic: str) -> None:
         if not self.may_use(topic):

@@ -77,7 +77,22 @@ class NewEventSerializer(_Routing):
     topic = fields.Name()
     ordering_key = fields.Name(required=False, blank=True)
     run_at = fields.Moment(required=False, allow_null=True)
+    delay = fields.Seconds(required=False, allow_null=True, help_text="Seconds from now, in place of `run_at`.")
+    expires = fields.Expiry(
+        required=False, allow_null=True, help_text="Seconds after it is due, or a time, by which it must have started."
+    )
+    debounce = fields.DebounceValue(required=False, allow_null=True, help_text="Make one run of calls with one key.")
     tenant = fields.Name(required=False, blank=True, help_text="By default, the caller's.")
+
+
+class PauseMatchSerializer(Body):
+    """Give at least one. A pause holds the events that match all that are given."""
+
+    queue = fields.Name(required=False, allow_null=True)
+    topic = fields.Name(required=False, allow_null=True, help_text="A topic, or a prefix and `*`.")
+    tenant = fields.Name(
+        required=False, allow_null=True, blank=True, help_text="By default, the caller's, or else any."
+    )
 
 
 class PreviewQuerySerializer(Body):

@@ -51,6 +51,8 @@ class EventListView(_Events):
         """Publish an event."""
         values = self.scope.new_row(self.body())
         if _KEY.name in request.headers:
+            if values.get("debounce"):
+                raise InvalidInput(f"{_KEY.name} does not go with debounce, which has its own key.", _KEY.name)
             values["key"] = validate.name(request.headers[_KEY.name], _KEY.name)
         with self.writing():
             event = outbox.publish(**values)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from django.utils.dateparse import parse_datetime
 from rest_framework import serializers
 
-from .. import schedules, validate
+from .. import outbox, schedules, validate
 from ..exceptions import InvalidInput
 
 if TYPE_CHECKING:
@@ -128,6 +128,36 @@ class Moment(Value):
 
     def to_representation(self, value: datetime) -> str:
         return value.isoformat().replace("+00:00", "Z")
+
+
+class Expiry(Value):
+    schema = {"oneOf": [Seconds.schema, Moment.schema]}
+
+    def check(self, value: object, field: str) -> timedelta | datetime:
+        if not isinstance(value, str):
+            return Seconds().check(value, field)
+        if "-" not in value:
+            raise InvalidInput(f"{field} {validate.show(value)} is neither a number of seconds nor a time.")
+        return Moment().check(value, field)
+
+
+class DebounceValue(Value):
+    schema = {
+        "type": "object",
+        "properties": {"key": Name().schema, "wait": Seconds.schema, "max_wait": Seconds.schema | {"nullable": True}},
+        "required": ["key"],
+        "additionalProperties": False,
+    }
+
+    def check(self, value: object, field: str) -> outbox.Debounce:
+        if not isinstance(value, dict) or "key" not in value:
+            example = '{"key": "product-7", "wait": 5}'
+            raise InvalidInput(f"{field} must be an object with a key, such as {example}, not {validate.show(value)}.")
+        for name, item in value.items():
+            validate.choice(name, "The field", self.schema["properties"])
+            if name == "wait" or (name == "max_wait" and item is not None):
+                Seconds().check(item, name)
+        return outbox.Debounce(**value)
 
 
 def _kind(kind: str, required: dict[str, Any], **optional: Any) -> dict[str, Any]:

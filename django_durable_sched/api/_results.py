@@ -125,6 +125,21 @@ class EventDetailSerializer(EventSerializer):
         return records.of_event(event) | {"why_waiting": reasons}
 
 
+class HeldSerializer(Result):
+    """What a write tells a caller who may not view events: what the pause holds. Null matches anything."""
+
+    queue = fields.Text(allow_null=True)
+    topic = fields.Text(allow_null=True)
+    tenant = fields.Text(allow_null=True)
+
+
+class PauseSerializer(HeldSerializer):
+    """While it lasts, no event that matches it starts."""
+
+    since = fields.Moment()
+    actor = fields.Text(help_text="Who made it.")
+
+
 class FireSerializer(Result):
     at = fields.Moment()
     local_time = fields.Text(help_text="The same instant in the schedule's zone.")

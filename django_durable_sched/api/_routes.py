@@ -1,6 +1,6 @@
 from django.urls import path
 
-from . import _events, _inbox, _jobs, _monitoring, _preview, _schema
+from . import _events, _inbox, _jobs, _monitoring, _pauses, _preview, _schema
 
 # Not `<int:id>`: a malformed id would then get the site's HTML page instead of our 404.
 urlpatterns = [
@@ -14,6 +14,8 @@ urlpatterns = [
     path("events/<id>/", _events.EventDetailView.as_view(), name="event-detail"),
     path("events/<id>/retry/", _events.RetryView.as_view(), name="event-retry"),
     path("events/<id>/cancel/", _events.CancelView.as_view(), name="event-cancel"),
+    path("pauses/", _pauses.PauseListView.as_view(), name="pause-list"),
+    path("pauses/resume/", _pauses.ResumeView.as_view(), name="pause-resume"),
     path("preview/", _preview.PreviewView.as_view(), name="preview"),
     path("inbox/", _inbox.InboxView.as_view(), name="inbox"),
     path("inbox/ack/", _inbox.AckView.as_view(), name="inbox-ack"),

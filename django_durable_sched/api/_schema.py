@@ -36,7 +36,7 @@ _ERRORS = {
     401: "Not signed in.",
     403: "Not signed in, or not permitted.",
     404: "There is no such row, or it is another tenant's.",
-    409: "The name is taken, or the row's state does not allow it.",
+    409: "The name is taken, the row's state does not allow it, or there is no such pause.",
     413: "The body is too large.",
     415: "The body is not JSON.",
     429: "Throttled.",
@@ -135,9 +135,10 @@ class _FieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-
 
     def map_serializer_field(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, Any]:
         schema: dict[str, Any] = deepcopy(self.target.schema)
-        for choice in schema.get("oneOf", ()):
+        for choice in schema.get("oneOf", [schema]):
             # The site chooses between OpenAPI 3.0 and 3.1, which spell `nullable` differently.
-            choice["properties"] = {name: append_meta(value, {}) for name, value in choice["properties"].items()}
+            for name, value in choice.get("properties", {}).items():
+                choice["properties"][name] = append_meta(value, {})
         return schema
 
 
@@ -154,6 +155,11 @@ class _Closed(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
 
 class _ClosedJobStatus(_Closed):  # type: ignore[no-untyped-call]
     target_class = _results.JobStatusSerializer  # type: ignore[assignment]
+    match_subclasses = False
+
+
+class _ClosedHeld(_Closed):  # type: ignore[no-untyped-call]
+    target_class = _results.HeldSerializer  # type: ignore[assignment]
     match_subclasses = False
 
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 from django_durable_sched import jobs, notifications, outbox
 from django_durable_sched.models import Job, Leader, Node
 from django_durable_sched.schedules import Daily, Every
-from tests.admin.pages import DASHBOARD, JOBS, Page, listed
+from tests.admin.pages import DASHBOARD, EVENTS, JOBS, Page, listed
 
 BANNER = "No scheduler is running, so no job fires. Start one with python manage.py runscheduler"
 
@@ -57,6 +57,30 @@ def test_each_thing_that_needs_attention_links_to_its_rows(operator, populate, l
         "Nobody handles “unhandled.a”: 2 events wait": 2,
         "1 notification has been parked for 2 days": 1,
     }
+
+
+def test_it_lists_the_pauses_and_links_to_what_they_hold(operator, lenient_sim):
+    assert "Paused:" not in Page(operator.get(DASHBOARD))
+    with jobs.acting_as("<b>"):
+        outbox.pause(queue="mail", topic="*")
+        outbox.pause(topic="<i>*")
+    held, _ = outbox.publish("work", queue="mail", expires=86400), outbox.publish("work")
+    lenient_sim.outage(hours=3)
+    response = operator.get(DASHBOARD)
+    assert "Topic '<i>*' by <b> 3 hours ago" in Page(response)
+    exact, pattern = (pause["url"] for pause in response.context["pauses"])
+    assert (listed(operator, exact), pattern) == ([held], "")
+    page = Page(operator.get(f"{EVENTS}{held.pk}/"))
+    assert "held by the pause of queue 'mail'" in page
+    assert "Expires in 21 hours" in page
+
+
+def test_the_record_of_a_pause_opens_and_points_at_no_job(operator):
+    outbox.pause(queue="mail")
+    (audit,) = listed(operator, EVENTS, topic="sched.work.paused")
+    page = Page(operator.get(f"{EVENTS}{audit.pk}/"))
+    assert "Fired by" not in page
+    assert not [given for _, given in page.tags if given.get("href", "").startswith(f"{JOBS}0")]
 
 
 def test_a_refresh_in_the_background_does_not_use_up_a_message(operator):

@@ -34,6 +34,12 @@ def test_the_dashboard_counts_one_tenant_and_names_no_host(operator, tenants):
     assert f"{response.context['report'].nodes[0].host}:" not in Page(response)
 
 
+def test_the_dashboard_lists_only_the_tenants_pauses(operator, tenants):
+    for tenant in (None, "acme", "globex"):
+        outbox.pause(queue="mail", tenant=tenant)
+    assert [pause["object"].tenant for pause in operator.get(DASHBOARD).context["pauses"]] == ["acme"]
+
+
 def test_the_rows_of_another_tenant_cannot_be_opened_or_changed(operator, tenants, snapshot):
     theirs, before = tenants[1], snapshot()
     for url in [*theirs.details, *theirs.forms]:

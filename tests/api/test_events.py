@@ -1,3 +1,5 @@
+import pytest
+
 from django_durable_sched import outbox
 from django_durable_sched.consistency import WriteReceipt, wait_for_fence
 from django_durable_sched.models import OutboxEvent
@@ -13,6 +15,43 @@ def test_a_published_event_runs_with_its_actor_and_its_receipt_waits_for_that(si
     assert wait_for_fence(receipt, timeout=0).cleared
     envelope = runs[0].envelope()
     assert (envelope["data"], envelope["actor"], envelope["authmethod"]) == ({"order": 7}, api.user.username, "session")
+
+
+@pytest.mark.parametrize("expires", [30, "2026-10-05T02:01:30+02:00"])
+def test_an_event_is_delayed_and_expires_after_seconds_or_at_a_time(sim, api, expires):
+    event = api.post("events/", {"topic": "work", "delay": 60, "expires": expires}).json()
+    assert (event["run_at"], event["expires_at"]) == ("2026-10-05T00:01:00Z", "2026-10-05T00:01:30Z")
+
+
+def test_debounced_calls_become_one_run_with_the_last_payload(sim, api, runs):
+    body = {"topic": "work", "debounce": {"key": "product-7", "wait": 5, "max_wait": None}}
+    first, last = (api.post("events/", body | {"payload": n}).json() for n in (1, 2))
+    assert (last["id"], last["run_at"]) == (first["id"], "2026-10-05T00:00:05Z")
+    assert list(api.post("events/", body, headers={"Idempotency-Key": "k"}).json()) == ["Idempotency-Key"]
+    sim.advance(seconds=10)
+    assert [run.payload for run in runs] == [2]
+
+
+@pytest.mark.parametrize(
+    ("sent", "words"),
+    [
+        ({"delay": "5m"}, "number of seconds"),
+        ({"delay": 5, "run_at": "2026-10-09T07:30:00Z"}, "one of the two"),
+        ({"expires": 0}, "more than 0"),
+        ({"expires": "10m"}, "neither a number of seconds nor a time"),
+        ({"expires": "2026-10-09T07:30:00"}, "naive"),
+        ({"debounce": 5}, "an object with a key"),
+        ({"debounce": {"key": 7}}, "key must be a string"),
+        ({"debounce": {"key": "k", "wiat": 5}}, "key, wait, max_wait"),
+        ({"debounce": {"key": "k", "wait": "5"}}, "number of seconds"),
+        ({"debounce": {"key": "k", "wait": 5, "max_wait": 1}}, "shorter than wait"),
+        ({"delay": 5, "debounce": {"key": "k"}}, "does not go with debounce"),
+    ],
+    ids=str,
+)
+def test_bad_timing_is_refused_at_its_field(api, sent, words):
+    assert words in api.post("events/", {"topic": "work", **sent}).json()[next(iter(sent))][0]
+    assert not OutboxEvent.objects.exists()
 
 
 def test_an_idempotency_key_is_the_key_of_publish(api):

@@ -38,6 +38,9 @@ ROUTES = [
     Route("get", "events/{event}/", ("view_outboxevent",), 200),
     Route("post", "events/{cancelled}/retry/", ("change_outboxevent",), 200),
     Route("post", "events/{event}/cancel/", ("change_outboxevent",), 200),
+    Route("get", "pauses/", ("view_outboxevent",), 200),
+    Route("post", "pauses/", ("change_outboxevent",), 201, {"queue": "mail"}),
+    Route("post", "pauses/resume/", ("change_outboxevent",), 409, {"queue": "default"}),
     Route("post", "preview/", ("view_job", "add_job", "change_job"), 200, {"schedule": DAILY}),
     Route("get", "inbox/", (), 200),
     Route("post", "inbox/ack/", (), 200, {"ids": [1]}),
@@ -60,6 +63,9 @@ def call(sim, runs, tenants):
         "cancelled": outbox.publish("secret", **options).id,
     }
     outbox.cancel(ids["cancelled"])
+    with jobs.acting_as("secret"):
+        outbox.pause(queue="mail", tenant="acme")
+        outbox.pause(topic="secret", tenant="acme")
     notifications.send("team:acme", "secret")
     return lambda api, route: api.request(route.method, route.path.format(**ids), route.body)
 
@@ -104,7 +110,7 @@ def test_its_one_permission_opens_a_route_and_a_write_shows_nothing_more(route, 
     assert response.status_code == route.status
     assert response.content or route.method == "delete"
     writes = route.method != "get" and route.path != "preview/"
-    assert ("X-Write-Receipt" in response) == writes
+    assert ("X-Write-Receipt" in response) == (writes and route.status != 409)
     assert not writes or b"secret" not in response.content
     assert "no-store" in response["Cache-Control"]
 
@@ -121,7 +127,7 @@ def test_another_tenant_with_every_permission_sees_and_changes_nothing(route, ca
 def test_view_only_reads_every_row(call, api_as):
     viewer = api_as(*VIEW)
     for route in ROUTES:
-        if route.method == "get" and route.path.startswith(("jobs", "events")):
+        if route.method == "get" and route.path.startswith(("jobs", "events", "pauses")):
             assert b"secret" in call(viewer, route).content
 
 

@@ -1,6 +1,6 @@
 """The subcommands of `manage.py sched`. They print through `output` and read files through `files`."""
 
-from . import change, events, import_beat, import_crontab, look, run, status, transfer
+from . import change, events, import_beat, import_crontab, look, pausing, run, status, transfer
 from .base import Subcommand
 
 #: In the order that `--help` shows them.
@@ -11,8 +11,9 @@ SUBCOMMANDS: dict[str, type[Subcommand]] = {
     "show": look.Show,
     "preview": look.Preview,
     "add": change.Add,
-    "pause": change.Pause,
-    "resume": change.Resume,
+    "pause": pausing.Pause,
+    "resume": pausing.Resume,
+    "pauses": pausing.Pauses,
     "delete": change.Delete,
     "trigger": run.Trigger,
     "backfill": run.Backfill,

@@ -1,4 +1,4 @@
-"""`sched add`, `pause`, `resume` and `delete`."""
+"""`sched add` and `delete`."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
@@ -69,20 +69,6 @@ class OnJobs(Subcommand):
             return [(job, act(job.name, tenant=job.tenant)) for job in out.progress(found, "Jobs")]
 
 
-class Pause(OnJobs):
-    help = "Stop jobs from firing."
-
-    def run(self, options: Namespace, out: Output) -> None:
-        _report(out, "Paused", self.each(options, out, jobs.pause))
-
-
-class Resume(OnJobs):
-    help = "Let paused or dead jobs fire again."
-
-    def run(self, options: Namespace, out: Output) -> None:
-        _report(out, "Resumed", self.each(options, out, jobs.resume))
-
-
 class Delete(OnJobs):
     help = "Delete jobs. Their events stay."
 
@@ -96,16 +82,6 @@ class Delete(OnJobs):
         out.json([{"id": job.id, "name": job.name, "tenant": job.tenant, "deleted": True} for job in deleted])
         for job in deleted:
             out.line(f"Deleted {label(job.tenant, job.name)}.")
-
-
-def _report(out: Output, verb: str, changes: list[tuple[Job, Job]]) -> None:
-    out.json([display.job_json(job) for _, job in changes])
-    for before, job in changes:
-        name = label(job.tenant, job.name)
-        if job.status == before.status:
-            out.line(f"Nothing to do: {name} is {job.status}.")
-        else:
-            out.line(f"{verb} {name}." + ("" if job.paused else f" {display.standing(job)}"))
 
 
 def _job_options(options: Namespace) -> dict[str, Any]:

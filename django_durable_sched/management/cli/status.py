@@ -4,9 +4,12 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError
 
-from ... import health
+from ... import health, records
+from . import pausing
 from .base import Subcommand, add_tenant_filter
 from .output import Output, lasting
+
+_MOST_PAUSES = 10
 
 
 class Health(Subcommand):
@@ -24,18 +27,24 @@ class Health(Subcommand):
 
 
 class Status(Subcommand):
-    help = "Show the nodes, the queues and what needs attention."
+    help = "Show the nodes, the queues, what is paused and what needs attention."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_tenant_filter(parser)
 
     def run(self, options: Namespace, out: Output) -> None:
         report = health.check(options.tenant)
-        out.json(report.as_dict())
+        pauses = pausing.affecting(options.tenant) if report.checked_at else []
+        out.json({**report.as_dict(), "pauses": list(map(records.of_pause, pauses))})
         if report.checked_at is None:
             raise CommandError(" ".join(report.problems))
         for sentence in report.problems or ["Healthy."]:
             out.line(sentence)
+        if pauses:
+            out.line()
+            pausing.table(pauses[:_MOST_PAUSES], out)
+            if (more := len(pauses) - _MOST_PAUSES) > 0:
+                out.line(f"And {more:,} more. See: sched pauses")
         out.line()
         _summary(report, out)
         out.line()
