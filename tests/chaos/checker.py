@@ -2,11 +2,15 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
+from itertools import accumulate
 from typing import NamedTuple
 
 #: How many events of each topic a run of the job "spawn" publishes.
-EACH_SECOND = {"plain": 10, "ordered": 6, "at-most-once": 4}
+EACH_SECOND = {"plain": 10, "ordered": 6, "at-most-once": 4, "rated": 4, "few-at-once": 4}
 LINES = 3
+#: Each tenant may start `RATE` "rated" events in any `PER`, and `AT_ONCE` of "few-at-once" may run in the whole fleet.
+RATE, PER, AT_ONCE = 3, timedelta(seconds=0.5), 2
+LIMITED = ("rated", "few-at-once")
 #: The payload of an event that a fault adds, and that no run of "spawn" accounts for.
 EXTRA = "null"
 SECOND = timedelta(seconds=1)
@@ -30,6 +34,8 @@ class EventRow(NamedTuple):
     payload: str
     worker: str
     reason: str
+    tenant: str
+    attempts: int
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -60,6 +66,9 @@ class Verdict(NamedTuple):
     falsely_dead: int = 0
     out_of_order: int = 0
     stuck: int = 0
+    over_the_rate: int = 0
+    too_many_at_once: int = 0
+    attempts_wasted: int = 0
 
 
 def check(records):
@@ -69,6 +78,7 @@ def check(records):
     _compare(found, _children(records.events), spawned)
     _check_runs(found, records)
     _check_order(found, records)
+    _check_limits(found, records)
     return Verdict(**found)
 
 
@@ -103,7 +113,7 @@ def _check_runs(found, records):
         else:
             found["lost"] += event.state != "done" or runs[event.id] == 0
         # A plain handler runs at least once, but only harm is a reason to run it again.
-        if not (event.topic == "plain" and _between(event.created_at, event.finished_at, records.harms)):
+        if not (event.topic in ("plain", *LIMITED) and _between(event.created_at, event.finished_at, records.harms)):
             found["doubled"] += max(runs[event.id] - 1, 0)
 
 
@@ -126,3 +136,43 @@ def _check_order(found, records):
             lines[keys[event_id]].append((event_id, kind == "left"))
     for line in lines.values():
         found["out_of_order"] += sum(entry != wanted for entry, wanted in zip(line, sorted(line), strict=True))
+
+
+def _check_limits(found, records):
+    found["over_the_rate"] = sum(count > RATE for count in starts_in_a_window(records))
+    found["too_many_at_once"] = sum(count > AT_ONCE for count in running_by_the_clock(records))
+    found["too_many_at_once"] += sum(count > AT_ONCE for count in _running_by_the_ledger(records))
+    found["attempts_wasted"] = sum(
+        event.attempts > 1 and not _between(event.created_at, event.finished_at, records.harms)
+        for event in records.events
+        if event.topic in LIMITED
+    )
+
+
+def starts_in_a_window(records):
+    """How many of a tenant's starts count against it, at each start and expiry. A row shows only its last start."""
+    spans = defaultdict(list)
+    for event in records.events:
+        if event.topic == "rated" and event.started_at:
+            spans[event.tenant].append((event.started_at, event.started_at + PER))
+    return [count for each in spans.values() for count in _overlapping(each)]
+
+
+def running_by_the_clock(records):
+    done = [event for event in records.events if (event.topic, event.state) == ("few-at-once", "done")]
+    return _overlapping([(event.started_at, event.finished_at) for event in done])
+
+
+def _running_by_the_ledger(records):
+    """The handlers' own account. One that ran twice is left out: a frozen attempt goes on without its place."""
+    places = {event.id: [] for event in records.events if event.topic == "few-at-once"}
+    for place, (_, event_id) in enumerate(records.ledger):
+        if event_id in places:
+            places[event_id].append(place)
+    return _overlapping([span for span in places.values() if len(span) == 2])
+
+
+def _overlapping(spans):
+    """How many spans are open after each of them begins or ends."""
+    changes = sorted([(start, 1) for start, _ in spans] + [(end, -1) for _, end in spans])
+    return list(accumulate(change for _, change in changes))

@@ -90,7 +90,7 @@ class Fleet(ExitStack):
         )
         return Records(
             [JobRow(name, moment(created), moment(next_fire)) for name, created, next_fire in jobs],
-            [EventRow(*row[:4], moment(row[4]), *row[5:9], *map(moment, row[9:])) for row in events],
+            [EventRow(*row[:4], moment(row[4]), *row[5:-3], *map(moment, row[-3:])) for row in events],
             execute("SELECT label, value FROM testapp_ledger ORDER BY id"),
             harms,
         )

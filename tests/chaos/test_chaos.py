@@ -2,7 +2,8 @@
 
 import pytest
 
-from .checker import OWN_STATEMENT_FAILED, SECOND, Harm, Verdict, check
+from . import checker
+from .checker import AT_ONCE, EACH_SECOND, OWN_STATEMENT_FAILED, PER, RATE, SECOND, Harm, Verdict, check
 from .databases import Cluster, SqliteFile
 from .run import run
 
@@ -17,7 +18,7 @@ def result(tmp_path_factory):
 
 def test_nothing_is_lost_doubled_falsely_dead_out_of_order_or_stuck_on_postgresql(result):
     assert len(result.lateness) == 14
-    assert {event.topic for event in result.records.events} == {"fire", "spawn", "plain", "ordered", "at-most-once"}
+    assert {event.topic for event in result.records.events} == {"fire", "spawn", *EACH_SECOND}
     assert result.verdict == Verdict()
 
 
@@ -85,3 +86,43 @@ def test_the_checker_finds_ordered_events_that_overlapped(result):
     ledger[left], ledger[entered] = ledger[entered], ledger[left]
 
     assert check(result.records._replace(ledger=ledger)) == Verdict(out_of_order=2)
+
+
+def test_both_limits_were_reached(result):
+    assert max(checker.starts_in_a_window(result.records)) == RATE
+    assert max(checker.running_by_the_clock(result.records)) == AT_ONCE
+
+
+@pytest.mark.parametrize(
+    ("later", "tenant", "over"), [(PER * 0.99, "a", 1), (PER, "a", 0), (PER * 0.99, "another", 0)], ids=str
+)
+def test_the_checker_finds_a_start_over_a_tenants_rate(result, later, tenant, over):
+    event = events_of(result, "rated")[0]._replace(tenant="a")
+    events = [event] * RATE + [event._replace(started_at=event.started_at + later, tenant=tenant)]
+
+    assert check(result.records._replace(events=events)).over_the_rate == over
+
+
+def test_the_checker_finds_too_many_at_once_by_the_clock(result):
+    events = events_of(result, "few-at-once")[:1] * (AT_ONCE + 1)
+
+    assert check(result.records._replace(events=events)).too_many_at_once == 1
+
+
+def test_the_checker_finds_too_many_at_once_in_the_ledger_unless_one_had_lost_its_lease(result):
+    ids = [event.id for event in events_of(result, "few-at-once")[: AT_ONCE + 1]]
+    ledger = [(kind, event_id) for kind in ("ran", "left") for event_id in ids]
+    again = [("ran", ids[0]), ("left", ids[0])]
+
+    found = [check(result.records._replace(ledger=each)).too_many_at_once for each in (ledger, ledger + again)]
+
+    assert found == [1, 0]
+
+
+def test_the_checker_finds_an_attempt_that_was_used_with_no_harm_done(result):
+    event = events_of(result, "rated")[0]._replace(attempts=2)
+    harm = Harm(connections=True, start=event.created_at, end=event.started_at)
+
+    wasted = [check(result.records._replace(events=[event], harms=harms)).attempts_wasted for harms in ([], [harm])]
+
+    assert wasted == [1, 0]

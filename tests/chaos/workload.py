@@ -12,7 +12,7 @@ from django_durable_sched.schedules import Every
 from tests.support.gate import Gate
 from tests.testapp.models import Ledger
 
-from .checker import EACH_SECOND, LINES, OWN_STATEMENT_FAILED
+from .checker import AT_ONCE, EACH_SECOND, LINES, OWN_STATEMENT_FAILED, PER, RATE
 
 PATIENT = {"max_attempts": 100, "backoff": 0.2}
 _bystander = threading.Lock()
@@ -37,6 +37,9 @@ def spawn(event):
     note("ran", event)
     outbox.publish_many("plain", [event.id] * EACH_SECOND["plain"])
     outbox.publish_many("at-most-once", [event.id] * EACH_SECOND["at-most-once"])
+    outbox.publish_many("few-at-once", [event.id] * EACH_SECOND["few-at-once"])
+    # Each burst is more than its tenant's rate. Tenants take turns, so that a backlog clears soon after a fault.
+    outbox.publish_many("rated", [event.id] * EACH_SECOND["rated"], tenant=f"tenant-{event.scheduled_for.second % 10}")
     for n in range(EACH_SECOND["ordered"]):
         outbox.publish("ordered", event.id, ordering_key=f"line-{n % LINES}")
 
@@ -63,6 +66,18 @@ def at_most_once(event):
 def ordered(event):
     note("ran", event)
     time.sleep(0.005)
+    note("left", event)
+
+
+@outbox.handler("rated", limits=[outbox.Rate(RATE, per=PER, by="tenant")], **PATIENT)
+def rated(event):
+    note("ran", event)
+
+
+@outbox.handler("few-at-once", limits=[outbox.Concurrency(AT_ONCE)], **PATIENT)
+def few_at_once(event):
+    note("ran", event)
+    time.sleep(0.02)
     note("left", event)
 
 
