@@ -57,8 +57,10 @@ def many_tenants(n):
 
 
 def paused_tenants(n):
-    for i in range(TENANTS):
-        outbox.pause(tenant=f"t{i}")
+    ours.sql(
+        "INSERT INTO durable_sched_pauserule (digest, app, tenant, since, actor)"
+        f" SELECT i, '', 't' || i, now(), '' FROM generate_series(0, {TENANTS - 1}) i"
+    )
     fill("'noop.held'", 5 * TENANTS, f"'t' || mod(i, {TENANTS})")
     drain("noop", n, "drain beside paused tenants", settle=lambda: sleep(2))
 

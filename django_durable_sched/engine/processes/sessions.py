@@ -33,7 +33,7 @@ _ORDINARY = re.compile(
     r"|SELECT\s(?:.*?\sFROM\s|\(?statement_timestamp|\d))",
     re.IGNORECASE | re.DOTALL,
 )
-_LASTING = re.compile(r"set_config|advisory_lock|into temp|;\s*\S")
+_LASTING = re.compile(r"set_config(?!\('lock_timeout', '20ms', true\))|advisory_lock|into temp|;\s*\S")
 _SITES_TABLE = re.compile(r'(?:FROM|JOIN|INTO|UPDATE) "(?!durable_sched_)')
 _sessions: dict[object, "_Session"] = {}
 

@@ -55,7 +55,7 @@ class Worker(Consumer):
         self._executors = list(dict.fromkeys([self._plain, self._async]))
         #: By id and token, every claim whose outcome is not stored yet.
         self._leased: dict[tuple[int, int], Work] = {}
-        self._writer, self._renewer = Writer(db, self._stored), Renewer(db, heartbeat, self._leased)
+        self._writer, self._renewer = Writer(db, self._stored, self.wake), Renewer(db, heartbeat, self._leased)
         #: The tokens of claims that failed, and may have committed all the same, each with when to stop looking.
         self._unanswered: dict[int, float] = {}
         self._finished = 0
@@ -135,6 +135,7 @@ class Worker(Consumer):
             executor.close()
         self._children.trim(idle_for=0)
         self._claimer.limiter.counts.close()
+        self._writer.close()
         self._renewer.stop()
         if self._renewer.is_alive():
             self._renewer.join()

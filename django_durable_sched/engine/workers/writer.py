@@ -1,7 +1,9 @@
 """Storing outcomes in batches, without waiting for a row that the site holds."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from time import monotonic
 
 from django.db import OperationalError
@@ -9,6 +11,9 @@ from django.db import OperationalError
 from ...store import Database, leases
 from ...store.base import EVENT
 from ...store.leases import Claim
+from ..processes import background
+from ..processes.sessions import Sessions
+from ..processes.thread_pool import ThreadPool
 from .outcomes import Outcome
 
 logger = logging.getLogger(__name__)
@@ -18,22 +23,39 @@ Ended = tuple[Claim, Outcome]
 RETRY_AFTER = 0.1
 # An error is up to 16 KiB, and a statement is bounded in bytes.
 _FAILURES_AT_ONCE = 200
+_LARGE = 200
 
 
 class Writer:
     """An outcome stays here until it is stored, through an outage too. `on_stored` is then given it."""
 
-    def __init__(self, db: Database, on_stored: Callable[[Sequence[Ended]], None]) -> None:
+    def __init__(self, db: Database, on_stored: Callable[[Sequence[Ended]], None], wake: Callable[[], None]) -> None:
         self._db, self._on_stored = db, on_stored
         self._waiting: dict[str, list[Ended]] = {kind: [] for kind in ("nothing", "done", "failed", "unstarted")}
         #: Those whose rows someone holds.
         self.blocked: list[Ended] = []
         self._retry_at = 0.0
+        self._wake, self._thread = wake, ThreadPool("writer", self._write_aside, 1)
+        #: What the thread has finished with, and whether it was stored.
+        self._written: deque[tuple[list[Ended], bool]] = deque()
 
     def add(self, ended: Ended) -> None:
         self._waiting[ended[1].kind].append(ended)
 
+    def close(self) -> None:
+        self._thread.close(timeout=1)
+
     def flush(self) -> None:
+        # A large batch goes to a second connection, so that the database works on it and on the next claim at once.
+        if len(self._waiting["done"]) >= _LARGE and not len(self._thread) and all(ok for _, ok in self._written.copy()):
+            self._thread.submit([self._waiting["done"]])
+            self._waiting["done"] = []
+        while self._written:
+            batch, stored = self._written.popleft()
+            if stored:
+                self._on_stored(batch)
+            else:
+                self._waiting["done"] += batch
         if self.blocked and monotonic() >= self._retry_at:
             free, self.blocked = self._split(self.blocked)
             for ended in free:
@@ -53,6 +75,15 @@ class Writer:
                 else:
                     del waiting[: len(batch)]
                     self._on_stored(batch)
+
+    def _write_aside(self, batch: list[Ended], sessions: Sessions) -> None:
+        stored = False
+        # Whatever goes wrong, the loop tries for itself, and deals with it.
+        with suppress(Exception), background.diverted(), sessions:
+            write(self._db, batch, wait=False)
+            stored = True
+        self._written.append((batch, stored))
+        self._wake()
 
     def _split(self, batch: list[Ended]) -> tuple[list[Ended], list[Ended]]:
         """Those whose rows are free, and those whose rows are held."""

@@ -15,7 +15,7 @@ from ....store import Database, events, leases, ordering, pauses, ready
 from ....store.base import to_time
 from ....store.ready import LaneKey
 from ...processes.heartbeat import Heartbeat
-from .directory import Directory
+from .directory import FEW, Directory
 from .lane import Lane, State, Work
 from .limiter import Claims, Limiter, Quotas
 from .order import Order
@@ -24,7 +24,7 @@ from .plan import BATCH_SECONDS, LEAST_CHARGE, Plan
 # A claim that comes back shorter than this has emptied its lanes, and the next can follow without another look.
 _SHORT_CLAIM = 64
 # A batch is shared among this many lanes at most. The others have their turn in the next.
-_MOST_LANES = 128
+_MOST_LANES = 300
 _FEW_PAUSES = 100
 _claims = count(1)
 
@@ -65,7 +65,8 @@ class Claimer:
         db, self._looked_at = self._db, monotonic()
         directory = self._current_directory()
         read_pauses = complete or self._pauses.count < _FEW_PAUSES or self._looked_at >= self._pauses_at
-        prospect = directory.look(complete=complete, pauses=read_pauses)
+        hurried = any(order.fair and len(order.lanes) > FEW for order in self._orders)
+        prospect = directory.look(complete=complete, hurried=hurried, pauses=read_pauses)
         now = self._now = prospect.now
         if prospect.pauses is not None:
             self._follow_pauses(prospect.pauses)

@@ -6,6 +6,7 @@ the worker's time.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from math import inf
 from time import monotonic
 
@@ -64,17 +65,18 @@ class Directory:
     def until_next_page(self) -> float:
         return self._sweep_at - monotonic() if any(span.after for span in self._spans) else inf
 
-    def look(self, *, complete: bool, pauses: bool) -> Prospect:
-        """With `complete`, it reads every lane, however long that takes."""
+    def look(self, *, complete: bool, hurried: bool, pauses: bool) -> Prospect:
+        """With `complete`, it reads every lane. If it is `hurried`, there is work enough, and most doubts can wait."""
         for span in self._spans if complete else ():
             span.after, span.cycle = None, span.cycle + 1
         sweeps = complete or monotonic() >= self._sweep_at
         prospect = self._read([span for span in self._spans if sweeps or not span.many], pauses)
         while complete and (unfinished := [span for span in self._spans if span.after]):
             self._read(unfinished, False)
+        keys = set(islice(self._doubtful, FEW // 4 if hurried else None)) if self.many else self._doubtful.copy()
         if self.many:
-            self._refresh(self._doubtful.copy())
-        self._doubtful.clear()
+            self._refresh(keys.copy())
+        self._doubtful -= keys
         if self.many and not complete:
             arrived, last_id = ready.arrivals(self._db, self._last_id - _OVERLAP, _MOST_ARRIVALS)
             self._last_id = max(last_id, self._last_id)
