@@ -13,7 +13,7 @@ from .. import codec
 from ..exceptions import InvalidInput
 
 if TYPE_CHECKING:
-    _CharField = models.CharField[Any, Any]
+    _CharField = models.CharField[str, str]
     _TextField = models.TextField[Any, Any]
     _DateTimeField = models.DateTimeField[Any, Any]
 else:

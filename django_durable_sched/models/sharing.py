@@ -11,9 +11,9 @@ class PauseRule(models.Model):
     # Of the next four columns, since a unique index takes no two nulls for equal.
     digest = models.CharField(max_length=64, unique=True)
     app = NameField(max_length=200, blank=True)
-    queue = NameField(max_length=200, null=True)
-    topic = NameField(max_length=200, null=True)
-    tenant = NameField(max_length=200, null=True)
+    queue = models.CharField(max_length=200, null=True)  # noqa: DJ001
+    topic = models.CharField(max_length=200, null=True)  # noqa: DJ001
+    tenant = models.CharField(max_length=200, null=True)  # noqa: DJ001
     since = UTCDateTimeField()
     actor = models.CharField(max_length=200, blank=True)
 

@@ -9,9 +9,8 @@ from .. import codec, conf, registry, uids, validate
 from ..exceptions import InvalidInput
 from ..models import PauseRule
 from ..store import Database, database, events
+from ..store.pauses import AUDIT
 from . import _origin
-
-_AUDIT = "sched.work."
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,9 @@ def _rule(queue: str | None, topic: str | None, tenant: str | None) -> PauseRule
 
 
 def _record(db: Database, action: str, rule: PauseRule) -> None:
-    topic, (actor, auth_method) = _AUDIT + action, _origin.acting()
+    topic, (actor, auth_method) = AUDIT + action, _origin.acting()
     # A site's `sched.*` handler was written before these topics existed, and did not ask for them.
-    wanted = any(pattern.startswith(_AUDIT) and registry.matches(pattern, topic) for pattern in registry.handlers)
+    wanted = any(pattern.startswith(AUDIT) and registry.matches(pattern, topic) for pattern in registry.handlers)
     payload = {
         "queue": rule.queue,
         "topic": rule.topic,

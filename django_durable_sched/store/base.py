@@ -8,7 +8,7 @@ from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from django.db import connections, models
+from django.db import Error, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from .. import clock
@@ -187,7 +187,7 @@ class Database(ABC):
         """A condition that is true, and makes a statement that commits by itself give up at once on a held row."""
         return "true"
 
-    def gave_up_on_a_lock(self, error: Exception) -> bool:
+    def gave_up_on_a_lock(self, error: Error) -> bool:
         return False
 
     @abstractmethod

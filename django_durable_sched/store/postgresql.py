@@ -7,7 +7,7 @@ from functools import cache
 from hashlib import sha256
 from typing import Any
 
-from django.db import connections, transaction
+from django.db import Error, connections, transaction
 
 from .. import clock, drivers
 from .base import EVENT, NO_TIME, Columns, Database, ForeignKey, Fragment, Kind, SessionState, Wake, to_time
@@ -154,7 +154,7 @@ class PostgreSQL(Database):
         # Cheaper than locking each row first with SKIP LOCKED. In a transaction it would outlast the statement.
         return "true" if self.connection.in_atomic_block else "(SELECT set_config('lock_timeout', '20ms', true)) > ''"
 
-    def gave_up_on_a_lock(self, error: Exception) -> bool:
+    def gave_up_on_a_lock(self, error: Error) -> bool:
         return drivers.sqlstate(error) == "55P03"
 
     def session_state(self, connection: Any) -> SessionState:

@@ -72,6 +72,14 @@ def test_it_is_listed_and_audited_but_not_sent_to_a_handler_that_did_not_name_it
     }
 
 
+def test_a_pause_of_everything_does_not_hold_the_news_of_it(sim):
+    outbox.handler("sched.work.*")(print)
+
+    outbox.pause(topic="*")
+
+    assert sim.drain() == 1
+
+
 def test_another_applications_pause_holds_none_of_ours(sim, runs, settings):
     settings.DURABLE_SCHED = {"APP_NAME": "billing"}
     outbox.pause(topic="*")

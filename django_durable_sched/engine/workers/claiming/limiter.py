@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 from heapq import heappop, heappush
 from itertools import count as counter
-from math import inf
+from math import inf, pow
 from time import monotonic
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from .lane import Lane, State
 
 # The time in which the events of a claim must start, or go back: see `Limiter.claim`.
 _LEAST_SLACK, _MOST_SLACK = 0.025, 5.0
+_SLACK_HALF_LIFE = 3.0
 _LOCK_RETRY = 0.005
 _MOST_RELEASED = 256
 _serial = counter()
@@ -51,7 +52,7 @@ class Limiter:
         # A rate frees up by the database's clock, which a simulation moves. Anything else is simply tried again.
         self._by_clock: list[tuple[datetime, int, Share]] = []
         self._by_timer: list[tuple[float, int, Share]] = []
-        self._slack = _LEAST_SLACK
+        self._slack, self._slack_at = _LEAST_SLACK, 0.0
 
     @property
     def releasing(self) -> bool:
@@ -133,7 +134,7 @@ class Limiter:
             for lane, taken in claims.items():
                 starts.update(dict.fromkeys(_shares(lane), len(taken)))
             usage.add_starts(starts, now + timedelta(seconds=slack))
-        self._slack = min(max(0.97 * self._slack, 2 * (monotonic() - counted_at), _LEAST_SLACK), _MOST_SLACK)
+        self._need_slack(2 * (monotonic() - counted_at))
         for share in shares:
             if share not in counts:
                 self._close(share, after=_LOCK_RETRY)
@@ -152,11 +153,18 @@ class Limiter:
 
     def missed(self, slack: float) -> None:
         """An event under a rate did not start within this time, and its turn was wasted."""
-        self._slack = min(max(self._slack, 2 * slack), _MOST_SLACK)
+        self._need_slack(2 * slack)
+
+    def _need_slack(self, seconds: float) -> None:
+        self._slack, self._slack_at = min(max(self._current_slack(), seconds), _MOST_SLACK), monotonic()
+
+    def _current_slack(self) -> float:
+        """It fades, so that one stall does not slow every rate for long."""
+        return max(self._slack * pow(0.5, (monotonic() - self._slack_at) / _SLACK_HALF_LIFE), _LEAST_SLACK)
 
     def _slack_for(self, shares: Collection[Share]) -> float:
         periods = [limit.per.total_seconds() for limit, _ in shares if limit.per]
-        return max(self._slack, min(min(periods) / 40, 1)) if periods and not clock.simulated() else 0
+        return max(self._current_slack(), min(min(periods) / 40, 1)) if periods and not clock.simulated() else 0
 
     def _close(self, share: Share, *, until: datetime | None = None, after: float = inf) -> _Hold:
         hold = self._holds.setdefault(share, _Hold())
