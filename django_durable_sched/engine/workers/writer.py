@@ -46,16 +46,7 @@ class Writer:
         self._thread.close(timeout=1)
 
     def flush(self) -> None:
-        # A large batch goes to a second connection, so that the database works on it and on the next claim at once.
-        if len(self._waiting["done"]) >= _LARGE and not len(self._thread) and all(ok for _, ok in self._written.copy()):
-            self._thread.submit([self._waiting["done"]])
-            self._waiting["done"] = []
-        while self._written:
-            batch, stored = self._written.popleft()
-            if stored:
-                self._on_stored(batch)
-            else:
-                self._waiting["done"] += batch
+        self._hand_over()
         if self.blocked and monotonic() >= self._retry_at:
             free, self.blocked = self._split(self.blocked)
             for ended in free:
@@ -75,6 +66,18 @@ class Writer:
                 else:
                     del waiting[: len(batch)]
                     self._on_stored(batch)
+
+    def _hand_over(self) -> None:
+        """A large batch goes to a second connection, so that the database works on it and the next claim at once."""
+        if len(self._waiting["done"]) >= _LARGE and not len(self._thread) and all(ok for _, ok in self._written.copy()):
+            self._thread.submit([self._waiting["done"]])
+            self._waiting["done"] = []
+        while self._written:
+            batch, stored = self._written.popleft()
+            if stored:
+                self._on_stored(batch)
+            else:
+                self._waiting["done"] += batch
 
     def _write_aside(self, batch: list[Ended], sessions: Sessions) -> None:
         stored = False
