@@ -106,7 +106,11 @@ class Claimer:
         lane, pattern = work.lane, work.handler.pattern
         lane.charge((seconds if work.charged < LEAST_CHARGE else max(seconds, LEAST_CHARGE)) - work.charged)
         lane.run_time = seconds if lane.run_time is None else 0.9 * lane.run_time + 0.1 * seconds
-        self.run_times[pattern] = 0.9 * self.run_times.get(pattern, seconds) + 0.1 * seconds
+        # Among very quick events, one that waited for its thread's turn says little, so there it has less weight.
+        usual = self.run_times.get(pattern, seconds)
+        self.run_times[pattern] = usual + (0.01 if seconds < BATCH_SECONDS / 2 and usual < LEAST_CHARGE else 0.1) * (
+            seconds - usual
+        )
 
     def came_back(self, work: Work, *, started: bool) -> None:
         """The event is pending again, or dead."""

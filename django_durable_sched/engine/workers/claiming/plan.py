@@ -8,6 +8,8 @@ from .lane import Lane
 BATCH_SECONDS = 0.05
 # Events under a rate must start within moments of their claim, so their batch is smaller.
 _RATED_SECONDS, _RATED_EVENTS = 0.008, 200
+# However many lanes share a batch, each gets this long, or visiting it would cost more than running its events.
+_LEAST_TURN = 0.005
 # What an event that is claimed by itself is charged at least, since its claim takes the worker's time too.
 LEAST_CHARGE = 0.001
 # What a long event is charged at its start. It pays the rest as it runs.
@@ -29,7 +31,7 @@ class Plan:
         """How many more of a lane's events fit, if it is to share the batch `among` so many."""
         if not self.is_quick(lane):
             return max(min(-(-self._idle // among), self._events), 0)
-        seconds = self._width * BATCH_SECONDS / among
+        seconds = max(self._width * BATCH_SECONDS / among, _LEAST_TURN)
         charge = self._charge(lane)
         most = min(max(int(seconds / charge), 1), int(self._seconds / charge), max(BATCH // among, 1))
         if lane.limits:
