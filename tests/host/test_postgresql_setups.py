@@ -115,3 +115,20 @@ def test_under_an_assumed_role_the_session_of_a_handler_that_timed_out_is_ended(
     wait_until(lambda: not execute(sleeping))
     assert "timed out" in reloaded(event).reason
     assert execute(f"SELECT value FROM testapp_ledger WHERE id = {stock.id} FOR UPDATE") == [(0,)]
+
+
+def test_a_schema_that_django_tenants_sets_is_its_handlers_alone(site, request):
+    execute("CREATE SCHEMA acme; CREATE SCHEMA globex")
+    request.addfinalizer(lambda: execute("DROP SCHEMA acme, globex"))
+    database = connection.settings_dict | {"ENGINE": "django_tenants.postgresql_backend"}
+    site.configure(jobs=SITECODE / "schemas.py", database=database)
+    wanted = {
+        outbox.publish(topic, schema).id: schema or "public"
+        for topic in ("plain", "atomic", "async")
+        for schema in ("acme", "globex", "")
+    }
+
+    site.start("runscheduler", "--threads", 1)
+
+    wait_for_states(done=9, timeout=30)
+    assert dict(Ledger.objects.values_list("value", "label")) == wanted

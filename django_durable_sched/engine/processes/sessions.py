@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import Context
 from math import inf
 from time import monotonic
@@ -17,6 +17,7 @@ from ...store import Database, all_databases, database
 from ..errors import HandlerStopped, NoConnection
 from .connections import gate_of, urgent
 from .heartbeat import beat_seconds
+from .schemas import Schemas
 from .watchdog import Watch
 
 logger = logging.getLogger(__name__)
@@ -51,8 +52,7 @@ class _Session:
         self._own_statements = False
         #: It was opened ahead of a handler, which has not used it yet.
         self.unused_since = inf
-        # django-tenants keeps the schema on Django's connection, and sets it again in each new session.
-        self._schema = getattr(connection, "schema_name", None)
+        self._schemas = Schemas(connection) if hasattr(connection, "set_tenant") else None
         self._ensure_connection, connection.ensure_connection = connection.ensure_connection, self._prepare
         connection.execute_wrappers.insert(0, self._execute)
         # Another alias may lead to several servers, and one cannot be asked about a session on another.
@@ -64,14 +64,17 @@ class _Session:
         del self.connection.ensure_connection
         with suppress(ValueError):
             self.connection.execute_wrappers.remove(self._execute)
+        if self._schemas:
+            self._schemas.close()
         if self._watch:
             self._watch.close()
 
     def clean(self, after: Event | None) -> bool:
         """True: a transaction was open, and is now rolled back."""
         connection = self.connection
-        if self._schema and connection.schema_name != self._schema:
-            connection.set_schema_to_public()
+        if self._schemas and self._schemas.chosen:
+            for event in [after] if self._shared else list(self._schemas.chosen):
+                self._schemas.forget(event)
         if after in self._set_aside:
             self._set_aside.pop(after).close()
         if connection.connection is None:
@@ -87,16 +90,12 @@ class _Session:
         return bool(left_open)
 
     def touched_by(self, event: Event) -> bool:
-        return (
-            self.changed
-            or event in self._set_aside
-            or (self._schema or 0) != getattr(self.connection, "schema_name", 0)
-        )
+        return self.changed or event in self._set_aside or bool(self._schemas and event in self._schemas.chosen)
 
     def _prepare(self) -> None:
         if self.unused_since < inf and monotonic() - self.unused_since > IDLE_AFTER:
             self._replace_if_dead()
-        if self._shared and (self.changed or self._set_aside) and not self._own_statements:
+        if self._shared and not self._own_statements:
             self._switch_to(running.get())
         if self.connection.connection is not None or self._own_statements:
             self._ensure_connection()
@@ -104,16 +103,18 @@ class _Session:
         # What the site's `connection_created` receivers set up is part of a clean session.
         self.changed, self._own_statements = False, True
         try:
-            if self._db and self._db.server:
-                first = not any(
-                    self._is_like(other) and other.connection.connection for other in _sessions.copy().values()
-                )
-                capacity, may_keep = gate_of(self._db).connect(self._ensure_connection, first=first)
-                self._identity, self.changed, self._changed_by = capacity.identity, not may_keep, None
-            else:
-                self._ensure_connection()
+            with self._schemas.default() if self._schemas else nullcontext():
+                self._connect()
         finally:
             self._own_statements = False
+
+    def _connect(self) -> None:
+        if not (self._db and self._db.server):
+            self._ensure_connection()
+            return
+        first = not any(self._is_like(other) and other.connection.connection for other in _sessions.copy().values())
+        capacity, may_keep = gate_of(self._db).connect(self._ensure_connection, first=first)
+        self._identity, self.changed, self._changed_by = capacity.identity, not may_keep, None
 
     def _replace_if_dead(self) -> None:
         """The handler has begun, and was promised a connection."""
@@ -132,6 +133,8 @@ class _Session:
     def _switch_to(self, event: Event | None) -> None:
         """Async handlers take turns on one thread. A session that one of them changed stays that one's alone."""
         connection = self.connection
+        if self._schemas:
+            self._schemas.restore()
         if self.changed and self._changed_by not in (event, None) and connection.connection is not None:
             self._set_aside[self._changed_by], connection.connection = connection.connection, None
             self.changed = False
@@ -145,9 +148,14 @@ class _Session:
         self.unused_since = inf
         if not (isinstance(sql, str) and _ORDINARY.match(sql)) or _LASTING.search(sql.lower()):
             self.changed, self._changed_by = True, running.get()
-        elif self.changed and self._identity and "durable_sched_" in sql and not _SITES_TABLE.search(sql):
+        elif (
+            self._may_hide_our_tables() and self._identity and "durable_sched_" in sql and not _SITES_TABLE.search(sql)
+        ):
             return self._execute_ours(self._identity, lambda: execute(sql, *rest))
         return execute(sql, *rest)
+
+    def _may_hide_our_tables(self) -> bool:
+        return self.changed or bool(self._schemas and self._schemas.hide_our_tables)
 
     def _execute_ours(self, identity: tuple[str, str], execute: Callable[[], Any]) -> Any:
         """An acknowledgement, a step or a `publish` must find our tables whatever path or role the handler has set."""
