@@ -92,7 +92,7 @@ def put_off(db: Database, call: NewEvent) -> int | None:
     """
     copied = ", ".join(f"{name} = %({name})s" for name in ("payload", "context", "queue", "priority", "project"))
     sql = f"""
-        UPDATE {EVENT} SET {copied}, expires_at = %(expires_at)s,
+        UPDATE {EVENT} SET {copied}, expires_at = %(expires_at)s, created_at = {db.now_sql()},
             run_at = CASE WHEN debounce_until < %(run_at)s THEN debounce_until ELSE %(run_at)s END
         WHERE id = (SELECT id FROM {EVENT} WHERE id = ({last}) AND {UNSTARTED} {db.SKIP_LOCKED}) RETURNING id
     """

@@ -64,12 +64,14 @@ class Claim(NamedTuple):
 
 class Failure(NamedTuple):
     claim: Claim
-    #: As `tracebacks.describe` gives it. None: it was snoozed, and gets its attempt back.
+    #: As `tracebacks.describe` gives it. None: it is only put off, and gets its attempt back.
     error: Mapping[str, str] | None
     #: None: the event is dead.
     retry_in: timedelta | None
     #: Its next attempt is to run in a process of its own.
     alone: bool
+    #: Why, if there is no error.
+    reason: str = SNOOZED
 
 
 def claim_columns(db: Database) -> str:
@@ -168,11 +170,11 @@ def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> int
             claim.id,
             claim.token,
             error and json.dumps({"attempt": claim.attempt, "at": now.isoformat(), **error}),
-            error["error"] if error else SNOOZED,
+            error["error"] if error else reason,
             None if retry_in is None else now + retry_in,
             alone,
         )
-        for claim, error, retry_in, alone in failures
+        for claim, error, retry_in, alone, reason in failures
     ]
     given = db.rows("failed", columns_of(_FAILED, rows))
     errors = db.appended("errors", "failed.error", KEPT_ERRORS)

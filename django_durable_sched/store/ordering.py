@@ -70,7 +70,7 @@ def mark_leaderless(db: Database, after: _Key) -> _Key | None:
 
 
 def _merge(db: Database, keys: Collection[_Key]) -> set[_Key]:
-    """Of the unstarted events of each debounced key, keep only the last. Return the keys where one is held.
+    """Of the unstarted events of each debounced key, keep the one last called. Return the keys where one is held.
 
     There are several when calls overlapped, since a call neither waits for another transaction nor sees its row.
     """
@@ -79,7 +79,9 @@ def _merge(db: Database, keys: Collection[_Key]) -> set[_Key]:
     given = db.rows("line", columns_of({"whose": "text", "name": "text"}, list(keys)))
     source = db.join_each(given.sql, EVENT, f"{_IN_LINE} AND {UNSTARTED} ORDER BY ordering_key, id LIMIT {BATCH}")
     lines: dict[_Key, list[int]] = {}
-    for tenant, key, id in db.query(f"SELECT whose, name, e.id FROM {source} ORDER BY e.id", **given.params):
+    for tenant, key, id in db.query(
+        f"SELECT whose, name, e.id FROM {source} ORDER BY e.created_at, e.id", **given.params
+    ):
         lines.setdefault((tenant, key), []).append(id)
     held = db.held_by_others(EVENT, [id for ids in lines.values() if len(ids) > 1 for id in ids])
     for ids in lines.values():

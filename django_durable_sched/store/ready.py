@@ -90,8 +90,8 @@ def heads(db: Database, keys: Collection[LaneKey]) -> list[Head]:
 def arrivals(db: Database, after: int, most: int) -> tuple[list[Head], int]:
     """The lanes of the newest events past an id, each with the first of those, and the highest id of all."""
     sql = f"""
-        SELECT {_KEY_COLUMNS}, {db.time("min(CASE WHEN claimable THEN run_at END)")}, min(id),
-            count(CASE WHEN claimable THEN 1 END), max(id)
+        SELECT {_KEY_COLUMNS}, {db.time("min(CASE WHEN claimable THEN run_at END)")},
+            min(CASE WHEN claimable THEN id END), count(CASE WHEN claimable THEN 1 END), max(id)
         FROM (
             SELECT {", ".join(KEY)}, run_at, id, {IN_A_LANE} AS claimable FROM {EVENT}
             WHERE id > %(after)s ORDER BY id DESC LIMIT {most}

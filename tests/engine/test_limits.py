@@ -75,3 +75,14 @@ def test_an_event_that_expires_while_it_waits_in_a_batch_is_not_started(start_wo
 
     wait_for_states(done=1, missed=1)
     assert (seen, reloaded(late).attempts) == (["first"], 0)
+
+
+def test_tenants_share_a_rate_evenly(start_worker):
+    outbox.handler("call", limits=[outbox.Rate(10, per=0.2)])(print)
+    outbox.publish_many("call", range(5000), tenant="flood")
+    outbox.publish_many("call", range(20), tenant="other")
+
+    start_worker()
+
+    wait_until(lambda: not outbox.find(tenant="other", state="pending").exists())
+    assert outbox.find(tenant="flood", state="pending").exists()

@@ -8,6 +8,7 @@ import pytest
 from django.db import OperationalError, connection
 
 from django_durable_sched import outbox
+from django_durable_sched.engine.processes.heartbeat import Heartbeat
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import fleet, leases, ordering
 from tests.support.stories import reloaded, wait_for_states
@@ -110,3 +111,21 @@ def test_a_handler_that_reads_a_copy_slowly_keeps_its_connection(start_worker, s
 
     wait_for_states(done=1)
     assert "no answer" not in caplog.text
+
+
+def test_a_lane_is_not_forgotten_when_the_database_fails_as_it_comes_due(start_worker, runs, settings, monkeypatch):
+    failures = [OperationalError("the server closed the connection")]
+
+    def peers(heartbeat):
+        if failures:
+            raise failures.pop()
+        return [heartbeat.node]
+
+    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"APP_VERSION": "2"}
+    monkeypatch.setattr(Heartbeat, "peers", peers)
+    outbox.publish("work", delay=1)
+
+    start_worker()
+
+    wait_for_states(done=1, timeout=20)
+    assert failures == []

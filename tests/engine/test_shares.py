@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 
 from django_durable_sched import outbox
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
-from django_durable_sched.engine.workers.claiming import claimer, directory, order
+from django_durable_sched.engine.workers.claiming import claimer, directory, limiter, order
 from django_durable_sched.engine.workers.executors.base import Executor
 from django_durable_sched.engine.workers.loop import Worker
 from django_durable_sched.engine.workers.outcomes import DONE
@@ -61,7 +61,7 @@ def threads(monkeypatch):
 
     def make(size):
         executor = Threads(size)
-        for module in (claimer, directory, order):
+        for module in (claimer, directory, limiter, order):
             monkeypatch.setattr(module, "monotonic", lambda: 1000 + executor.time)
         return executor
 
@@ -108,6 +108,17 @@ def test_a_tenant_gains_nothing_by_many_topics_which_share_its_half(threads):
     pool.run(1)
 
     assert shares(pool.run(4), lambda claim: claim.topic) == {"work.a": 0.25, "work.b": 0.25, "work.c": 0.5}
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 4), (3, 3), (3, 8)])
+def test_tenants_take_turns_under_a_limit_that_they_share(threads, count, size):
+    outbox.handler("work.limited", concurrency=count)(print)
+    for tenant in ("flood", "other"):
+        outbox.publish_many("work.limited", [0.05] * 200, tenant=tenant)
+    pool = threads(size)
+    assert "other" in [claim.tenant for claim in pool.run(0.9)]
+
+    assert shares(pool.run(1.5), lambda claim: claim.tenant) == {"flood": 0.5, "other": 0.5}
 
 
 def test_a_higher_priority_still_goes_first(threads):
@@ -157,6 +168,23 @@ def test_a_simulation_keeps_the_order_of_age_among_many_lanes(sim, runs):
     sim.drain()
 
     assert [event.id for event in runs] == [event.id for event in events]
+
+
+@pytest.mark.usefixtures("small_pages")
+def test_an_event_that_a_handler_publishes_among_many_lanes_keeps_its_place(sim):
+    seen = []
+
+    @outbox.handler("work")
+    def work(event):
+        seen.append(event.id)
+        if event.payload:
+            outbox.publish("work", tenant=event.tenant)
+
+    for n in range(10):
+        outbox.publish("work", n == 2, tenant=f"t{n}")
+    sim.drain()
+
+    assert (len(seen), seen) == (11, sorted(seen))
 
 
 @pytest.mark.usefixtures("small_pages")

@@ -98,6 +98,29 @@ def test_every_limit_of_a_handler_holds_and_a_retry_counts(lenient_sim):
     assert starts == [0, 0, 1, 60, 60]
 
 
+def test_a_tenant_that_waits_for_one_limit_keeps_nobody_from_another(sim):
+    starts = recording(Rate(1, per=1), Rate(1, per=3600, by="tenant"))
+    for tenant in "aabbcc":
+        outbox.publish("call", tenant=tenant)
+
+    sim.advance(minutes=1)
+
+    assert starts == [("a", 0), ("b", 1), ("c", 2)]
+
+
+def test_a_count_that_rises_takes_effect_within_the_window_among_many_tenants(sim):
+    allowed = [1]
+    recording(Rate(lambda tenant: allowed[0], per=86_400, by="tenant"))
+    for n in range(20):
+        outbox.publish_many("call", range(2), tenant=f"t{n}")
+    sim.advance(minutes=1)
+
+    allowed[0] = 2
+    sim.advance(minutes=1)
+
+    assert states() == {"done": 40}
+
+
 def test_a_place_that_a_dead_worker_held_is_freed_when_it_is_rescued(sim):
     starts = recording(Concurrency(1, by="tenant"), max_attempts=1)
     outbox.publish("call", tenant="acme")

@@ -59,3 +59,17 @@ def test_max_wait_counts_from_the_first_of_calls_that_overlapped(while_open):
 
     last = OutboxEvent.objects.get(state="pending")
     assert (last.payload, last.run_at <= last.created_at + timedelta(seconds=60)) == ("last", True)
+
+
+def test_the_last_call_wins_even_if_it_went_into_the_earlier_row(runs, drain):
+    first = call("first")
+    OutboxEvent.objects.update(ordering_key="hidden")  # as if it had not committed
+    second = call("second")
+    OutboxEvent.objects.filter(id=first.id).update(ordering_key=second.ordering_key)
+    OutboxEvent.objects.filter(id=second.id).update(ordering_key="hidden")
+    assert call("last").id == first.id
+    OutboxEvent.objects.update(ordering_key=second.ordering_key)
+
+    drain()
+
+    assert [event.payload for event in runs] == ["last"]

@@ -4,6 +4,8 @@ import asyncio
 import inspect
 from contextlib import ExitStack, nullcontext
 from functools import partial
+from math import inf
+from time import monotonic
 from typing import Any
 
 from asgiref.sync import async_to_sync
@@ -22,9 +24,11 @@ from . import outcomes
 from .outcomes import Outcome
 
 
-def run(db: Database, claim: Claim, handler: Handler, guard: Guard) -> tuple[Outcome, BaseException | None]:
+def run(
+    db: Database, claim: Claim, handler: Handler, guard: Guard, start_by: float = inf
+) -> tuple[Outcome, BaseException | None]:
     """The whole attempt, on this thread: its outcome, and what the handler raised."""
-    event = start(db, claim, handler)
+    event = start(db, claim, handler, start_by)
     if isinstance(event, Outcome):
         return event, None
     error = None
@@ -43,7 +47,7 @@ def event_of(db: Database, claim: Claim, atomic: bool = False) -> Event:
     return Event(claim, codec.decode(text), atomic)
 
 
-def start(db: Database, claim: Claim, handler: Handler) -> Event | Outcome:
+def start(db: Database, claim: Claim, handler: Handler, start_by: float) -> Event | Outcome:
     """The event to give the handler, or the outcome of one that cannot be given to it."""
     if _must_connect_first(handler):
         try:
@@ -54,6 +58,8 @@ def start(db: Database, claim: Claim, handler: Handler) -> Event | Outcome:
     event = event_of(db, claim, handler.atomic)
     if isinstance(event.payload, codec.Unreadable):
         return outcomes.conclude(db, handler, event, Abort(f"its payload cannot be read: {event.payload.error}"))
+    if monotonic() > start_by:  # the steps above may have waited
+        return outcomes.UNSTARTED
     outcomes.announce(signals.event_started, event)
     return event
 

@@ -150,7 +150,7 @@ class Worker(Consumer):
             if executor.order.lanes and (idle := executor.idle) and room > 0:
                 wanted = True
                 self._claim(executor, idle, room)
-        progress = self.claimed > before or look.progress or (wanted and claimer.limiter.releasing)
+        progress = self.claimed > before or look.progress or claimer.limiter.releasing
         next_at = min(filter(None, (look.next_at, claimer.limiter.next_at())), default=None)
         return Poll(progress, wanted or look.unsorted, look.now, next_at, claimer.limiter.counts.expecting())
 

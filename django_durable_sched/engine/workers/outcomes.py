@@ -1,6 +1,7 @@
 """How an attempt ended, and what is logged and signalled about it."""
 
 import logging
+from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from django.dispatch import Signal
@@ -64,7 +65,8 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
         return Outcome("failed", Failure(event._claim, None, error.after, alone=False))
     elif (refusal := refusal_behind(error)) and handler.max_attempts > 1:
         refused[handler.pattern] = {refusal.alias, *refused.get(handler.pattern, ())}
-        return Outcome("unstarted", refused_by=refusal.alias)
+        put_off = Failure(event._claim, None, timedelta(0), bool(event._claim.alone), "its handler found no connection")
+        return Outcome("failed", put_off, refusal.alias)
     else:
         return _fail(db, handler, event, error)
     return NOTHING

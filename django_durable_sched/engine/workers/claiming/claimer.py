@@ -149,8 +149,9 @@ class Claimer:
         self.limiter.survey(
             [lane for lane in changed if lane.limits and lane.state is State.IDLE and lane.run_at <= now], now
         )
-        while changed:
-            self._place(changed.pop(), now)
+        for lane in list(changed):
+            self._place(lane, now)
+            changed.remove(lane)  # only now: placing it may fail, and nothing else would bring it back
         if len(self._timers) > 2 * len(self.directory) + 1000:
             self._timers = [entry for entry in self._timers if entry[2].ticket == entry[1]]
             heapify(self._timers)
@@ -165,6 +166,7 @@ class Claimer:
         elif lane.run_at > now:
             heappush(self._timers, (lane.run_at, self._set_aside(lane, State.FUTURE), lane))
         elif lane.state is not State.PARKED:
+            lane.waiting_since = lane.waiting_since or monotonic()
             self._orders.add(order := self._order_for(lane.handler, key.alone))
             if not self._held(order, lane):
                 order.add(lane)
@@ -172,6 +174,7 @@ class Claimer:
     def _set_aside(self, lane: Lane, state: State) -> int:
         for order in self._orders:
             order.lanes.discard(lane)
+        lane.waiting_since = None
         return lane.enter(state)
 
     def _next_timer(self) -> datetime | None:
@@ -187,7 +190,7 @@ class Claimer:
         if self._heartbeat.node.version and self._left_to_a_newer_version(lane.key):
             again = self._now + min(conf.get().poll_interval, timedelta(seconds=1))
             heappush(self._timers, (again, self._set_aside(lane, State.FUTURE), lane))
-        elif not (lane.limits and self.limiter.park_if_held(lane, fair=order.fair)):
+        elif not (lane.limits and self.limiter.park_if_held(lane)):
             return False
         order.lanes.discard(lane)
         return True
@@ -220,7 +223,7 @@ class Claimer:
     def _claim(self, order: Order, plan: Plan, token: int) -> tuple[list[Work], bool]:
         """Return the work in the order in which it is to start, and whether some lane gave less than was planned."""
         claimed_at, number = monotonic(), next(_claims)
-        granted = self.limiter.claim(plan.quotas, partial(self._lease, token))
+        granted = self.limiter.claim(plan.quotas, partial(self._lease, token), fair=order.fair)
         start_by, batch, short = claimed_at + conf.get().worker_lease.total_seconds() / 2, [], False
         # Those that may not wait go first.
         for lane in (

@@ -91,7 +91,8 @@ class Directory:
         """Take note of events that are in their lanes, though not necessarily first."""
         for head in heads:
             lane = self._lanes.get(head.key)
-            if lane is None or lane.state is State.IDLE or head.run_at < lane.run_at:
+            # A lane that is in `changed` has just been read, so its head is known whatever its state.
+            if lane is None or (lane.state is State.IDLE and lane not in self.changed) or head.run_at < lane.run_at:
                 self._note(head)
 
     def _read(self, spans: list[_Span], pauses: bool) -> Prospect:

@@ -8,6 +8,7 @@ from ....registry import Handler
 from ....store.leases import Claim
 from ....store.ready import Head
 
+Turn = tuple[int, datetime]
 _tickets = count(1)
 
 
@@ -30,7 +31,7 @@ class Account:
         self.used = 0.0
         #: 0 while it has no place in the order.
         self.ticket = 0
-        self.lanes: list[tuple[float, datetime, int, Lane]] = []
+        self.lanes: list[tuple[float, Turn, int, Lane]] = []
 
 
 class Lane:
@@ -47,6 +48,7 @@ class Lane:
         "state",
         "ticket",
         "used",
+        "waiting_since",
     )
 
     def __init__(self, head: Head, handler: Handler | None) -> None:
@@ -61,6 +63,13 @@ class Lane:
         self.account: Account | None = None
         #: The sweep that last saw it, and the claim that last served it.
         self.cycle = self.served = 0
+        #: On the monotonic clock, since when it has had events that are due, under a limit too.
+        self.waiting_since: float | None = None
+
+    @property
+    def turn(self) -> Turn:
+        """Of two that have had the same time, the one that was served longest ago goes first."""
+        return self.served, self.run_at
 
     def enter(self, state: State) -> int:
         """Return a ticket for its entry in a heap. Earlier entries are left where they are, and known by theirs."""

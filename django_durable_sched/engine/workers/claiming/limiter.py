@@ -15,6 +15,7 @@ from ....store import Database
 from ....store.leases import Claim
 from .counts import SLOW_AFTER, Counts
 from .lane import Lane, State
+from .order import SHORT
 
 # The time in which the events of a claim must start, or go back: see `Limiter.claim`.
 _LEAST_SLACK, _MOST_SLACK = 0.025, 5.0
@@ -87,13 +88,14 @@ class Limiter:
                 self._open.remove(share)
                 del self._holds[share]
 
-    def park_if_held(self, lane: Lane, *, fair: bool) -> bool:
+    def park_if_held(self, lane: Lane) -> bool:
         for share in _shares(lane):
             hold = self._holds.get(share)
             if not (hold and hold.closed is not None) and not (count := self.counts.get(share)):
                 hold = self._close(share, after=inf if count is None else self.counts.fresh_for)
             if hold and hold.closed is not None:
-                turn = lane.served if fair else 0
+                has_lasted = monotonic() - (lane.waiting_since or inf) > SHORT and not clock.simulated()
+                turn = lane.served if has_lasted else 0
                 heappush(
                     hold.lanes, (-lane.key.priority, turn, lane.run_at, lane.first_id, lane.enter(State.PARKED), lane)
                 )
@@ -109,7 +111,7 @@ class Limiter:
                 if until := usage.free_at(share, self.counts.get(share) or 0):
                     self._close(share, until=until)
 
-    def claim(self, wanted: Quotas, claim: Callable[[Quotas], Claims]) -> Granted:
+    def claim(self, wanted: Quotas, claim: Callable[[Quotas], Claims], *, fair: bool) -> Granted:
         """Cut the quotas down to what the limits allow, and claim.
 
         A start is counted when it is claimed, a moment before it happens. So it counts for that much longer, and must
@@ -128,7 +130,7 @@ class Limiter:
             usage = Usage(db, counted, now)
             counts = {share: self.counts.get(share) or 0 for share in counted}
             free = Counter({share: max(counts[share] - usage.used(share), 0) for share in counted})
-            quotas = _within(wanted, free.copy())
+            quotas = _within(wanted, free.copy(), evenly=fair)
             claims = claim(quotas) if quotas else {}
             starts: Counter[Share] = Counter()
             for lane, taken in claims.items():
@@ -140,9 +142,7 @@ class Limiter:
                 self._close(share, after=_LOCK_RETRY)
             elif starts[share] >= free[share]:
                 until = usage.free_at(share, counts[share])
-                # A count that is a function may rise before then.
-                after = self.counts.fresh_for if callable(share[0].given.count) else inf
-                self._close(share, until=until, after=after if until else conf.get().poll_interval.total_seconds())
+                self._close(share, until=until, after=inf if until else conf.get().poll_interval.total_seconds())
         return Granted(claims, quotas, counted_at + slack if slack else inf)
 
     def ended(self, lane: Lane) -> None:
@@ -170,6 +170,13 @@ class Limiter:
         hold = self._holds.setdefault(share, _Hold())
         hold.closed = next(_serial)
         self._open.discard(share)
+        if until and callable(share[0].given.count):  # it may rise before then
+            after = self.counts.fresh_for
+        if len(self._by_clock) > 2 * len(self._holds) + 100:
+            holds = self._holds
+            self._by_clock = sorted(
+                each for each in self._by_clock if each[2] in holds and holds[each[2]].closed == each[1]
+            )
         if until:
             heappush(self._by_clock, (until, hold.closed, share))
         if after < inf:
@@ -186,10 +193,15 @@ def _shares(lane: Lane) -> list[Share]:
     return [(limit, limit.whose(lane.key.tenant)) for limit in lane.limits]
 
 
-def _within(wanted: Mapping[Lane, int], free: Counter[Share]) -> Quotas:
-    quotas = {}
-    for lane, most in wanted.items():
-        if allowed := min([most, *(free[share] for share in _shares(lane))]):
-            quotas[lane] = allowed
+def _within(wanted: Mapping[Lane, int], free: Counter[Share], *, evenly: bool) -> Quotas:
+    """Share out what the limits allow: in the order given, or `evenly`, the longest unserved first."""
+    quotas: Counter[Lane] = Counter()
+    lanes = sorted(wanted, key=lambda lane: lane.turn) if evenly else list(wanted)
+    rivals = Counter(share for lane in lanes for share in _shares(lane))
+    even = {share: -(-free[share] // count) for share, count in rivals.items()}
+    for most in (even, free) if evenly else (free,):
+        for lane in lanes:
+            allowed = min([wanted[lane] - quotas[lane], *(min(most[share], free[share]) for share in _shares(lane))])
+            quotas[lane] += allowed
             free.subtract(dict.fromkeys(_shares(lane), allowed))
-    return quotas
+    return +quotas

@@ -10,7 +10,7 @@ from itertools import count
 from time import monotonic
 from weakref import WeakValueDictionary
 
-from .lane import Account, Lane, State
+from .lane import Account, Lane, State, Turn
 
 #: How long the oldest may go first, so that with the time for a thread to come free, nobody waits a second.
 SHORT = 0.6
@@ -25,7 +25,7 @@ class Order:
         self.fair = False
         self._busy_since: float | None = None
         self._by_age: list[tuple[int, datetime, int, int, Lane]] = []
-        self._by_use: list[tuple[int, float, datetime, int, Account]] = []
+        self._by_use: list[tuple[int, float, Turn, int, Account]] = []
         self._accounts: WeakValueDictionary[tuple[int, str], Account] = WeakValueDictionary()
         #: For each priority, what the tenant that has had least has had.
         self._floors: dict[int, float] = {}
@@ -36,17 +36,19 @@ class Order:
             return
         ticket, key = lane.enter(State.READY), lane.key
         self.lanes.add(lane)
+        # The work may be older than the order knows: it is empty whenever all of its lanes wait for a limit.
+        self._busy_since = min(filter(None, (self._busy_since, lane.waiting_since)), default=None)
         if not self.fair:
             heappush(self._by_age, (-key.priority, lane.run_at, lane.first_id, ticket, lane))
             return
         account = lane.account = self._accounts.setdefault((key.priority, key.tenant), Account())
         if sibling := self._first_of(account):
             lane.used = _rejoin(lane.used, sibling.used)
-        heappush(account.lanes, (lane.used, lane.run_at, ticket, lane))
+        heappush(account.lanes, (lane.used, lane.turn, ticket, lane))
         if not account.ticket:
             self.first()  # brings the floor up to date
             account.used, account.ticket = _rejoin(account.used, self._floors.get(key.priority, 0)), next(_tickets)
-            heappush(self._by_use, (-key.priority, account.used, lane.run_at, account.ticket, account))
+            heappush(self._by_use, (-key.priority, account.used, lane.turn, account.ticket, account))
 
     def choose_how(self, run_time: float) -> None:
         """Call it at each look. `run_time` is what the oldest event is expected to take."""
@@ -68,7 +70,7 @@ class Order:
                 heappop(self._by_use)
                 account.ticket = 0
             elif account.used != used:
-                heapreplace(self._by_use, (priority, account.used, lane.run_at, ticket, account))
+                heapreplace(self._by_use, (priority, account.used, lane.turn, ticket, account))
             else:
                 self._floors[-priority] = used
                 return lane
@@ -96,7 +98,7 @@ class Order:
             if lane.ticket != ticket:
                 heappop(account.lanes)
             elif lane.used != used:
-                heapreplace(account.lanes, (lane.used, lane.run_at, ticket, lane))
+                heapreplace(account.lanes, (lane.used, lane.turn, ticket, lane))
             else:
                 return lane
         return None

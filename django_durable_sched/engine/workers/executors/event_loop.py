@@ -106,12 +106,12 @@ class EventLoopExecutor(Executor):
     async def _serve_one(self, work: Work, thread: _SyncThread) -> None:
         started = monotonic()
         try:
-            if started > work.start_by:
-                self._end(work, UNSTARTED)
-                return
             if thread.stale:
                 thread.stale = False
                 await _clean(thread.sessions, None)
+            if monotonic() > work.start_by:
+                self._end(work, UNSTARTED)
+                return
             outcome = await self._run(work, thread.sessions)
         except BaseException:
             self._broke(work)
@@ -127,7 +127,9 @@ class EventLoopExecutor(Executor):
 
     async def _run(self, work: Work, sessions: Sessions) -> Outcome:
         claim, handler = work.claim, work.handler
-        event = attempt.start_at_once(claim, handler) or await sync_to_async(attempt.start)(self.db, claim, handler)
+        event = attempt.start_at_once(claim, handler) or await sync_to_async(attempt.start)(
+            self.db, claim, handler, work.start_by
+        )
         if isinstance(event, Outcome):
             return event
         error = await attempt.invoke_async(handler, event)

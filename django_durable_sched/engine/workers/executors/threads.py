@@ -43,14 +43,14 @@ class ThreadExecutor(Executor):
             if in_a_child:
                 outcome = self._children.run(claim, handler)
             else:
-                outcome, _ = attempt.run(self.db, claim, handler, sessions.guard)
+                outcome, _ = attempt.run(self.db, claim, handler, sessions.guard, work.start_by)
             if outcome is not DONE:
                 sessions.clean()  # after log handlers and signal receivers
         except BaseException:
             self._broke(work)
             return
         if outcome.refused_by is None:
-            self._end(work, outcome, monotonic() - started)
+            self._end(work, outcome, None if outcome is UNSTARTED else monotonic() - started)
             return
         with self._out_of_service(work, outcome):
             self._closed.wait(beat_seconds() if in_a_child else RETRY_AFTER)
