@@ -142,7 +142,7 @@ def _read(db: Database, scope: Counted) -> Report:
 def _unserved(db: Database, waiting: Sequence[Backlog], nodes: Sequence[Node], tenant: str | None) -> set[str]:
     """The queues that have no worker, and work that is not paused."""
     stuck = [work for work in waiting if work.events and not serving(nodes, work.app, work.queue)]
-    paused = pauses.read(db) if stuck else pauses.Pauses([])
+    paused = pauses.read(db, tenant or "")
     return {work.queue for work in stuck if not paused.holding(work.app, work.queue, work.topic, tenant)}
 
 
