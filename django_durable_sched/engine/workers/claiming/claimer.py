@@ -15,7 +15,7 @@ from ....store import Database, events, leases, ordering, pauses, ready
 from ....store.base import to_time
 from ....store.ready import LaneKey
 from ...processes.heartbeat import Heartbeat
-from .directory import FEW, Directory
+from .directory import Directory
 from .lane import Lane, State, Work
 from .limiter import Claims, Limiter, Quotas
 from .order import Order
@@ -65,7 +65,7 @@ class Claimer:
         db, self._looked_at = self._db, monotonic()
         directory = self._current_directory()
         read_pauses = complete or self._pauses.count < _FEW_PAUSES or self._looked_at >= self._pauses_at
-        hurried = any(order.fair and len(order.lanes) > FEW for order in self._orders)
+        hurried = any(order.fair and order.lanes for order in self._orders)
         prospect = directory.look(complete=complete, hurried=hurried, pauses=read_pauses)
         now = self._now = prospect.now
         if prospect.pauses is not None:

@@ -63,6 +63,8 @@ class Directory:
         return any(span.many for span in self._spans)
 
     def until_next_page(self) -> float:
+        if len(self._doubtful) > 2 * PAGE:
+            return 0
         return self._sweep_at - monotonic() if any(span.after for span in self._spans) else inf
 
     def look(self, *, complete: bool, hurried: bool, pauses: bool) -> Prospect:
@@ -73,7 +75,7 @@ class Directory:
         prospect = self._read([span for span in self._spans if sweeps or not span.many], pauses)
         while complete and (unfinished := [span for span in self._spans if span.after]):
             self._read(unfinished, False)
-        keys = set(islice(self._doubtful, FEW // 4 if hurried else None)) if self.many else self._doubtful.copy()
+        keys = set(islice(self._doubtful, FEW // 4 if hurried else 2 * PAGE)) if self.many else self._doubtful.copy()
         if self.many:
             self._refresh(keys.copy())
         self._doubtful -= keys

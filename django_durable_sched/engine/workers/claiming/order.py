@@ -16,6 +16,8 @@ from .lane import Account, Lane, State, Turn
 SHORT = 0.6
 # Whoever comes back after a time with nothing ready owes at most this many seconds, and is owed none.
 _MOST_DEBT = 1.0
+# About what it takes to serve a lane in order of age, however quick its events are.
+_LANE_SECONDS = 0.0005
 _tickets = count(1)
 
 
@@ -57,7 +59,8 @@ class Order:
             self._restart(fair=False)
             return
         self._busy_since = self._busy_since or monotonic()
-        if not self.fair and monotonic() - self._busy_since + run_time > SHORT:
+        expected = max(run_time, len(self.lanes) * _LANE_SECONDS)
+        if not self.fair and monotonic() - self._busy_since + expected > SHORT:
             self._restart(fair=True)
 
     def first(self) -> Lane | None:
