@@ -83,6 +83,11 @@ def matches(pattern: str, topic: str) -> bool:
     return topic.startswith(pattern[:-1]) if pattern.endswith("*") else topic == pattern
 
 
+def asked_for(topic: str, family: str) -> bool:
+    """Whether a handler matches an audit topic by a pattern that names its family, and not by a wider one."""
+    return any(pattern.startswith(family) and matches(pattern, topic) for pattern in handlers)
+
+
 def best_pattern(patterns: Iterable[str], topic: str) -> str | None:
     """The most specific pattern that matches: the topic itself, or else the longest prefix."""
     matching = (pattern for pattern in patterns if matches(pattern, topic))

@@ -25,7 +25,7 @@ def record(db: Database, action: str, entries: Sequence[tuple[Job, Mapping[str, 
         return
     topic, (actor, auth_method) = f"sched.job.{action}", _origin.acting()
     # Audit events run only if a pattern names `sched.`. A catch-all `*` does not count.
-    wanted = any(pattern.startswith("sched.") and registry.matches(pattern, topic) for pattern in registry.handlers)
+    wanted = registry.asked_for(topic, "sched.")
     context = _origin.context(operation=action, outcome="failure" if action == "dead" else "success")
     rows = (
         events.NewEvent(

@@ -76,7 +76,7 @@ def _rule(queue: str | None, topic: str | None, tenant: str | None) -> PauseRule
 def _record(db: Database, action: str, rule: PauseRule) -> None:
     topic, (actor, auth_method) = AUDIT + action, _origin.acting()
     # A site's `sched.*` handler was written before these topics existed, and did not ask for them.
-    wanted = any(pattern.startswith(AUDIT) and registry.matches(pattern, topic) for pattern in registry.handlers)
+    wanted = registry.asked_for(topic, AUDIT)
     payload = {
         "queue": rule.queue,
         "topic": rule.topic,

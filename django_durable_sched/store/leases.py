@@ -22,7 +22,7 @@ INLINE_BYTES = 4096
 KEPT_ERRORS = 100
 SNOOZED = "its handler snoozed it"
 _LET_GO = f"lease_token = NULL, lease_until = NULL, {MARK}"
-_UNSTARTED = "state = 'pending', attempts = attempts - 1, started_at = NULL"
+_HANDED_BACK = "state = 'pending', attempts = attempts - 1, started_at = NULL"
 _FAILED: Mapping[str, Kind] = {
     "id": "int",
     "token": "int",
@@ -142,7 +142,7 @@ def acknowledge(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> 
 
 def hand_back(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> int:
     """Return events that were never started, each with its attempt."""
-    returned = _let_go(db, claims, _UNSTARTED, wait)
+    returned = _let_go(db, claims, _HANDED_BACK, wait)
     db.wake("events")
     return returned
 
@@ -150,7 +150,7 @@ def hand_back(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> in
 def hand_back_token(db: Database, worker: str, token: int) -> None:
     """Return whatever a claim took whose answer never arrived."""
     ours = f"SELECT id FROM {EVENT} WHERE state = 'running' AND worker = %(worker)s AND lease_token = %(token)s"
-    sql = f"UPDATE {EVENT} SET {_UNSTARTED}, {_LET_GO} WHERE id {db.ids_in(f'{ours} {db.SKIP_LOCKED}')}"
+    sql = f"UPDATE {EVENT} SET {_HANDED_BACK}, {_LET_GO} WHERE id {db.ids_in(f'{ours} {db.SKIP_LOCKED}')}"
     if db.execute(sql, worker=worker, token=token):
         db.wake("events")
 

@@ -9,7 +9,7 @@ from django.db import DatabaseError, InterfaceError
 
 from ... import conf
 from ...store import Database
-from .connections import TRANSIENT, urgent
+from .connections import TRANSIENT, one_line, urgent
 from .sessions import discard
 
 logger = logging.getLogger(__name__)
@@ -63,7 +63,3 @@ def persistently(db: Database, write: Callable[[], _Result]) -> _Result:
                 time.sleep(backoff.failed(error))
     finally:
         urgent.reset(token)
-
-
-def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())

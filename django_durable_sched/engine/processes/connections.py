@@ -71,7 +71,7 @@ class Gate:
             # If another database of the site's is down, that is the handler's failure, and must not pass in silence.
             if db is not database() and not any(words in str(error) for words in _FULL):
                 raise
-            raise self._refuse(" ".join(str(error).split())) from error
+            raise self._refuse(one_line(error)) from error
         return (fleet.capacity(db) if db is database() else None) or db.server.capacity()
 
     def _refuse(self, why: str) -> NoConnection:
@@ -92,6 +92,10 @@ def _is_urgent() -> bool:
     """An at-most-once handler that has begun cannot be called again, so it gets any connection that there is."""
     handler = (event := running.get()) and registry.handler_for(event.topic)
     return urgent.get() or bool(handler and handler.max_attempts == 1)
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())
 
 
 def refusal_behind(error: BaseException | None) -> NoConnection | None:

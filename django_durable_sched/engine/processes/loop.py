@@ -13,7 +13,8 @@ from django.db import Error, connections
 from ... import conf
 from ...store import Database
 from . import background
-from .backoff import Backoff, one_line
+from .backoff import Backoff
+from .connections import one_line
 from .heartbeat import beat_seconds
 from .watchdog import Watch
 

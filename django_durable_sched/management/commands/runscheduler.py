@@ -16,7 +16,7 @@ from django.utils import autoreload
 from ... import conf, registry
 from ...engine.inline import InlineEngine
 from ...engine.processes import background, spawn
-from ...engine.processes.backoff import one_line
+from ...engine.processes.connections import one_line
 from ...engine.processes.options import Options
 from ...engine.processes.recycling import Recycling
 from ...engine.processes.supervisor import Supervisor

@@ -108,16 +108,15 @@ class Claimer:
         lane.run_time = seconds if lane.run_time is None else 0.9 * lane.run_time + 0.1 * seconds
         # Among very quick events, one that waited for its thread's turn says little, so there it has less weight.
         usual = self.run_times.get(pattern, seconds)
-        self.run_times[pattern] = usual + (0.01 if seconds < BATCH_SECONDS / 2 and usual < LEAST_CHARGE else 0.1) * (
-            seconds - usual
-        )
+        weight = 0.01 if seconds < BATCH_SECONDS / 2 and usual < LEAST_CHARGE else 0.1
+        self.run_times[pattern] = usual + weight * (seconds - usual)
 
     def came_back(self, work: Work, *, started: bool) -> None:
         """The event is pending again, or dead."""
         self.directory.doubt(work.lane)
         if not started:
             work.lane.charge(-work.charged)
-            if any(limit.per for limit in work.lane.limits) and monotonic() > work.start_by:
+            if work.lane.has_a_rate and monotonic() > work.start_by:
                 self.limiter.missed(work.start_by - work.claimed_at)
 
     def _current_directory(self) -> Directory:
@@ -231,7 +230,7 @@ class Claimer:
         ):
             claims, handler, charge = granted.claims.get(lane, []), lane.handler, plan.charges[lane]
             assert handler
-            by = min(start_by, granted.start_by) if any(limit.per for limit in lane.limits) else start_by
+            by = min(start_by, granted.start_by) if lane.has_a_rate else start_by
             batch += [Work(claim, handler, lane, charge, claimed_at, by) for claim in claims]
             lane.served = number if claims else lane.served
             if missing := plan.quotas[lane] - len(claims):

@@ -67,6 +67,10 @@ class Lane:
         self.waiting_since: float | None = None
 
     @property
+    def has_a_rate(self) -> bool:
+        return any(limit.per for limit in self.limits)
+
+    @property
     def turn(self) -> Turn:
         """Of two that have had the same time, the one that was served longest ago goes first."""
         return self.served, self.run_at
