@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from .crontab_programs import DROPPED, LOADERS, PYTHON, SHELLS, WRAPPERS, Syntax, Wrapped, program_of, unwrap
+from .crontab_programs import DROPPED, LOADERS, PYTHON, SHELLS, WRAPPERS, Overlap, Syntax, Wrapped, program_of, unwrap
 from .entry import Entry, LeaveOut
 from .shell import Word
 
@@ -21,7 +21,7 @@ class Call:
     arguments: list[str] = field(default_factory=list)
     directory: str = ""
     environment: dict[str, str] = field(default_factory=dict)
-    overlap: str = "allow"
+    overlap: Overlap = "allow"
     timeout: float | None = None
 
 

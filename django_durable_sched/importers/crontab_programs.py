@@ -3,9 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .shell import Word
+
+Overlap = Literal["allow", "skip", "queue"]
 
 
 class Syntax(NamedTuple):
@@ -36,7 +38,7 @@ DROPPED = {
     "nocache": Syntax("-n"),
 }
 #: Each with what it does by default about a lock that is held, and the options that make it do the other thing.
-_LOCKING = {
+_LOCKING: Mapping[str, tuple[Syntax, Overlap, str]] = {
     "flock": (
         Syntax("-w --wait --timeout -E --conflict-exit-code", 1),
         "queue",
@@ -82,7 +84,7 @@ class Lock(NamedTuple):
     #: The file, or for `run-one` the command.
     name: str
     #: What a job does about its own earlier run, to behave as under this lock.
-    overlap: str
+    overlap: Overlap
 
 
 class Wrapped(NamedTuple):

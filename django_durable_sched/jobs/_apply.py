@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from asgiref.sync import sync_to_async
 
@@ -18,6 +18,9 @@ from . import _audit, _edit, _timing
 from ._plan import Rule
 from ._spec import Options, Spec
 
+if TYPE_CHECKING:
+    from ._types import Missed, Overlap
+
 
 def create(
     name: str,
@@ -29,9 +32,9 @@ def create(
     project: str = "",
     queue: str = "default",
     priority: int = 0,
-    missed: str = "latest",
+    missed: "Missed" = "latest",
     catch_up: validate.Duration | None = None,
-    overlap: str = "allow",
+    overlap: "Overlap" = "allow",
     jitter: validate.Duration | None = None,
     starts_at: datetime | None = None,
     ends_at: datetime | None = None,

@@ -1,7 +1,7 @@
 """Changing one job."""
 
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .. import conf, validate
 from ..exceptions import InvalidInput
@@ -12,8 +12,13 @@ from ..store import Database, database, job_rows
 from . import _audit, _edit, _spec, _timing
 from ._find import lock
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
-def update(name: str, *, tenant: str = "", cancel_pending: bool = False, **changes: Any) -> Job:
+    from ._types import Changes
+
+
+def update(name: str, *, tenant: str = "", cancel_pending: bool = False, **changes: "Unpack[Changes]") -> Job:
     """Change the options that are named. With `cancel_pending`, what the job owes or has pending is cancelled."""
     options, db = _spec.checked_options(changes), database()
     validate.flag(cancel_pending, "cancel_pending")

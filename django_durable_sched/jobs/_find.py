@@ -1,6 +1,7 @@
 """Looking jobs up."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from django.db.models import QuerySet
 
@@ -11,6 +12,9 @@ from ..records import label
 from ..store import database, job_rows
 from ._spec import checked_key
 
+if TYPE_CHECKING:
+    from ._types import Status
+
 
 def get(name: str, *, tenant: str = "") -> Job | None:
     tenant, name = checked_key(name, tenant)
@@ -20,7 +24,7 @@ def get(name: str, *, tenant: str = "") -> Job | None:
 def find(
     *,
     tenant: str | None = None,
-    status: str | None = None,
+    status: "Status | None" = None,
     topic: str | None = None,
     prefix: str | None = None,
     app: str | None = None,

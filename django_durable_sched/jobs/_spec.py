@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import codec, conf, registry, validate
 from ..exceptions import InvalidInput, InvalidSchedule
 from ..schedules import Schedule
+
+if TYPE_CHECKING:
+    from ._types import Missed, Overlap
 
 Options = dict[str, Any]
 
@@ -26,9 +29,9 @@ class Spec:
     project: str = ""
     queue: str = "default"
     priority: int = 0
-    missed: str = "latest"
+    missed: "Missed" = "latest"
     catch_up: validate.Duration | None = None
-    overlap: str = "allow"
+    overlap: "Overlap" = "allow"
     jitter: validate.Duration | None = None
     starts_at: datetime | None = None
     ends_at: datetime | None = None

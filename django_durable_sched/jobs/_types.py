@@ -1,0 +1,49 @@
+"""What a type checker knows of a job's options. Import it only under `TYPE_CHECKING`: it needs the models."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal, TypedDict
+
+from ..limits import Concurrency, Rate
+from ..models import Job
+from ..schedules import Schedule
+from ..validate import Duration
+
+Missed = Literal["latest", "all"] | Job.Missed
+Overlap = Literal["allow", "skip", "queue", "replace"] | Job.Overlap
+Status = Literal["active", "paused", "completed", "dead"] | Job.Status
+
+
+class _Options(TypedDict, total=False):
+    payload: Any
+    project: str
+    queue: str
+    priority: int
+    missed: Missed
+    catch_up: Duration | None
+    overlap: Overlap
+    jitter: Duration | None
+    starts_at: datetime | None
+    ends_at: datetime | None
+    paused: bool
+    app: str | None
+    expires: Duration | None
+
+
+class Changes(_Options, total=False):
+    schedule: Schedule
+    topic: str
+
+
+class ScheduledOptions(_Options, total=False):
+    topic: str
+    tenant: str
+    max_attempts: int
+    backoff: Duration
+    timeout: Duration | None
+    atomic: bool
+    concurrency: int | None
+    limits: Iterable[Rate | Concurrency]
+    retry_on: type[BaseException] | Iterable[type[BaseException]] | None
+    own_process: bool
+    keep_result: bool
