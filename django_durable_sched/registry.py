@@ -23,6 +23,7 @@ class Handler:
     #: None: any exception is worth another attempt.
     retry_on: tuple[type[BaseException], ...] | None
     own_process: bool
+    keep_result: bool
     is_async: bool
 
 

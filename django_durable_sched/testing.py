@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from . import clock, conf, extras, validate
 from .engine.inline import InlineEngine
 from .engine.processes.options import Options
-from .outbox import Abort, RetryLater, Snooze
+from .outbox import Abort, Cancelled, RetryLater, Snooze
 from .store import database
 
 __all__ = ["Simulation", "simulate"]
@@ -82,7 +82,7 @@ class Simulation:
         return self._engine.run_events()
 
     def _attempted(self, error: BaseException | None) -> None:
-        expected = isinstance(error, RetryLater | Snooze | Abort) or not self._raise_errors
+        expected = isinstance(error, RetryLater | Snooze | Abort | Cancelled) or not self._raise_errors
         if error is not None and (not expected or isinstance(error, KeyboardInterrupt)):
             raise error
 

@@ -21,6 +21,11 @@ def fresh() -> str:
     return _version(7, f"{time.time_ns() // 1_000_000:012x}{os.urandom(9).hex()}")
 
 
+def is_fresh(uid: str) -> bool:
+    """Whether `fresh` made it, so that no row can have it yet."""
+    return uid[12] == "7"
+
+
 @lru_cache(maxsize=1024)
 def _period_prefix(period: str) -> str:
     # The fires of one burst share a period, so they land side by side in the index and not on a page each.

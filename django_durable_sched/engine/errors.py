@@ -2,6 +2,7 @@
 
 from django.db import OperationalError
 
+from ..outbox.control import Cancelled
 from ..tracebacks import Explained
 
 
@@ -14,6 +15,10 @@ class TimedOut(KeyboardInterrupt):
 
     A `KeyboardInterrupt`, because for that psycopg cancels its statement, so that a `finally` can use the connection.
     """
+
+
+class CancelledBySignal(Cancelled, KeyboardInterrupt):
+    """Raised in a cancelled handler that has a process to itself. A `KeyboardInterrupt`, as `TimedOut` is."""
 
 
 class NoConnection(OperationalError):

@@ -49,6 +49,11 @@ class Migration(migrations.Migration):
                 "constraints": [models.UniqueConstraint(fields=("name", "tenant"), name="sched_rate_name")],
             },
         ),
+        migrations.CreateModel(
+            "Cancellation",
+            [("event_id", models.BigIntegerField(primary_key=True, serialize=False)), ("reason", models.TextField())],
+            {"default_permissions": ()},
+        ),
         migrations.AddField("job", "expires", models.DurationField(blank=True, null=True, verbose_name="expires")),
         migrations.AlterField(
             "job",
@@ -70,6 +75,9 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField("outboxevent", "begun", models.BooleanField(blank=True, null=True)),
         migrations.AddField("outboxevent", "debounce_until", UTCDateTimeField(blank=True, null=True)),
+        migrations.AddField(
+            "outboxevent", "progress", models.JSONField(blank=True, null=True, verbose_name="progress")
+        ),
         migrations.AddField("node", "connections", models.IntegerField(db_default=0, default=0)),
         migrations.AddField("node", "short_of_connections", models.BooleanField(db_default=False, default=False)),
         migrations.AddField("node", "unrenewed", models.JSONField(null=True)),

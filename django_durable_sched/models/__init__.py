@@ -1,5 +1,6 @@
 """The tables. Read them freely; write through `jobs`, `outbox` and `notifications`."""
 
+from .event import Cancellation as Cancellation
 from .event import OutboxEvent
 from .fleet import Application as Application
 from .fleet import Leader as Leader

@@ -1,11 +1,16 @@
+from typing import Any
 from uuid import uuid4
 
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
+from .. import codec
 from .fields import NameField, PayloadField, UTCDateTimeField
 from .job import Job
+
+#: The key in `steps` that holds an event's result. It is left out for None.
+RESULT = "return value"
 
 
 class OutboxEvent(models.Model):
@@ -60,6 +65,7 @@ class OutboxEvent(models.Model):
     errors = models.JSONField(_("errors"), blank=True, default=list, db_default=models.Value("[]"))
     # Each step's name, and its result as the codec wrote it.
     steps = models.JSONField(null=True, blank=True)
+    progress = models.JSONField(_("progress"), null=True, blank=True)
     run_at = UTCDateTimeField(_("run at"))
     created_at = UTCDateTimeField(_("created"))
     started_at = UTCDateTimeField(_("started"), null=True, blank=True)
@@ -133,3 +139,22 @@ class OutboxEvent(models.Model):
 
     def __str__(self) -> str:
         return f"{self.topic} #{self.pk}"
+
+    @property
+    def result(self) -> Any:
+        """What its task returned, or its handler, with `keep_result`."""
+        stored = self.steps.get(RESULT) if isinstance(self.steps, dict) else None
+        return None if stored is None else codec.decode(stored)
+
+
+class Cancellation(models.Model):
+    """A request to stop a running event. It has a row of its own, since a lock on the event's would stop its lease."""
+
+    event_id = models.BigIntegerField(primary_key=True)
+    reason = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.event_id)

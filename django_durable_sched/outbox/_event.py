@@ -6,19 +6,30 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import ContextVar
 from datetime import datetime
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from .. import codec, validate
+from .. import codec, tracebacks, validate
 from ..exceptions import InvalidInput, SchedError
 from ..models import OutboxEvent
 from ..store import database, leases
 from ..store.base import to_time
+from .control import UNWATCHED, Cancelled, Control, Progress
 
 #: Set while a handler is being called.
 running: ContextVar["Event | None"] = ContextVar("durable_sched_event", default=None)
+
+
+_NOTE_BYTES = 1000
+
+
+def current_event() -> "Event | None":
+    """The event whose handler or task is being called, if there is one."""
+    return running.get()
 
 
 class LeaseLost(SchedError):
@@ -28,10 +39,21 @@ class LeaseLost(SchedError):
 class Event:
     """One attempt at an event. It is read-only."""
 
-    __slots__ = ("_atomic", "_claim", "_committed", "_interrupted", "_payload", "_task")
+    __slots__ = (
+        "_atomic",
+        "_claim",
+        "_committed",
+        "_control",
+        "_interrupted",
+        "_payload",
+        "_progress",
+        "_result",
+        "_task",
+    )
 
-    def __init__(self, claim: leases.Claim, payload: Any, atomic: bool = False) -> None:
+    def __init__(self, claim: leases.Claim, payload: Any, atomic: bool = False, control: Control = UNWATCHED) -> None:
         self._claim = claim
+        self._control = control
         self._payload = payload
         self._atomic = atomic
         #: An atomic handler's transaction has committed.
@@ -40,6 +62,9 @@ class Event:
         self._interrupted: BaseException | None = None
         #: What runs an async handler.
         self._task: asyncio.Task[Any] | None = None
+        #: These two are stored with the outcome: see `leases.Kept`.
+        self._result: str | None = None
+        self._progress: Progress | None = None
 
     def __repr__(self) -> str:
         return f"<Event {self.id} {self.topic!r}, attempt {self.attempt}>"
@@ -97,6 +122,20 @@ class Event:
         """1 on the first attempt."""
         return self._claim.attempt
 
+    def raise_if_cancelled(self) -> None:
+        """Raise `Cancelled` if someone has asked for that. It is cheap."""
+        if self._control.ask():
+            raise Cancelled(f"event {self.id} was cancelled")
+
+    def progress(self, done: float, total: float | None = None, note: str = "") -> None:
+        """Say how far the work has got, and raise `Cancelled` if it is to stop. It is cheap in a tight loop."""
+        if type(note) is not str or note:
+            note = tracebacks.clean(str(note), _NOTE_BYTES)
+        self._progress = _amount(done, "done"), None if total is None else _amount(total, "total"), note
+        self._control.report(self._progress)
+        if self._control.cancelled:
+            self.raise_if_cancelled()
+
     def step(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> Any:
         """Call `fn()` and keep its result, which a later attempt gets back without the call.
 
@@ -109,6 +148,7 @@ class Event:
                 "Leave atomic=True off the handler and put it on the step.",
                 field="atomic",
             )
+        self.raise_if_cancelled()
         finished = leases.stored_steps(db, self._claim)
         if finished is None:
             raise LeaseLost(f"event {self.id} is no longer this worker's, so step {name!r} was not started")
@@ -148,6 +188,19 @@ class Event:
         else:
             self.step(name, fn, atomic=atomic)
 
+    def _keep(self, value: object) -> None:
+        """Have a return value stored with the acknowledgement."""
+        self._result = "" if value is None else codec.encode(value, "The return value")
+
+    def _kept(self) -> leases.Kept | None:
+        if self._result is None and self._progress is None:
+            return None
+        return leases.Kept(self._result, self._progress)
+
+    def _times(self) -> tuple[datetime, datetime]:
+        """When the event was created, and when this attempt was claimed."""
+        return to_time(self._claim.created_at), to_time(self._claim.started_at)
+
     def _store_step(self, name: str, encoded: str) -> None:
         if not leases.store_step(database(), self._claim, name, encoded):
             raise LeaseLost(f"event {self.id} is no longer this worker's, so step {name!r} was not stored")
@@ -176,6 +229,14 @@ class Event:
             "period": self.period,
             "missedcount": self.missed_count,
         }
+
+
+def _amount(value: Any, field: str) -> float:
+    if type(value) is int and 0 <= value < 2**63:
+        return value
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal) or not 0 <= float(value) < 2**63:
+        raise InvalidInput(f"{field} must be a number, 0 or more, not {validate.show(value)}.", field)
+    return int(value) if isinstance(value, Integral) else float(value)
 
 
 def _rfc3339(moment: datetime) -> str:

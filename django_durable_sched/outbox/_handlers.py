@@ -52,6 +52,7 @@ def handler(
     limits: Iterable[Rate | Concurrency] = (),
     retry_on: _Errors | None = None,
     own_process: bool = False,
+    keep_result: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Register the decorated function for a topic, or for a prefix that ends in `*`."""
     pattern = validate.pattern(pattern, "pattern")
@@ -63,6 +64,7 @@ def handler(
         "limits": of_handler(pattern, limits, concurrency),
         "retry_on": None if retry_on is None else _exception_classes(retry_on),
         "own_process": validate.flag(own_process, "own_process"),
+        "keep_result": validate.flag(keep_result, "keep_result"),
     }
 
     def register(function: _Function) -> _Function:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from .. import codec, conf, lookups, validate
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
-from ..store import database
+from ..store import cancellations, database
 from ..store.events import cancel as cancel_pending
 from ..store.events import revive
 from . import _origin
@@ -64,12 +65,21 @@ def retry_many(events: QuerySet[OutboxEvent]) -> int:
     return _in_batches(events, lookups.RETRYABLE, partial(revive, run_at=database().now()))
 
 
-def cancel(event_id: int) -> bool:
-    """Cancel an event. False: it is not pending, and nothing changed."""
-    cancelled = _cancel(by_id(event_id))
-    if cancelled:
-        database().wake("events")  # the next event with its ordering key may now run
-    return bool(cancelled)
+def cancel(event_id: int, *, running: bool = False) -> bool:
+    """Cancel a pending event. With `running`, one that has started is asked to stop. False: nothing changed."""
+    db, row = database(), by_id(event_id)
+    if not validate.flag(running, "running"):
+        changed = _cancel(row)
+    else:
+        with db.transaction():
+            with db.transaction():
+                # An UPDATE that waited for a claim keeps its lock on the row, which is now running.
+                transaction.set_rollback(not (changed := _cancel(row)), using=db.alias)
+            if not changed and (ids := list(row.values_list("id", flat=True))):
+                changed = cancellations.request(db, ids, _origin.signed("cancelled"))
+    if changed:
+        db.wake("events")  # the next event with its ordering key may now run
+    return bool(changed)
 
 
 def cancel_many(events: QuerySet[OutboxEvent]) -> int:

@@ -1,9 +1,11 @@
 """Publishing: one INSERT in the caller's transaction."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timezone
-from typing import Any
+from functools import cache
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from asgiref.sync import sync_to_async
@@ -15,7 +17,11 @@ from ..store import Database, database, events
 from ..store.base import sized_batches
 from ..store.events import NewEvent, Turn
 from . import _origin
+from ._call import Call, CommonOptions, refuse_unknown
 from ._debounce import Debounce
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _LAST_MOMENT = datetime(9999, 6, 1, tzinfo=timezone.utc)
 
@@ -42,12 +48,7 @@ def publish(
     """
     new = _checked(topic, codec.encode(payload), ordering_key, run_at, queue, priority, tenant, project, app)
     db = database()
-    if debounce is not None:
-        _check_debounce(debounce, key=key, ordering_key=ordering_key or None, delay=delay, run_at=run_at)
-    if key is not None:
-        new = new._replace(uid=uids.keyed(new.tenant, new.topic, validate.name(key, "key")))
-    if not (delay is None and expires is None and debounce is None):
-        new = _timed(db, new, delay, expires, debounce)
+    new = _completed(new, db.now, key, delay, expires, debounce)
     if debounce and (id := events.put_off(db, new)):
         db.wake("events")
         return db.objects(OutboxEvent).get(id=id)
@@ -60,31 +61,58 @@ def publish(
 
 
 apublish = sync_to_async(publish)
-_MANY_DEFAULTS = {
-    name: value for name, value in (publish.__kwdefaults__ or {}).items() if name not in ("key", "debounce")
-}
+_DEFAULTS = dict(publish.__kwdefaults__ or {})
 
 
-def publish_many(topic: str, payloads: Iterable[Any], **options: Any) -> int:
+def publish_many(topic: str, payloads: Iterable[Any], **options: "Unpack[CommonOptions]") -> int:
     """Store an event for each payload, all or none, and return how many.
 
     It takes `publish`'s options but `key` and `debounce`.
     """
-    for option in options:
-        validate.choice(option, option, _MANY_DEFAULTS)
+    refuse_unknown(options, CommonOptions.__annotations__)
     if isinstance(payloads, str | bytes | Mapping) or not isinstance(payloads, Iterable):
         raise InvalidInput(f"payloads must be a list of payloads, not {validate.show(payloads)}.", "payloads")
-    db, count, options = database(), 0, _MANY_DEFAULTS | options
-    delay, expires = options.pop("delay"), options.pop("expires")
-    template = _checked(topic, "", **options)
-    if not (delay is None and expires is None):
-        template = _timed(db, template, delay, expires, None)
+    db = database()
+    return _store(db, _each(new_event(topic, "", options, db.now), payloads))
+
+
+def publish_calls(calls: Iterable[Call]) -> int:
+    """Store an event for each call, all or none, and return how many are new.
+
+    A call whose `key` was seen before makes none, nor does one that is debounced into an earlier call.
+    """
+    db = database()
+    clock = cache(db.now)
+    return _store(db, (new_event(each.topic, codec.encode(each.payload), each.options, clock) for each in only(calls)))
+
+
+def only(calls: object) -> Iterator[Call]:
+    """The items of an argument that must be a list of calls."""
+    if isinstance(calls, str | bytes | Mapping) or not isinstance(calls, Iterable):
+        raise InvalidInput(f"calls must be a list of outbox.Call, not {validate.show(calls)}.", "calls")
+    for call in calls:
+        if not isinstance(call, Call):
+            raise InvalidInput(
+                f"calls holds {validate.show(call)}. Each must be an outbox.Call, such as a task's prepare() gives.",
+                "calls",
+            )
+        yield call
+
+
+def new_event(topic: str, payload: str, options: Mapping[str, Any], clock: Callable[[], datetime]) -> NewEvent:
+    rest = {**_DEFAULTS, **options}
+    later = [rest.pop(name) for name in ("key", "delay", "expires", "debounce")]
+    return _completed(_checked(topic, payload, **rest), clock, *later)
+
+
+def _store(db: Database, new: Iterable[NewEvent]) -> int:
+    count = 0
     with db.transaction():
         now = db.now()
-        for batch in sized_batches(_each(template, payloads), lambda event: len(event.payload)):
-            events.insert_many(db, batch, now)
-            count += len(batch)
-        if count:
+        for batch in sized_batches(new, lambda event: len(event.payload)):
+            count += events.insert_many(db, [event for event in batch if not event.debounce_until], now)
+            for event in filter(attrgetter("debounce_until"), batch):
+                count += 0 if events.put_off(db, event) else events.insert_many(db, [event], now)
             db.wake("events")
     return count
 
@@ -126,6 +154,18 @@ def _checked(
     )
 
 
+def _completed(
+    new: NewEvent, clock: Callable[[], datetime], key: object, delay: object, expires: object, debounce: Debounce | None
+) -> NewEvent:
+    if debounce is not None:
+        _check_debounce(debounce, key=key, ordering_key=new.ordering_key or None, delay=delay, run_at=new.run_at)
+    if key is not None:
+        new = new._replace(uid=uids.keyed(new.tenant, new.topic, validate.name(key, "key")))
+    return (
+        new if delay is None and expires is None and debounce is None else _timed(new, clock, delay, expires, debounce)
+    )
+
+
 def _check_debounce(debounce: object, **others: object) -> None:
     if not isinstance(debounce, Debounce):
         raise InvalidInput(f"debounce must be an outbox.Debounce, not {validate.show(debounce)}.", "debounce")
@@ -134,7 +174,9 @@ def _check_debounce(debounce: object, **others: object) -> None:
             raise InvalidInput(f"{name} does not go with debounce, which has its own key, order and wait.", name)
 
 
-def _timed(db: Database, new: NewEvent, delay: object, expires: object, debounce: Debounce | None) -> NewEvent:
+def _timed(
+    new: NewEvent, clock: Callable[[], datetime], delay: object, expires: object, debounce: Debounce | None
+) -> NewEvent:
     """Give an event the times that count from now, by the database's clock."""
     if delay is not None and new.run_at:
         raise InvalidInput("delay and run_at both say when it runs. Give one of the two.", "delay")
@@ -142,7 +184,7 @@ def _timed(db: Database, new: NewEvent, delay: object, expires: object, debounce
     is_time = isinstance(expires, datetime)
     lasts = None if expires is None or is_time else validate.duration(expires, "expires", zero=False)
     expires_at = validate.moment(expires, "expires") if is_time else None
-    now = db.now()
+    now = clock()
     run_at = new.run_at or now + wait
     if lasts:
         expires_at = run_at + min(lasts, _LAST_MOMENT - run_at)

@@ -183,6 +183,14 @@ class Database(ABC):
     def appended(self, column: str, item: str, most: int) -> str:
         """A JSON array with one more item, and without its first if it has `most` already."""
 
+    @abstractmethod
+    def with_key(self, column: str, key: str, text: str) -> str:
+        """A JSON object, which may be null, with a key set to the string that the expression `text` gives."""
+
+    def announce_ends(self, ids: Sequence[int]) -> Fragment:
+        """A condition that is true, and makes a statement that ends events tell any process that waits for one."""
+        return Fragment("true", {})
+
     def impatient(self) -> str:
         """A condition that is true, and makes a statement that commits by itself give up at once on a held row."""
         return "true"

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from ..models import Job, OutboxEvent
+from .. import uids
+from ..models import Cancellation, Job, OutboxEvent
 from .base import BATCH, EVENT, JOB_LINE, Database, Kind, columns_of, to_time
 from .ordering import MARK, MARKED, UNSTARTED
 
@@ -66,16 +67,19 @@ def _insert_sql(columns: tuple[str, ...], now: str, created_at: str, keyed: bool
     """
 
 
-def insert_many(db: Database, events: Sequence[NewEvent], now: datetime) -> None:
-    """Insert events, in the order given. Those that are not pending are born finished."""
+def insert_many(db: Database, events: Sequence[NewEvent], now: datetime) -> int:
+    """Insert events, in the order given, and return how many had a new uid. Those that are not pending are finished."""
+    if not events:
+        return 0
+    keyed = not all(uids.is_fresh(event.uid) for event in events)
     given = db.rows("given", columns_of(_KINDS, events))
     copied = ", ".join(name for name in _KINDS if name != "run_at")
     sql = f"""
         INSERT INTO {EVENT} ({copied}, run_at, created_at, finished_at)
         SELECT {copied}, coalesce(run_at, %(now)s), %(now)s, CASE WHEN state <> 'pending' THEN %(now)s END
-        FROM {given.sql}
+        FROM {given.sql} {"WHERE true ON CONFLICT (uid) DO NOTHING" if keyed else ""}
     """
-    db.execute(sql, **given.params, now=now)
+    return db.execute(sql, **given.params, now=now)
 
 
 def put_off(db: Database, call: NewEvent) -> int | None:
@@ -125,6 +129,8 @@ def cancel(events: QuerySet[OutboxEvent], now: datetime, reason: str) -> int:
 
 def revive(events: QuerySet[OutboxEvent], **changes: Any) -> int:
     """Make finished events pending, with a fresh set of attempts. Their errors and finished steps stay."""
+    # A request may have come too late for the run that it was meant for. It must not stop the next.
+    Cancellation.objects.using(events.db).filter(event_id__in=events.values("id")).delete()
     return events.update(
         state="pending",
         attempts=0,
@@ -133,20 +139,21 @@ def revive(events: QuerySet[OutboxEvent], **changes: Any) -> int:
         reason="",
         alone=False,
         begun=True,
+        progress=None,
         turn=MARKED,
         **changes,
     )
 
 
-def with_uids(db: Database, uids: Sequence[str]) -> QuerySet[OutboxEvent]:
-    return db.objects(OutboxEvent).filter(uid__in=uids)
+def with_uids(db: Database, wanted: Sequence[str]) -> QuerySet[OutboxEvent]:
+    return db.objects(OutboxEvent).filter(uid__in=wanted)
 
 
-def existing_uids(db: Database, uids: Sequence[str]) -> set[str]:
+def existing_uids(db: Database, wanted: Sequence[str]) -> set[str]:
     """Those of the uids, each 32 hex digits, that have a row."""
-    if not uids:
+    if not wanted:
         return set()
-    given = db.rows("given", {"uid": ("uuid", uids)})
+    given = db.rows("given", {"uid": ("uuid", wanted)})
     sql = f"SELECT (SELECT CAST(uid AS text) FROM {EVENT} e WHERE e.uid = given.uid) FROM {given.sql}"
     return {uid.replace("-", "") for (uid,) in db.query(sql, **given.params) if uid}
 

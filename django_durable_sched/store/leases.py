@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 from django.db.models import Count, QuerySet
 
 from ..models import OutboxEvent
+from ..models.event import RESULT
+from . import cancellations
 from .base import EVENT, Database, Fragment, Kind, columns_of
 from .ordering import MARK
 from .ready import IN_GIVEN_LANE, KEY, LaneKey
@@ -30,6 +32,8 @@ _FAILED: Mapping[str, Kind] = {
     "reason": "text",
     "retry_at": "time",
     "alone": "bool",
+    "progress": "json",
+    "cancelled": "bool",
 }
 
 
@@ -60,6 +64,18 @@ class Claim(NamedTuple):
     priority: int
     #: None if it cannot expire.
     expires_at: Any
+    #: No earlier attempt has stored errors or steps.
+    fresh: bool
+    worker: str
+    started_at: Any
+
+
+class Kept(NamedTuple):
+    """What an attempt leaves to be stored with its outcome."""
+
+    #: As the codec wrote it. "" stands for a result of None, which is not stored.
+    result: str | None = None
+    progress: tuple[float, float | None, str] | None = None
 
 
 class Failure(NamedTuple):
@@ -72,6 +88,9 @@ class Failure(NamedTuple):
     alone: bool
     #: Why, if there is no error.
     reason: str = SNOOZED
+    kept: Kept | None = None
+    #: It ends as cancelled, even if no request for that is stored.
+    cancelled: bool = False
 
 
 def claim_columns(db: Database) -> str:
@@ -81,7 +100,9 @@ def claim_columns(db: Database) -> str:
         attempts, alone, {db.time("run_at")}, CAST(uid AS text), tenant, project, app, ordering_key,
         coalesce(job_id, audited_job_id), job_name, {db.time("scheduled_for")}, period, zone, missed_count,
         {db.time("created_at")}, CAST(context AS text), queue, priority,
-        {db.time("CASE WHEN begun THEN NULL ELSE expires_at END")}
+        {db.time("CASE WHEN begun THEN NULL ELSE expires_at END")},
+        CASE WHEN attempts > 1 OR begun THEN false ELSE errors = '[]' AND coalesce(steps, '{{}}') = '{{}}' END,
+        worker, {db.time("started_at")}
     """
 
 
@@ -135,9 +156,32 @@ def renew(db: Database, claims: Sequence[Claim], lease: timedelta) -> set[int]:
     return {id for (id,) in db.query(sql, **held.params)}
 
 
-def acknowledge(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> int:
-    """Mark events done, and return how many were still ours."""
-    return _let_go(db, claims, f"state = 'done', finished_at = {db.now_sql()}, reason = ''", wait)
+def acknowledge(db: Database, claims: Sequence[Claim], kept: Sequence[Kept | None] = (), *, wait: bool = True) -> int:
+    """Mark events done, each with what it has `kept`, and return how many were still ours."""
+    changes = f"state = 'done', finished_at = {db.now_sql()}, reason = ''"
+    if not any(kept):
+        return _let_go(db, claims, changes, wait)
+    results = [(each and each.result) or None for each in kept]
+    held = _held(db, claims, result=("text", results), progress=("json", list(map(_progress, kept))))
+    told = db.announce_ends([claim.id for claim in claims])
+    sql = f"""
+        UPDATE {EVENT} SET {changes}, {_LET_GO}, progress = coalesce(held.progress, {EVENT}.progress),
+            steps = CASE WHEN held.result IS NULL THEN steps ELSE {db.with_key("steps", RESULT, "held.result")} END
+        FROM {held.sql} WHERE {EVENT}.id = held.id AND lease_token = held.token AND {_patience(db, wait)} AND {told.sql}
+    """
+    return db.execute(sql, **held.params, **told.params)
+
+
+def store_progress(db: Database, claims: Sequence[Claim], kept: Sequence[Kept]) -> set[int]:
+    """Return the ids that were written. A row that someone holds is passed over."""
+    held = _held(db, claims, progress=("json", list(map(_progress, kept))))
+    ours = f"SELECT id FROM {EVENT} e WHERE e.id = held.id AND lease_token = held.token {db.SKIP_LOCKED}"
+    sql = f"""
+        UPDATE {EVENT} SET progress = free.progress
+        FROM (SELECT ({ours}) AS locked, progress FROM {held.sql} LIMIT {len(claims)}) free
+        WHERE id = free.locked RETURNING id
+    """
+    return {id for (id,) in db.query(sql, **held.params)}
 
 
 def hand_back(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> int:
@@ -162,8 +206,8 @@ def refund(db: Database, claims: Sequence[Claim], reason: str, *, suspect: bool)
     _let_go(db, claims, f"{changes}, reason = %(reason)s", True, reason=reason)
 
 
-def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> int:
-    """Record failed attempts, whose events are retried or dead. Return how many were still ours."""
+def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> dict[int, str]:
+    """Record failed attempts, whose events are retried, dead or cancelled. Return the state of each that was ours."""
     now = db.now()
     rows = [
         (
@@ -173,20 +217,27 @@ def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> int
             error["error"] if error else reason,
             None if retry_in is None else now + retry_in,
             alone,
+            _progress(kept),
+            cancelled,
         )
-        for claim, error, retry_in, alone, reason in failures
+        for claim, error, retry_in, alone, reason, kept, cancelled in failures
     ]
-    given = db.rows("failed", columns_of(_FAILED, rows))
+    given, told = db.rows("given", columns_of(_FAILED, rows)), db.announce_ends([row[0] for row in rows])
     errors = db.appended("errors", "failed.error", KEPT_ERRORS)
+    ends = "failed.retry_at IS NULL OR failed.asked IS NOT NULL"
     sql = f"""
-        UPDATE {EVENT} SET reason = failed.reason, alone = failed.alone, begun = true, {_LET_GO},
+        UPDATE {EVENT} SET reason = coalesce(failed.asked, failed.reason), alone = failed.alone, begun = true,
             errors = CASE WHEN failed.error IS NULL THEN errors ELSE {errors} END,
-            attempts = CASE WHEN failed.error IS NULL THEN attempts - 1 ELSE attempts END,
-            state = CASE WHEN failed.retry_at IS NULL THEN 'dead' ELSE 'pending' END,
-            finished_at = CASE WHEN failed.retry_at IS NULL THEN %(now)s END, run_at = coalesce(failed.retry_at, run_at)
-        FROM {given.sql} WHERE {EVENT}.id = failed.id AND lease_token = failed.token AND {_patience(db, wait)}
+            attempts = CASE WHEN failed.error IS NOT NULL OR {ends} THEN attempts ELSE attempts - 1 END,
+            state = CASE WHEN failed.cancelled OR failed.asked IS NOT NULL THEN 'cancelled'
+                WHEN failed.retry_at IS NULL THEN 'dead' ELSE 'pending' END,
+            finished_at = CASE WHEN {ends} THEN %(now)s END, progress = coalesce(failed.progress, {EVENT}.progress),
+            run_at = CASE WHEN {ends} THEN run_at ELSE failed.retry_at END, {_LET_GO}
+        FROM (SELECT given.*, {cancellations.reason_for("given.id")} AS asked FROM {given.sql}) failed
+        WHERE {EVENT}.id = failed.id AND lease_token = failed.token AND {_patience(db, wait)} AND {told.sql}
+        RETURNING {EVENT}.id, state
     """
-    return db.execute(sql, **given.params, now=now)
+    return dict(db.query(sql, **given.params, **told.params, now=now))
 
 
 def lock_lost(db: Database, worker: str | None, spared: Collection[int], limit: int) -> list[tuple[Claim, int]]:
@@ -230,8 +281,14 @@ def _row(db: Database, claim: Claim) -> QuerySet[OutboxEvent]:
     return db.objects(OutboxEvent).filter(id=claim.id, lease_token=claim.token)
 
 
-def _held(db: Database, claims: Sequence[Claim]) -> Fragment:
-    return db.rows("held", {"id": ("int", [c.id for c in claims]), "token": ("int", [c.token for c in claims])})
+def _held(db: Database, claims: Sequence[Claim], **more: tuple[Kind, Sequence[Any]]) -> Fragment:
+    return db.rows("held", {"id": ("int", [c.id for c in claims]), "token": ("int", [c.token for c in claims]), **more})
+
+
+def _progress(kept: Kept | None) -> str | None:
+    if not (kept and kept.progress):
+        return None
+    return json.dumps(dict(zip(("done", "total", "note"), kept.progress, strict=True)))
 
 
 def _patience(db: Database, wait: bool) -> str:

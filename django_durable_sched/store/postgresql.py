@@ -11,7 +11,7 @@ from django.db import Error, connections, transaction
 
 from .. import clock, drivers
 from .base import EVENT, NO_TIME, Columns, Database, ForeignKey, Fragment, Kind, SessionState, Wake, to_time
-from .server import Server
+from .server import ENDS, ENDS_LOCK, Server
 
 CHANNEL = "durable_sched"
 FROZEN_AFTER = "5s"
@@ -149,6 +149,17 @@ class PostgreSQL(Database):
 
     def appended(self, column: str, item: str, most: int) -> str:
         return f"CASE WHEN jsonb_array_length({column}) < {most} THEN {column} ELSE {column} - 0 END || {item}"
+
+    def with_key(self, column: str, key: str, text: str) -> str:
+        return f"coalesce({column}, '{{}}') || jsonb_build_object('{key}', {text})"
+
+    def announce_ends(self, ids: Sequence[int]) -> Fragment:
+        # A NOTIFY makes commits queue for one lock, so it is only sent if `Server.listen_for_ends` holds this one.
+        sql = f"""(
+            SELECT CASE WHEN pg_try_advisory_lock({ENDS_LOCK}) THEN pg_advisory_unlock({ENDS_LOCK})
+                ELSE pg_notify('{ENDS}', %(ended)s) IS NOT NULL END
+        ) IS NOT NULL"""
+        return Fragment(sql, {"ended": f"{min(ids)} {max(ids)}"})
 
     def impatient(self) -> str:
         # Cheaper than locking each row first with SKIP LOCKED. In a transaction it would outlast the statement.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from django.db import connections
 from django.utils.version import get_version_tuple
 
-from .base import Database
+from .base import EVENT, Database
 
 # libpq waits for hours, by default, on a server that vanished without closing the socket.
 _LIBPQ_TIMEOUTS = {
@@ -20,6 +20,8 @@ _LIBPQ_TIMEOUTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 15_000,
 }
+#: The channel that gives the lowest and highest id of events that have ended, and the lock that its listeners share.
+ENDS, ENDS_LOCK = "durable_sched_ends", 0x64735F656E6473
 _ACTIVE = 1  # libpq's PQTRANS_ACTIVE
 # The tightest of the three limits on connections, with how many of each are in use.
 _TIGHTEST = """
@@ -155,6 +157,27 @@ class Server:
         """psycopg 3.1 cannot wait for a notification with a timeout."""
         connection: Any = self._db.connection
         return not (3,) <= get_version_tuple(connection.Database.__version__.split()[0]) < (3, 2)
+
+    def listen_for_ends(self) -> bool:
+        """For as long as this connection is open. False: it cannot hear."""
+        if not self.can_listen() or self.capacity().pooled:
+            return False
+        self._db.execute(f"LISTEN {ENDS}")
+        self._db.execute(f"SET lock_timeout = '1s'; SELECT pg_advisory_lock_shared({ENDS_LOCK})")
+        return True
+
+    def hides_end_of(self, event_id: int) -> bool:
+        """Whether the open transaction wrote an event, which no worker then sees, or sees no later commit."""
+        # A row that we see although its writer is in progress is ours. `xmin` is the low 32 bits of the writer's id.
+        sql = f"""
+            SELECT current_setting('transaction_isolation') NOT LIKE 'read%%' OR coalesce((
+                SELECT CASE WHEN later < 1 << 24 THEN pg_xact_status((ours + later)::text::xid8) = 'in progress' END
+                FROM {EVENT}, (SELECT pg_current_xact_id_if_assigned()::text::bigint AS ours) us,
+                    LATERAL (SELECT ({EVENT}.xmin::text::bigint - ours) & 4294967295 AS later) distance
+                WHERE id = %(id)s
+            ), false)
+        """
+        return bool(self._db.query(sql, id=event_id)[0][0])
 
     @staticmethod
     def notifications(driver: Any, timeout: float) -> list[str]:

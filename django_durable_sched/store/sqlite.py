@@ -100,6 +100,9 @@ class SQLite(Database):
         kept = f"CASE WHEN json_array_length({column}) < {most} THEN {column} ELSE json_remove({column}, '$[0]') END"
         return f"json_insert({kept}, '$[#]', json({item}))"
 
+    def with_key(self, column: str, key: str, text: str) -> str:
+        return f"""json_set(coalesce({column}, '{{}}'), '$."{key}"', '' || {text})"""
+
     def session_state(self, connection: Any) -> SessionState:
         try:
             return "in transaction" if connection.connection.in_transaction else "idle"

@@ -12,8 +12,10 @@ from asgiref.sync import async_to_sync
 from django.db import DEFAULT_DB_ALIAS, transaction
 
 from ... import codec, signals, tracing
+from ...exceptions import InvalidInput
 from ...outbox import Abort
 from ...outbox._event import Event, LeaseLost, running
+from ...outbox.control import UNWATCHED, Cancelled, Control
 from ...registry import Handler
 from ...store import Database, leases
 from ...store.leases import Claim
@@ -25,10 +27,10 @@ from .outcomes import Outcome
 
 
 def run(
-    db: Database, claim: Claim, handler: Handler, guard: Guard, start_by: float = inf
+    db: Database, claim: Claim, handler: Handler, guard: Guard, control: Control = UNWATCHED, start_by: float = inf
 ) -> tuple[Outcome, BaseException | None]:
     """The whole attempt, on this thread: its outcome, and what the handler raised."""
-    event = start(db, claim, handler, start_by)
+    event = start(db, claim, handler, control, start_by)
     if isinstance(event, Outcome):
         return event, None
     error = None
@@ -42,12 +44,12 @@ def run(
     return outcomes.conclude(db, handler, event, error), error
 
 
-def event_of(db: Database, claim: Claim, atomic: bool = False) -> Event:
+def event_of(db: Database, claim: Claim, atomic: bool = False, control: Control = UNWATCHED) -> Event:
     text = claim.payload if claim.payload is not None else persistently(db, lambda: leases.payload_text(db, claim))
-    return Event(claim, codec.decode(text), atomic)
+    return Event(claim, codec.decode(text), atomic, control)
 
 
-def start(db: Database, claim: Claim, handler: Handler, start_by: float) -> Event | Outcome:
+def start(db: Database, claim: Claim, handler: Handler, control: Control, start_by: float) -> Event | Outcome:
     """The event to give the handler, or the outcome of one that cannot be given to it."""
     if _must_connect_first(handler):
         try:
@@ -55,21 +57,23 @@ def start(db: Database, claim: Claim, handler: Handler, start_by: float) -> Even
                 connect_ahead(alias)
         except NoConnection as refusal:
             return Outcome("unstarted", refused_by=refusal.alias)
-    event = event_of(db, claim, handler.atomic)
+    event = event_of(db, claim, handler.atomic, control)
     if isinstance(event.payload, codec.Unreadable):
         return outcomes.conclude(db, handler, event, Abort(f"its payload cannot be read: {event.payload.error}"))
+    if control.cancelled:
+        return outcomes.conclude(db, handler, event, Cancelled())
     if monotonic() > start_by:  # the steps above may have waited
         return outcomes.UNSTARTED
     outcomes.announce(signals.event_started, event)
     return event
 
 
-def start_at_once(claim: Claim, handler: Handler) -> Event | None:
+def start_at_once(claim: Claim, handler: Handler, control: Control) -> Event | None:
     """`start`, if that needs no query and calls no receiver, so that an event loop need not go to a thread."""
-    if claim.payload is None or signals.event_started.receivers or _must_connect_first(handler):
+    if claim.payload is None or control.cancelled or signals.event_started.receivers or _must_connect_first(handler):
         return None
     payload = codec.decode(claim.payload)
-    return None if isinstance(payload, codec.Unreadable) else Event(claim, payload, handler.atomic)
+    return None if isinstance(payload, codec.Unreadable) else Event(claim, payload, handler.atomic, control)
 
 
 def _must_connect_first(handler: Handler) -> bool:
@@ -109,7 +113,10 @@ def _call(db: Database, handler: Handler, event: Event) -> None:
         return
     token = running.set(event)
     try:
-        _refuse_unfinished(async_to_sync(call_async)(handler, event) if handler.is_async else handler.function(event))
+        if handler.is_async:
+            async_to_sync(call_async)(handler, event)
+        else:
+            _returned(handler, event, handler.function(event))
     finally:
         running.reset(token)
 
@@ -118,7 +125,7 @@ async def call_async(handler: Handler, event: Event) -> None:
     token, event._task = running.set(event), asyncio.current_task()
     try:
         result: Any = handler.function(event)
-        await result
+        _returned(handler, event, await result)
     finally:
         event._task = None
         running.reset(token)
@@ -132,17 +139,23 @@ def _call_atomically(db: Database, handler: Handler, event: Event) -> None:
         transaction.on_commit(partial(setattr, event, "_committed", True), using=db.alias)
         token = running.set(event)
         try:
-            _refuse_unfinished(handler.function(event))
+            _returned(handler, event, handler.function(event))
         finally:
             running.reset(token)
         if event._interrupted:
             raise event._interrupted
-        if not leases.acknowledge(db, [event._claim]):
+        if not leases.acknowledge(db, [event._claim], [event._kept()]):
             raise LeaseLost
 
 
-def _refuse_unfinished(result: Any) -> None:
+def _returned(handler: Handler, event: Event, result: Any) -> None:
     # An async function behind a plain decorator returns before its work has begun. That must not count as done.
     if result is not None and (inspect.iscoroutine(result) or inspect.isgenerator(result)):
         result.close()
         raise TypeError("the handler returned a coroutine or a generator. Declare it with async def, or do not yield.")
+    if handler.keep_result and event._result is None:
+        try:
+            event._keep(result)
+        except InvalidInput as error:
+            # Another attempt would do the work again, and fail in the same way.
+            raise Abort(f"its handler ran to the end, but its result cannot be kept. {error}") from None

@@ -18,6 +18,7 @@ from .claiming.claimer import Claimer
 from .claiming.lane import Work
 from .claiming.order import Order
 from .claiming.plan import BATCH_SECONDS
+from .controls import Controls
 from .executors.base import Executor
 from .executors.event_loop import EventLoopExecutor
 from .executors.subprocesses import Subprocesses
@@ -46,6 +47,9 @@ class Worker(Consumer):
         super().__init__(db, "The worker")
         self._heartbeat, self._recycling, self._inline = heartbeat, recycling, isinstance(threads, Executor)
         self._claimer = Claimer(db, heartbeat, self._order_for, None if self._inline else self.wake)
+        #: By id and token, every claim whose outcome is not stored yet.
+        self._leased: dict[tuple[int, int], Work] = {}
+        self._controls = Controls(db, self._leased, self.wake)
         self._children = Subprocesses(db, heartbeat.node.id, recycling, enabled=spawns)
         if isinstance(threads, Executor):
             self._plain = self._async = threads
@@ -53,8 +57,6 @@ class Worker(Consumer):
             self._plain = ThreadExecutor(db, threads, self.wake, self._children)
             self._async = EventLoopExecutor(db, threads, self.wake)
         self._executors = list(dict.fromkeys([self._plain, self._async]))
-        #: By id and token, every claim whose outcome is not stored yet.
-        self._leased: dict[tuple[int, int], Work] = {}
         self._writer, self._renewer = Writer(db, self._stored, self.wake), Renewer(db, heartbeat, self._leased)
         #: The tokens of claims that failed, and may have committed all the same, each with when to stop looking.
         self._unanswered: dict[int, float] = {}
@@ -69,7 +71,9 @@ class Worker(Consumer):
             self._heartbeat.join()
             self._renewer.start()
         self._heartbeat.node.short_of_connections = any(executor.refused for executor in self._executors)
-        return super().step()
+        delay = super().step()
+        self._controls.step()
+        return min(delay, self._controls.longest_sleep())
 
     def poll(self) -> Poll:
         if not self._plain.idle and not any(handler.is_async for handler in registry.handlers.values()):
@@ -143,6 +147,7 @@ class Worker(Consumer):
     def _poll(self, *, complete: bool) -> Poll:
         claimer, before, wanted = self._claimer, self.claimed, False
         look = claimer.look(complete=complete)
+        self._controls.cancel(look.to_cancel)
         if complete:
             self._looked_everywhere = self.claimed
         for executor in self._executors:
@@ -156,6 +161,7 @@ class Worker(Consumer):
 
     def _claim(self, executor: Executor, idle: int, most: int) -> None:
         tokens: list[int] = []
+        report = self._controls.report
 
         def token() -> int:
             tokens[:] = [leases.new_token()]
@@ -167,7 +173,8 @@ class Worker(Consumer):
             for batch in self._claimer.claim(executor.order, idle=idle, width=executor.size, most=most, token=token):
                 tokens.clear()
                 self.claimed += len(batch)
-                self._leased.update({(work.claim.id, work.claim.token): work for work in batch})
+                for work in batch:
+                    self._leased[work.claim.id, work.claim.token], work.on_progress = work, report
                 if batch:
                     executor.submit(batch)
         finally:

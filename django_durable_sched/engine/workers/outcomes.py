@@ -1,5 +1,6 @@
 """How an attempt ended, and what is logged and signalled about it."""
 
+import asyncio
 import logging
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
@@ -9,6 +10,7 @@ from django.dispatch import Signal
 from ... import signals, tracebacks
 from ...outbox import Snooze
 from ...outbox._event import Event, LeaseLost
+from ...outbox.control import Cancelled
 from ...registry import Handler
 from ...store import Database, leases
 from ...store.leases import Failure
@@ -36,6 +38,8 @@ class Outcome(NamedTuple):
     failure: Failure | None = None
     #: The alias of the database to which it could not connect.
     refused_by: str | None = None
+    #: If it is done.
+    kept: leases.Kept | None = None
 
 
 DONE, UNSTARTED, NOTHING = Outcome("done"), Outcome("unstarted"), Outcome("nothing")
@@ -43,26 +47,32 @@ DONE, UNSTARTED, NOTHING = Outcome("done"), Outcome("unstarted"), Outcome("nothi
 refused: dict[str, set[str]] = {}
 
 
+def done(event: Event) -> Outcome:
+    return Outcome("done", kept=kept) if (kept := event._kept()) else DONE
+
+
 def is_plain_success(handler: Handler, error: BaseException | None) -> bool:
-    """Whether `conclude` would only return `DONE`, so that an event loop need not go to a thread for it."""
+    """Whether `conclude` would only return `done`, so that an event loop need not go to a thread for it."""
     return error is None and not handler.atomic and not signals.event_done.receivers
 
 
 def conclude(db: Database, handler: Handler, event: Event, error: BaseException | None) -> Outcome:
     """Signals follow the commit, on the handler's thread. So an outcome that has receivers is stored here."""
     if is_plain_success(handler, error):
-        return DONE
+        return done(event)
     if error is None or event._committed:
         if error is not None:
             logger.error("%r is done, but an on_commit hook failed", event, **_with_traceback(error))
-        if handler.atomic or persistently(db, lambda: leases.acknowledge(db, [event._claim])):
+        if handler.atomic or persistently(db, lambda: leases.acknowledge(db, [event._claim], [event._kept()])):
             announce(signals.event_done, event)
         else:
             logger.warning("%r finished after losing its lease, and may run again", event)
     elif isinstance(error, LeaseLost):
         logger.warning("%r lost its lease, and stored nothing", event)
+    elif event._control.cancelled or isinstance(error, Cancelled):
+        return _cancelled(event, error)
     elif isinstance(error, Snooze):
-        return Outcome("failed", Failure(event._claim, None, error.after, alone=False))
+        return Outcome("failed", Failure(event._claim, None, error.after, alone=False, kept=event._kept()))
     elif (refusal := refusal_behind(error)) and handler.max_attempts > 1:
         refused[handler.pattern] = {refusal.alias, *refused.get(handler.pattern, ())}
         put_off = Failure(event._claim, None, timedelta(0), bool(event._claim.alone), "its handler found no connection")
@@ -92,15 +102,28 @@ def announce(signal: Signal, event: Event) -> None:
         signal.send_robust(Event, event=event)  # it logs a receiver's error
 
 
+def _cancelled(event: Event, error: BaseException) -> Outcome:
+    # Any other error is kept: it may be the only sign that the handler's clean-up went wrong.
+    expected = isinstance(error, Cancelled | asyncio.CancelledError | Snooze)
+    described = None if expected else tracebacks.describe(error)
+    logger.info("%r was cancelled", event)
+    return Outcome("failed", Failure(event._claim, described, None, False, "cancelled", event._kept(), cancelled=True))
+
+
 def _fail(db: Database, handler: Handler, event: Event, error: BaseException) -> Outcome:
     # An attempt that got as far as raising an error has cleared its event of killing a worker.
     suspect = bool(event._claim.alone) and isinstance(error, HandlerStopped)
     described = tracebacks.describe(error)
-    failure = Failure(event._claim, described, retries.delay(handler, event.attempt, error), suspect)
+    failure = Failure(
+        event._claim, described, retries.delay(handler, event.attempt, error), suspect, kept=event._kept()
+    )
     if not (signals.event_failed.receivers or signals.event_dead.receivers):
         log_failure(event, failure, error)
         return Outcome("failed", failure)
-    if persistently(db, lambda: leases.fail(db, [failure])):
+    state = persistently(db, lambda: leases.fail(db, [failure])).get(event.id)
+    if state == "cancelled":
+        logger.info("%r was cancelled", event)
+    elif state:
         log_failure(event, failure, error)
         announce_failure(event, failure)
     else:

@@ -9,20 +9,18 @@ from time import monotonic
 from django.db import OperationalError
 
 from ...store import Database, leases
-from ...store.base import EVENT
+from ...store.base import EVENT, sized_batches
 from ...store.leases import Claim
 from ..processes import background
 from ..processes.sessions import Sessions
 from ..processes.thread_pool import ThreadPool
-from .outcomes import Outcome
+from .outcomes import DONE, Outcome
 
 logger = logging.getLogger(__name__)
 
 Ended = tuple[Claim, Outcome]
 #: How often to look whether held rows are free again.
 RETRY_AFTER = 0.1
-# An error is up to 16 KiB, and a statement is bounded in bytes.
-_FAILURES_AT_ONCE = 200
 _LARGE = 200
 
 
@@ -51,9 +49,9 @@ class Writer:
             free, self.blocked = self._split(self.blocked)
             for ended in free:
                 self.add(ended)
-        for kind, waiting in self._waiting.items():
+        for waiting in self._waiting.values():
             while waiting:
-                batch = waiting[:_FAILURES_AT_ONCE] if kind == "failed" else waiting[:]
+                batch = _fitting(waiting)
                 try:
                     write(self._db, batch, wait=False)
                 except OperationalError as error:
@@ -70,8 +68,8 @@ class Writer:
     def _hand_over(self) -> None:
         """A large batch goes to a second connection, so that the database works on it and the next claim at once."""
         if len(self._waiting["done"]) >= _LARGE and not len(self._thread) and all(ok for _, ok in self._written.copy()):
-            self._thread.submit([self._waiting["done"]])
-            self._waiting["done"] = []
+            self._thread.submit([batch := _fitting(self._waiting["done"])])
+            del self._waiting["done"][: len(batch)]
         while self._written:
             batch, stored = self._written.popleft()
             if stored:
@@ -95,16 +93,26 @@ class Writer:
         return [each for each in batch if each[0].id not in held], [each for each in batch if each[0].id in held]
 
 
+def _fitting(waiting: list[Ended]) -> list[Ended]:
+    """As many of the first as one statement may carry: an error is up to 16 KiB, and a result up to 1 MiB."""
+    return waiting[:] if all(outcome is DONE for _, outcome in waiting) else next(sized_batches(waiting, _length))
+
+
+def _length(ended: Ended) -> int:
+    _, (_, failure, _, kept) = ended
+    return len(failure.error["traceback"] if failure and failure.error else (kept and kept.result) or "")
+
+
 def write(db: Database, batch: Sequence[Ended], *, wait: bool) -> None:
     """Store outcomes of one kind."""
     claims, kind = [claim for claim, _ in batch], batch[0][1].kind
     if kind == "unstarted":
         leases.hand_back(db, claims, wait=wait)
     elif kind == "done":
-        if late := len(claims) - leases.acknowledge(db, claims, wait=wait):
+        if late := len(claims) - leases.acknowledge(db, claims, [outcome.kept for _, outcome in batch], wait=wait):
             logger.warning("%d event(s) finished after losing their lease, and may run again", late)
         logger.debug("Finished %d event(s)", len(claims))
     elif kind == "failed":
         failures = [outcome.failure for _, outcome in batch if outcome.failure]
-        if late := len(failures) - leases.fail(db, failures, wait=wait):
+        if late := len(failures) - len(leases.fail(db, failures, wait=wait)):
             logger.warning("%d event(s) failed after losing their lease, so that failure is not stored", late)

@@ -1,6 +1,6 @@
 """A worker's look for work, and its claims."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 from heapq import heapify, heappop, heappush
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from .... import clock, conf, registry, versions
 from ....models import Node
 from ....registry import Handler
-from ....store import Database, events, leases, ordering, pauses, ready
+from ....store import Database, cancellations, events, leases, ordering, pauses, ready
 from ....store.base import to_time
 from ....store.ready import LaneKey
 from ...processes.heartbeat import Heartbeat
@@ -37,6 +37,8 @@ class Look(NamedTuple):
     unsorted: bool
     #: It changed something, so the next look may find more.
     progress: bool
+    #: The running events that have been asked to stop.
+    to_cancel: Collection[int]
 
 
 class Claimer:
@@ -70,6 +72,7 @@ class Claimer:
         now = self._now = prospect.now
         if prospect.pauses is not None:
             self._follow_pauses(prospect.pauses)
+        to_cancel, settled = cancellations.review(db) if prospect.cancellations else ((), 0)
         expired = events.expire(db) if prospect.next_expiry and prospect.next_expiry <= now else 0
         lines = ordering.sort(db) if prospect.unsorted else ordering.Sorted()
         if lines.promoted:
@@ -77,7 +80,7 @@ class Claimer:
         self._place_all(now, complete)
         times = (self._next_timer(), self.limiter.next_at(), prospect.next_expiry)
         next_at = min((at for at in times if at and at > now), default=None)
-        return Look(now, next_at, prospect.unsorted, bool(expired or lines.cleared))
+        return Look(now, next_at, prospect.unsorted, bool(expired or lines.cleared or settled), to_cancel)
 
     def claim(
         self, order: Order, *, idle: int, width: int, most: int, token: Callable[[], int]

@@ -1,9 +1,11 @@
 """What a worker remembers of a lane, and of an event that it has claimed from one."""
 
+from collections.abc import Callable
 from datetime import datetime
 from enum import Enum
 from itertools import count
 
+from ....outbox.control import Control, Progress
 from ....registry import Handler
 from ....store.leases import Claim
 from ....store.ready import Head
@@ -86,8 +88,11 @@ class Lane:
             self.account.used += seconds
 
 
-class Work:
-    __slots__ = ("charged", "claim", "claimed_at", "handler", "lane", "start_by")
+class Work(Control):
+    #: Set by the worker before it starts.
+    on_progress: Callable[["Work", Progress], None]
+    #: Set while an async handler runs, to cancel it from another thread.
+    interrupt: Callable[[], object] | None = None
 
     def __init__(self, claim: Claim, handler: Handler, lane: Lane, charged: float, at: float, start_by: float) -> None:
         self.claim, self.handler, self.lane = claim, handler, lane
@@ -95,3 +100,6 @@ class Work:
         self.charged = charged
         # Both are on the monotonic clock. Any later, its lease, its turn under a rate or its own life may be over.
         self.claimed_at, self.start_by = at, start_by
+
+    def report(self, progress: Progress) -> None:
+        self.on_progress(self, progress)

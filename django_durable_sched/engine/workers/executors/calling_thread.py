@@ -1,14 +1,18 @@
 """Running events one by one on the caller's thread, where other threads could not see its transaction."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from time import monotonic
 
+from django.core.exceptions import SynchronousOnlyOperation
 from django.db import connections, transaction
 
-from ....store import Database
+from ....outbox.control import Control, Progress
+from ....store import Database, cancellations, leases
 from .. import attempt, writer
 from ..claiming.lane import Work
+from ..controls import PROGRESS_EVERY
 from ..outcomes import NOTHING
 from .base import Executor
 
@@ -27,7 +31,10 @@ class CallingThreadExecutor(Executor):
     def _start(self, batch: Sequence[Work]) -> None:
         for work in batch:
             try:
-                outcome, error = copy_context().run(attempt.run, self.db, work.claim, work.handler, self._guard)
+                control = _Direct(self.db, work.claim)
+                outcome, error = copy_context().run(
+                    attempt.run, self.db, work.claim, work.handler, self._guard, control
+                )
                 # Stored now, because `on_attempt` may raise the error in a test.
                 writer.write(self.db, [(work.claim, outcome)], wait=True)
             finally:
@@ -40,6 +47,26 @@ class CallingThreadExecutor(Executor):
     def _guard(self) -> AbstractContextManager[None]:
         self.calls += 1
         return as_if_committing()
+
+
+class _Direct(Control):
+    """No loop runs beside the handler, so it reads and writes for itself. An async one cannot, and does without."""
+
+    def __init__(self, db: Database, claim: leases.Claim) -> None:
+        self._db, self._claim, self._write_at = db, claim, 0.0
+
+    def ask(self) -> bool:
+        with suppress(SynchronousOnlyOperation):
+            self.cancelled = self.cancelled or cancellations.is_requested(self._db, self._claim.id)
+        return self.cancelled
+
+    def report(self, progress: Progress) -> None:
+        if monotonic() < self._write_at:
+            return
+        self._write_at = monotonic() + PROGRESS_EVERY
+        with suppress(SynchronousOnlyOperation):
+            leases.store_progress(self._db, [self._claim], [leases.Kept(progress=progress)])
+        self.ask()
 
 
 @contextmanager

@@ -11,22 +11,26 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
+from time import sleep
 from typing import NamedTuple
 
 from .... import registry, tracebacks
 from ....outbox._event import Event, running
+from ....outbox.control import Control, Progress
 from ....registry import Handler
 from ....store import Database, database
 from ....store.leases import Claim
-from ...errors import TimedOut
+from ...errors import CancelledBySignal, TimedOut
 from ...processes import connections
 from ...processes.recycling import Recycling
 from ...processes.sessions import IDLE_AFTER, Sessions, clean_context
 from .. import attempt
+from ..controls import PROGRESS_EVERY
 from ..outcomes import Outcome
 
-#: Tells the handler that its time is up. Windows has none to send.
+#: They tell the handler that its time is up, and that its event is cancelled. Windows has none to send.
 TIME_IS_UP: signal.Signals | None = getattr(signal, "SIGUSR1", None)
+CANCEL: signal.Signals | None = getattr(signal, "SIGUSR2", None)
 _PR_SET_PDEATHSIG = 1
 # A process whose handler was interrupted may be in any state, and runs no other.
 _interrupted: list[Event] = []
@@ -34,10 +38,38 @@ _interrupted: list[Event] = []
 
 class Answer(NamedTuple):
     outcome: Outcome
-    #: If the handler was interrupted: its traceback.
+    #: If the handler's time was up: its traceback.
     interrupted_at: str | None
     #: The process now exits.
     last: bool
+
+
+class _Line(Control):
+    """Progress is sent by a thread of its own, since a signal could stop the handler half way through a message."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe, self._sending, self._reported = pipe, threading.Lock(), threading.Event()
+        self._progress: Progress | None = None
+        threading.Thread(target=self._pass_on, daemon=True).start()
+
+    def report(self, progress: Progress) -> None:
+        self._progress = progress
+        if not self._reported.is_set():
+            self._reported.set()
+
+    def answer(self, answer: Answer) -> None:
+        with self._sending:
+            self._progress = None
+            self._pipe.send(answer)
+
+    def _pass_on(self) -> None:
+        with suppress(OSError):
+            while self._reported.wait():
+                self._reported.clear()
+                with self._sending:
+                    if self._progress:
+                        self._pipe.send(self._progress)
+                sleep(PROGRESS_EVERY / 2)
 
 
 def serve(pipe: Connection, child_id: str, recycling: Recycling) -> None:
@@ -45,28 +77,31 @@ def serve(pipe: Connection, child_id: str, recycling: Recycling) -> None:
     db = database()
     connections.dedicate(db, child_id)
     sessions, context, count, last = Sessions(), clean_context(), 0, False
-    _heed_timeouts()
+    line = _Line(pipe)
+    _heed_signals()
     with suppress(EOFError, BrokenPipeError):
         pipe.send("ready")
         while not last:
             if not pipe.poll(IDLE_AFTER):
                 sessions.release()
-            answer, count = context.copy().run(_run, db, sessions, pipe.recv()), count + 1
+            answer, count = context.copy().run(_run, db, sessions, line, pipe.recv()), count + 1
             last = answer.last or bool(recycling.reason(count))
-            pipe.send(answer._replace(last=last))
+            line.answer(answer._replace(last=last))
 
 
-def _run(db: Database, sessions: Sessions, claim: Claim) -> Answer:
+def _run(db: Database, sessions: Sessions, control: Control, claim: Claim) -> Answer:
     handler = registry.handler_for(claim.topic)
     assert handler, f"no handler for {claim.topic!r}: it must be registered when Django starts"
     if handler.own_process and handler.is_async:
         handler = replace(handler, function=partial(_on_this_thread, handler), is_async=False)
-    _heed_timeouts()  # again, in case the last handler took the signal for itself
+    _heed_signals()  # again, in case the last handler took them for itself
     sessions.check_before_use()
-    outcome, error = attempt.run(db, claim, handler, sessions.guard)
+    outcome, error = attempt.run(db, claim, handler, sessions.guard, control)
     sessions.clean()
     sys.stdout.flush()
-    trace = tracebacks.describe(error)["traceback"] if error and _interrupted else None
+    trace = (
+        tracebacks.describe(error)["traceback"] if error and any(event._interrupted for event in _interrupted) else None
+    )
     return Answer(outcome, trace, last=handler.own_process or bool(_interrupted))
 
 
@@ -74,21 +109,24 @@ def _on_this_thread(handler: Handler, event: Event) -> None:
     asyncio.run(attempt.call_async(handler, event))
 
 
-def _heed_timeouts() -> None:
-    if TIME_IS_UP:
-        signal.signal(TIME_IS_UP, _interrupt)
+def _heed_signals() -> None:
+    for number in filter(None, (TIME_IS_UP, CANCEL)):
+        signal.signal(number, _interrupt)
 
 
 def _interrupt(number: int, frame: object) -> None:
     # Only the handler is interrupted, and only once. The worker repeats the signal, in case it came a moment early.
-    if (event := running.get()) is None or event._interrupted:
+    if (event := running.get()) is None or _interrupted:
         return
-    event._interrupted = TimedOut("the handler's time is up")
     _interrupted.append(event)
+    if number == CANCEL:  # unlike a timeout, this leaves the event done if its handler still returns
+        event._control.cancelled = True
+    else:
+        event._interrupted = TimedOut("the handler's time is up")
     if task := event._task:
         task.get_loop().call_soon_threadsafe(task.cancel)
     else:
-        raise event._interrupted
+        raise event._interrupted or CancelledBySignal(f"event {event.id} was cancelled")
 
 
 def _die_with_parent() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -19,7 +20,7 @@ from ...processes.heartbeat import beat_seconds
 from ...processes.sessions import Sessions
 from .. import attempt, outcomes
 from ..claiming.lane import Work
-from ..outcomes import DONE, UNSTARTED, Outcome
+from ..outcomes import UNSTARTED, Outcome
 from .base import Executor
 
 #: How many async handlers one process runs at once.
@@ -127,16 +128,27 @@ class EventLoopExecutor(Executor):
 
     async def _run(self, work: Work, sessions: Sessions) -> Outcome:
         claim, handler = work.claim, work.handler
-        event = attempt.start_at_once(claim, handler) or await sync_to_async(attempt.start)(
-            self.db, claim, handler, work.start_by
+        event = attempt.start_at_once(claim, handler, work) or await sync_to_async(attempt.start)(
+            self.db, claim, handler, work, work.start_by
         )
         if isinstance(event, Outcome):
             return event
+        loop = asyncio.get_running_loop()
+        work.interrupt = partial(loop.call_soon_threadsafe, _cancel, event)
+        if work.cancelled:  # since it started, and before there was anything to interrupt
+            work.interrupt()
         error = await attempt.invoke_async(handler, event)
+        work.interrupt = None
         if (plain := outcomes.is_plain_success(handler, error)) and not sessions.touched_by(event):
-            return DONE
+            return outcomes.done(event)
         await _clean(sessions, event)
-        return DONE if plain else await sync_to_async(outcomes.conclude)(self.db, handler, event, error)
+        return outcomes.done(event) if plain else await sync_to_async(outcomes.conclude)(self.db, handler, event, error)
+
+
+def _cancel(event: Event) -> None:
+    # On the loop, so the task is either inside the handler, or past it for good.
+    if task := event._task:
+        task.cancel()
 
 
 async def _open_sync_thread() -> _SyncThread:

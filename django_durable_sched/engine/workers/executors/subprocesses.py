@@ -15,8 +15,8 @@ from contextlib import suppress
 from math import inf
 from multiprocessing.connection import wait
 from time import monotonic, sleep
-from typing import Any
 
+from ....outbox.control import Control
 from ....registry import Handler
 from ....store import Database
 from ....store.base import to_time
@@ -37,6 +37,7 @@ IDLE_SECONDS = 300
 #: The time that a handler has for its `finally`, before its process is killed.
 LAST_WORDS_SECONDS = 5.0
 _STARTING_AT_ONCE = 2
+_LOOK_EVERY = 0.1
 
 
 class _Child:
@@ -46,42 +47,54 @@ class _Child:
         self._pipe, theirs = multiprocessing.Pipe()
         self.process = spawn.start(f"{child.__name__}.serve", theirs, self.id, recycling)
         theirs.close()
-        self.started = self.timed_out = False
+        self.started = self.interrupted = self.timed_out = False
         with suppress(EOFError, OSError):
             self.started = self._pipe.recv() == "ready"  # setting up Django does not count towards a handler's time
         self.used_at = monotonic()
 
-    def run(self, claim: Claim, handler: Handler) -> Answer | None:
-        """None: it crashed, or did not heed its timeout."""
+    def run(self, claim: Claim, handler: Handler, control: Control) -> Answer | None:
+        """None: it crashed, or did not heed its timeout or cancellation."""
         deadline = monotonic() + (handler.timeout.total_seconds() if handler.timeout else inf)
         with suppress(EOFError, OSError):
             self._pipe.send(claim)
-            if not self._wait_until(deadline, self._pipe):
-                self._interrupt()
-            if self._pipe.poll():
-                answer: Answer = self._pipe.recv()
-                self.used_at = monotonic()
-                if answer.last and not self.timed_out:
-                    # As under cron, the run is over when the process is: it may hold a lock until then.
-                    self._wait_until(deadline if handler.own_process else self.used_at + 1)
-                return answer
-        self.process.join(timeout=0 if self.timed_out else 1)
+            while (answer := self._listen(control, min(deadline, monotonic() + _LOOK_EVERY))) is None:
+                if control.cancelled or monotonic() >= deadline:
+                    answer = self._interrupt(control)
+                    break
+            self.used_at = monotonic()
+            if answer and answer.last and not self.interrupted:
+                # As under cron, the run is over when the process is: it may hold a lock until then.
+                self._wait_for_exit(deadline if handler.own_process else self.used_at + 1, control)
+            return answer
+        self.process.join(timeout=0 if self.interrupted else 1)
         return None
 
-    def _wait_until(self, deadline: float, *pipes: Any) -> bool:
-        """True: the process has ended, or has something to say."""
-        # We also ask, because whatever the handler has started inherits the sentinel, and may keep it open.
-        while (left := deadline - monotonic()) > 0:
-            if wait([*pipes, self.process.sentinel], min(left, 0.25)) or not self.process.is_alive():
-                return True
-        return False
+    def _listen(self, control: Control, until: float) -> Answer | None:
+        """Pass its progress on until it answers. Raise `EOFError` if it has ended."""
+        while (left := until - monotonic()) > 0:
+            wait([self._pipe, self.process.sentinel], left)
+            # We also ask, because whatever the handler has started inherits the sentinel, and may keep it open.
+            alive = self.process.is_alive()
+            while self._pipe.poll():
+                if isinstance(said := self._pipe.recv(), Answer):
+                    return said
+                control.report(said)
+            if not alive:
+                raise EOFError
+        return None
 
-    def _interrupt(self) -> None:
-        self.timed_out, deadline = True, monotonic() + LAST_WORDS_SECONDS
-        while child.TIME_IS_UP and self.process.pid and monotonic() < deadline:
-            os.kill(self.process.pid, child.TIME_IS_UP)
-            if self._wait_until(min(deadline, monotonic() + 0.1), self._pipe):
-                return
+    def _wait_for_exit(self, deadline: float, control: Control) -> None:
+        while (left := deadline - monotonic()) > 0 and self.process.is_alive() and not control.cancelled:
+            wait([self.process.sentinel], min(left, _LOOK_EVERY))
+
+    def _interrupt(self, control: Control) -> Answer | None:
+        self.interrupted, self.timed_out = True, not control.cancelled
+        number, deadline = child.TIME_IS_UP if self.timed_out else child.CANCEL, monotonic() + LAST_WORDS_SECONDS
+        while number and self.process.pid and monotonic() < deadline:
+            os.kill(self.process.pid, number)
+            if answer := self._listen(control, min(deadline, monotonic() + _LOOK_EVERY)):
+                return answer
+        return None
 
     def kill(self, *, and_its_own: bool = True) -> None:
         if and_its_own and sys.platform != "win32" and self.process.pid:
@@ -102,7 +115,7 @@ class Subprocesses:
     def needed_for(self, handler: Handler, *, alone: bool) -> bool:
         return self._enabled and bool(alone or handler.timeout or handler.own_process)
 
-    def run(self, claim: Claim, handler: Handler) -> Outcome:
+    def run(self, claim: Claim, handler: Handler, control: Control) -> Outcome:
         process = self._take(new=handler.own_process)
         if not process.started:
             # The code on disk may be half deployed. That is no fault of the event's, which has not run.
@@ -110,14 +123,17 @@ class Subprocesses:
             process.kill()
             sleep(beat_seconds())
             return UNSTARTED
-        if claim.expires_at and to_time(claim.expires_at) <= persistently(self._db, self._db.now):  # while it started
+        # Either may have happened while the process started.
+        if control.cancelled or (
+            claim.expires_at and to_time(claim.expires_at) <= persistently(self._db, self._db.now)
+        ):
             answer: Answer | None = Answer(UNSTARTED, None, last=False)
         else:
-            answer = process.run(claim, handler)
+            answer = process.run(claim, handler, control)
         if answer is None or answer.interrupted_at:
-            return self._stopped(process, claim, handler, answer)
-        if answer.last or process.timed_out:
-            process.kill(and_its_own=False)
+            return self._stopped(process, claim, handler, control, answer)
+        if answer.last or process.interrupted:
+            process.kill(and_its_own=control.cancelled and answer.outcome.kind == "failed")
         else:
             with self._changed:
                 self._idle.append(process)
@@ -130,10 +146,14 @@ class Subprocesses:
             while self._idle and monotonic() - self._idle[0].used_at >= idle_for:
                 self._idle.popleft().kill()
 
-    def _stopped(self, process: _Child, claim: Claim, handler: Handler, answer: Answer | None) -> Outcome:
+    def _stopped(
+        self, process: _Child, claim: Claim, handler: Handler, control: Control, answer: Answer | None
+    ) -> Outcome:
         db = self._db
         if process.timed_out and handler.timeout:
             error = HandlerStopped(f"timed out after {handler.timeout.total_seconds():g} s, and was stopped")
+        elif process.interrupted:
+            error = HandlerStopped("it went on after it was cancelled, and was killed")
         else:
             error = HandlerStopped(f"its process {spawn.how_it_ended(process.process)}")
         if answer:
@@ -141,7 +161,7 @@ class Subprocesses:
         process.kill()
         # The server would go on with a slow statement, and keep its locks, without noticing that its client is gone.
         persistently(db, lambda: db.evict(process.id))
-        return outcomes.conclude(db, handler, attempt.event_of(db, claim), error)
+        return outcomes.conclude(db, handler, attempt.event_of(db, claim, control=control), error)
 
     def _take(self, *, new: bool) -> _Child:
         # Only a few start at once. If handlers are quick, the first to be ready serves the threads that are waiting.

@@ -12,7 +12,7 @@ from ...processes.sessions import Sessions, connect_ahead
 from ...processes.thread_pool import ThreadPool
 from .. import attempt
 from ..claiming.lane import Work
-from ..outcomes import DONE, UNSTARTED
+from ..outcomes import UNSTARTED
 from .base import Executor
 from .subprocesses import Subprocesses
 
@@ -41,10 +41,10 @@ class ThreadExecutor(Executor):
         in_a_child = self._children.needed_for(handler, alone=claim.alone)
         try:
             if in_a_child:
-                outcome = self._children.run(claim, handler)
+                outcome = self._children.run(claim, handler, work)
             else:
-                outcome, _ = attempt.run(self.db, claim, handler, sessions.guard, work.start_by)
-            if outcome is not DONE:
+                outcome, _ = attempt.run(self.db, claim, handler, sessions.guard, work, work.start_by)
+            if outcome.kind != "done":
                 sessions.clean()  # after log handlers and signal receivers
         except BaseException:
             self._broke(work)

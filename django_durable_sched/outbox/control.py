@@ -1,0 +1,31 @@
+"""What passes between a handler and its worker while it runs."""
+
+#: `done`, `total` and `note`.
+Progress = tuple[float, float | None, str]
+
+
+class Cancelled(BaseException):
+    """Raised in a handler whose event was cancelled while it ran. `except Exception` does not catch it."""
+
+    __module__ = "django_durable_sched.outbox"
+
+
+class Suspended(BaseException):
+    """Ends the call of a handler that has begun to wait. Its event stays pending."""
+
+
+class Control:
+    """An attempt's line to its worker. This one leads nowhere."""
+
+    #: Whether the event is known to be cancelled.
+    cancelled = False
+
+    def ask(self) -> bool:
+        """`cancelled`, brought up to date if nobody else does that."""
+        return self.cancelled
+
+    def report(self, progress: Progress) -> None:
+        """It may be called in a tight loop."""
+
+
+UNWATCHED = Control()

@@ -1,0 +1,101 @@
+"""Waiting, outside a worker, for an event to end."""
+
+import asyncio
+import threading
+from contextlib import suppress
+from math import inf
+from time import monotonic
+from typing import Any
+
+from asgiref.sync import sync_to_async
+
+from .. import codec, validate
+from ..exceptions import InvalidInput, SchedError
+from ..lookups import UNFINISHED
+from ..store import database
+from ._ends import ends_of
+from ._event import running
+from ._failed import EventFailed
+from ._manage import by_id
+
+# The most seconds between two looks: at a file, at a server, and while we would hear of the end. Only a worker says so,
+# and not whoever cancels a pending event.
+_FILE, _SERVER, _LISTENING = 0.02, 0.1, 0.5
+
+
+def wait(event_id: int, timeout: validate.Duration | None) -> Any:
+    """Return an event's result, or raise `EventFailed` or `TimeoutError`.
+
+    It is refused in a handler, and in a transaction that could never see the end, which it finds out by itself.
+    """
+    waiter, alarm = _Waiter(event_id, timeout), threading.Event()
+    if not waiter.has_ended(first=True):
+        with ends_of(database()).watching(event_id, alarm.set):
+            while True:
+                alarm.wait(waiter.pause())
+                alarm.clear()
+                if waiter.has_ended():
+                    break
+    return waiter.value
+
+
+async def await_(event_id: int, timeout: validate.Duration | None) -> Any:
+    waiter, alarm, loop = _Waiter(event_id, timeout), asyncio.Event(), asyncio.get_running_loop()
+    has_ended = sync_to_async(waiter.has_ended)
+    if not await has_ended(first=True):
+        with ends_of(database()).watching(event_id, lambda: loop.call_soon_threadsafe(alarm.set)):
+            while True:
+                pause = waiter.pause()
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(alarm.wait(), pause)
+                alarm.clear()
+                if await has_ended():
+                    break
+    return waiter.value
+
+
+class _Waiter:
+    def __init__(self, event_id: int, timeout: validate.Duration | None) -> None:
+        self._seconds = inf if timeout is None else validate.duration(timeout, "timeout").total_seconds()
+        if running.get():
+            raise InvalidInput(
+                "A handler or task cannot wait for a result: it would hold a thread that the other may need. "
+                "Use current_event().gather()."
+            )
+        self._id, self._since, self._state = event_id, monotonic(), ""
+        self.value: Any = None
+
+    def has_ended(self, *, first: bool = False) -> bool:
+        row = by_id(self._id)
+        self._state = row.values_list("state", flat=True).first() or "deleted"
+        if self._state in UNFINISHED:
+            if first:
+                self._refuse_a_blind_transaction()
+            return False
+        if (event := row.only("state", "reason", "errors", "steps").first()) is None:
+            raise EventFailed(self._id, "deleted", "it was pruned, or its transaction has not committed")
+        if event.state in UNFINISHED:  # it was retried between the two reads
+            return False
+        if event.state != "done":
+            raise EventFailed(self._id, event.state, event.reason, event.errors)
+        self.value = event.result
+        if isinstance(self.value, codec.Unreadable):
+            raise SchedError(f"The result of event {self._id} cannot be read: {self.value.error}")
+        return True
+
+    def pause(self) -> float:
+        """The seconds until the next look."""
+        db, waited = database(), monotonic() - self._since
+        if waited >= self._seconds:
+            raise TimeoutError(f"event {self._id} is still {self._state} after {self._seconds:g} s")
+        most = _FILE if not db.server else _LISTENING if ends_of(db).listening else _SERVER
+        # Soon at first: a commit that was under way when we began to listen sends no word.
+        return min(max(waited, 0.002), most, self._seconds - waited)
+
+    def _refuse_a_blind_transaction(self) -> None:
+        db = database()
+        if not db.connection.get_autocommit() and (not db.server or db.server.hides_end_of(self._id)):
+            raise InvalidInput(
+                f"event {self._id} cannot be waited for inside this transaction, which would never see it end. "
+                "Wait after the commit. In a test, run it first with sim.drain()."
+            )

@@ -1,0 +1,56 @@
+"""Requests to stop running events.
+
+The worker that holds the event hears of a request at its next look, and `leases.fail` honours it. A request can also
+commit just after its event has stopped running, so whichever worker finds one of those settles it.
+"""
+
+from collections.abc import Collection
+
+from .base import BATCH, EVENT, Database
+from .ordering import MARK
+
+TABLE = "durable_sched_cancellation"
+ANY = f"EXISTS (SELECT 1 FROM {TABLE})"
+
+
+def reason_for(event_id: str) -> str:
+    """An expression: the reason of the request for an event, or null."""
+    return f"(SELECT asked.reason FROM {TABLE} asked WHERE asked.event_id = {event_id})"
+
+
+def request(db: Database, ids: Collection[int], reason: str) -> int:
+    """Ask those of the events that are unfinished to stop, locking none of them, and return how many they are."""
+    given = db.rows("given", {"wanted": ("int", list(ids))})
+    unfinished = f"{given.sql} WHERE (SELECT state FROM {EVENT} WHERE id = wanted) IN ('pending', 'running')"
+    asked = f"SELECT wanted, %(reason)s FROM {unfinished} ON CONFLICT (event_id) DO UPDATE SET reason = {TABLE}.reason"
+    return db.execute(f"INSERT INTO {TABLE} (event_id, reason) {asked}", **given.params, reason=reason)
+
+
+def is_requested(db: Database, event_id: int) -> bool:
+    return db.query(f"SELECT {reason_for('%(id)s')}", id=event_id)[0][0] is not None
+
+
+def review(db: Database) -> tuple[set[int], int]:
+    """Settle the requests whose events are not running. Return the ids of those that are, and how many it settled."""
+    states = db.query(f"SELECT event_id, (SELECT state FROM {EVENT} WHERE id = event_id) FROM {TABLE}")
+    others = [id for id, state in states if state != "running"]
+    return {id for id, state in states if state == "running"}, _settle(db, others[:BATCH]) if others else 0
+
+
+def _settle(db: Database, ids: list[int]) -> int:
+    given = db.rows("given", {"wanted": ("int", ids)})
+    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND state {db.IS} 'pending' {db.SKIP_LOCKED}"
+    over = f"""
+        SELECT event_id FROM {TABLE} WHERE event_id = wanted
+            AND NOT EXISTS (SELECT 1 FROM {EVENT} WHERE id = wanted AND state || '' IN ('pending', 'running'))
+    """
+    reason = reason_for(f"{EVENT}.id")
+    cancel = f"""
+        UPDATE {EVENT} SET state = 'cancelled', finished_at = {db.now_sql()}, reason = {reason}, {MARK}
+        WHERE id {db.ids_in(f"SELECT ({pending}) FROM {given.sql} WHERE {reason_for('wanted')} IS NOT NULL")}
+    """
+    forget = f"DELETE FROM {TABLE} WHERE event_id {db.ids_in(f'SELECT ({over} {db.SKIP_IN_USE}) FROM {given.sql}')}"
+    with db.engine_transaction():
+        if db.execute(cancel, **given.params):
+            db.wake("events")  # the next event with its ordering key may now run
+        return db.execute(forget, **given.params)
