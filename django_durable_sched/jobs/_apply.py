@@ -9,6 +9,7 @@ from asgiref.sync import sync_to_async
 from .. import conf, validate
 from ..exceptions import InvalidInput, JobExists
 from ..models import Job
+from ..outbox import Call
 from ..records import label
 from ..schedules import Schedule
 from ..store import Database, database, job_rows
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 def create(
     name: str,
     schedule: Schedule,
-    topic: str,
+    topic: str | Call,
     *,
     payload: Any = None,
     tenant: str = "",
@@ -42,7 +43,7 @@ def create(
     app: str | None = None,
     expires: validate.Duration | None = None,
 ) -> Job:
-    """Create a job that publishes `topic` on `schedule`. Raises `JobExists` if the name is taken."""
+    """Create a job that publishes `topic`, or a call, on `schedule`. Raises `JobExists` if the name is taken."""
     spec = Spec(**locals())
     key, options, db = spec._key(), spec._checked(), database()
     with db.transaction():

@@ -1,15 +1,16 @@
 """Changing one job."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .. import conf, validate
 from ..exceptions import InvalidInput
 from ..models import Declaration, Job
+from ..outbox import Call
 from ..records import label, readable_schedule
 from ..schedules import Once
 from ..store import Database, database, job_rows
-from . import _audit, _edit, _spec, _timing
+from . import _audit, _calls, _edit, _spec, _timing
 from ._find import lock
 
 if TYPE_CHECKING:
@@ -20,7 +21,12 @@ if TYPE_CHECKING:
 
 def update(name: str, *, tenant: str = "", cancel_pending: bool = False, **changes: "Unpack[Changes]") -> Job:
     """Change the options that are named. With `cancel_pending`, what the job owes or has pending is cancelled."""
-    options, db = _spec.checked_options(changes), database()
+    given: dict[str, Any] = dict(changes)
+    if isinstance(given.get("topic"), Call):
+        call = given.pop("topic")
+        given = _calls.merged(call, given | ({} if tenant == "" else {"tenant": tenant}))
+        tenant = given.pop("tenant", "")
+    options, db = _spec.checked_options(given), database()
     validate.flag(cancel_pending, "cancel_pending")
     with db.transaction():
         job = lock(name, tenant=tenant)

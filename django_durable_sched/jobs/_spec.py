@@ -1,14 +1,16 @@
 """A job's definition, and the checks on it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import codec, conf, registry, validate
 from ..exceptions import InvalidInput, InvalidSchedule
+from ..outbox import Call
 from ..schedules import Schedule
+from . import _calls
 
 if TYPE_CHECKING:
     from ._types import Missed, Overlap
@@ -22,7 +24,8 @@ class Spec:
 
     name: str
     schedule: Schedule
-    topic: str
+    #: A `Call` is taken apart, so this reads back as its topic.
+    topic: str | Call
     _: KW_ONLY
     payload: Any = None
     tenant: str = ""
@@ -38,6 +41,13 @@ class Spec:
     paused: bool = False
     app: str | None = None
     expires: validate.Duration | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.topic, Call):
+            # An option at its default cannot be told from one that was left out, so the call's own wins over it.
+            options = (each for each in fields(self) if each.kw_only)
+            given = {each.name: value for each in options if (value := getattr(self, each.name)) != each.default}
+            vars(self).update(_calls.merged(self.topic, given))
 
     def check(self, *, routing: bool = True) -> None:
         """Raise `InvalidInput` as `apply` would. Without `routing`, the topic and the queue need not be known."""
@@ -68,9 +78,14 @@ def _schedule(value: object, field: str) -> Schedule:
     return value
 
 
+def _topic(value: object, field: str) -> str:
+    _calls.refuse_task(value, field, "Give it {}, with the task's arguments.")
+    return validate.name(value, field)
+
+
 OPTIONS: Mapping[str, Callable[[Any, str], Any]] = {
     "schedule": _schedule,
-    "topic": validate.name,
+    "topic": _topic,
     "payload": lambda value, field: codec.decode(codec.encode(value)),
     "project": partial(validate.name, blank=True),
     "queue": validate.name,

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 
 from ..limits import Concurrency, Rate
 from ..models import Job
+from ..outbox import Call
 from ..schedules import Schedule
 from ..validate import Duration
 
@@ -32,7 +33,7 @@ class _Options(TypedDict, total=False):
 
 class Changes(_Options, total=False):
     schedule: Schedule
-    topic: str
+    topic: str | Call
 
 
 class ScheduledOptions(_Options, total=False):
