@@ -1,16 +1,14 @@
-"""Test schedules and handlers without waiting: the real engine, on the calling thread, with a clock that you move."""
+"""The real engine, on the calling thread, with a clock that you move."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-from . import clock, conf, extras, validate
-from .engine.inline import InlineEngine
-from .engine.processes.options import Options
-from .outbox import Abort, Cancelled, RetryLater, Snooze
-from .store import database
-
-__all__ = ["Simulation", "simulate"]
+from .. import clock, conf, extras, validate
+from ..engine.inline import InlineEngine
+from ..engine.processes.options import Options
+from ..outbox import Abort, Cancelled, RetryLater, Snooze
+from ..store import database
 
 # Maintenance is done at the end of each `advance`, and this often within a long one.
 _MAINTAIN_EVERY = timedelta(days=1)
