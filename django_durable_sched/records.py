@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import codec
+from . import codec, paging
 from .exceptions import InvalidSchedule
 from .models import Job, OutboxEvent
 from .schedules import Schedule
@@ -19,12 +19,12 @@ _JOB = (
 )
 _EVENT = (
     *("uid", "ordering_key", "state", "reason", "job_name", "scheduled_for", "period", "missed_count"),
-    *("attempts", "errors", "run_at", "expires_at", "started_at", "finished_at"),
+    *("attempts", "errors", "progress", "run_at", "expires_at", "started_at", "finished_at"),
 )
 
 
 def of_job(job: Job) -> dict[str, Any]:
-    record = {name: getattr(job, name) for name in (*_SHARED, *_JOB)} | decoded("payload", job.payload)
+    record = {name: getattr(job, name) for name in (*_SHARED, *_JOB)} | decoded(payload=job.payload)
     try:
         schedule = job.schedule
     except InvalidSchedule as error:
@@ -36,7 +36,14 @@ def of_job(job: Job) -> dict[str, Any]:
 
 def of_event(event: OutboxEvent) -> dict[str, Any]:
     record = {name: getattr(event, name) for name in (*_SHARED, *_EVENT)}
-    return record | {"job": event.job_id} | decoded("payload", event.payload)
+    return record | {"job": event.job_id} | decoded(payload=event.payload, result=paging.result_of(event))
+
+
+def not_cancelled(event: OutboxEvent, option: str, *, given: bool) -> str:
+    """Why an event was not cancelled. `option` is how its user asks for a running one to stop."""
+    if event.state == "running" and not given:
+        return f"event {event.pk} is running. To ask it to stop, give {option}."
+    return f"event {event.pk} is {event.state}. Only a pending {'or running ' if given else ''}event can be cancelled."
 
 
 def of_pause(pause: "Pause") -> dict[str, Any]:
@@ -60,11 +67,10 @@ def pauses_in_words(pauses: Sequence["Pause"]) -> str:
     return f"Paused now: {'; '.join(map(str, pauses[:_MOST_NAMED]))}{f'; and {more:,} more' if more > 0 else ''}."
 
 
-def decoded(field: str, value: object) -> dict[str, Any]:
-    """A value that the codec stored. One that cannot be read is None, and `unreadable` says why."""
-    if isinstance(value, codec.Unreadable):
-        return {field: None, "unreadable": {field: value.error}}
-    return {field: value, "unreadable": {}}
+def decoded(**values: object) -> dict[str, Any]:
+    """Values that the codec stored. One that cannot be read is None, and `unreadable` says why."""
+    unreadable = {field: value.error for field, value in values.items() if isinstance(value, codec.Unreadable)}
+    return values | dict.fromkeys(unreadable) | {"unreadable": unreadable}
 
 
 def label(tenant: str, name: str) -> str:

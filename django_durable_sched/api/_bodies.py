@@ -85,6 +85,10 @@ class NewEventSerializer(_Routing):
     tenant = fields.Name(required=False, blank=True, help_text="By default, the caller's.")
 
 
+class CancelSerializer(Body):
+    running = fields.Flag(required=False, help_text="If it is running, ask it to stop.")
+
+
 class PauseMatchSerializer(Body):
     """Give at least one. A pause holds the events that match all that are given."""
 

@@ -7,7 +7,7 @@ from drf_spectacular.utils import OpenApiParameter
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from .. import db, outbox, validate
+from .. import db, outbox, records, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from . import _bodies, _fields, _lists, _results
@@ -25,7 +25,7 @@ _KEY = OpenApiParameter(
 
 class _Events(Endpoint):
     def rows(self) -> QuerySet[OutboxEvent]:
-        return self.scope.limit(db.objects(OutboxEvent).defer("steps", "context"))
+        return self.scope.limit(db.objects(OutboxEvent).defer("context"))
 
 
 class EventListView(_Events):
@@ -80,13 +80,20 @@ class RetryView(_Events):
 
 
 class CancelView(_Events):
-    @Operation("cancel_event", needs=["change_outboxevent"], returns=WRITTEN_EVENT, writes=True, conflicts=True)
+    @Operation(
+        "cancel_event",
+        needs=["change_outboxevent"],
+        body=_bodies.CancelSerializer,
+        returns=WRITTEN_EVENT,
+        writes=True,
+        conflicts=True,
+    )
     def post(self, request: Request, **route: Any) -> Response:
-        """Cancel a pending event. Another state is a conflict."""
-        event, _ = self.one(self.rows()), self.body()
+        """Cancel a pending event or, with `running`, ask a running one to stop. Another state is a conflict."""
+        event, body = self.one(self.rows()), self.body()
         with self.writing():
-            cancelled = outbox.cancel(event.pk)
+            cancelled = outbox.cancel(event.pk, **body)
             event = self.one(self.rows())
         if not cancelled:
-            raise Conflict(f"event {event.pk} is {event.state}. Only a pending event can be cancelled.")
+            raise Conflict(records.not_cancelled(event, '{"running": true}', given=body.get("running", False)))
         return self.written_row(event)

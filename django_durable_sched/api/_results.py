@@ -12,16 +12,17 @@ from . import _json
 Result = serializers.Serializer[Any]
 
 _OBJECT = {"type": "object", "additionalProperties": {}}
+_NUMBER = {"type": "number"}
 _TEXTS = {"type": "object", "additionalProperties": fields.Text.schema}
 _ERROR = {"attempt": {"type": "integer"}, **dict.fromkeys(("at", "type", "error", "traceback"), fields.Text.schema)}
 _ERRORS = {"type": "array", "items": {"type": "object", "properties": _ERROR}}
 
 
 class _Record(Result):
-    """A row, shown from the dict that `record` makes of it. One of its fields is stored by the codec."""
+    """A row, shown from the dict that `record` makes of it. Its `stored_fields` are written by the codec."""
 
     record: Callable[[Any], dict[str, Any]]
-    stored_field = "payload"
+    stored_fields: tuple[str, ...] = ("payload",)
 
     unreadable = fields.Value(
         _TEXTS, help_text="Each field whose stored value cannot be read, with the reason. Normally empty."
@@ -30,11 +31,12 @@ class _Record(Result):
     def to_representation(self, instance: Any) -> dict[str, Any]:
         shown: dict[str, Any] = super().to_representation(self.record(instance))
         shown["unreadable"] = shown.pop("unreadable")  # moved to the end, since it is rarely of interest
-        try:
-            _json.dumps(shown[self.stored_field])
-        except (TypeError, ValueError, RecursionError) as error:  # another SERIALIZER can give anything
-            shown[self.stored_field] = None
-            shown["unreadable"][self.stored_field] = f"It cannot be shown as JSON: {error}"
+        for field in self.stored_fields:
+            try:
+                _json.dumps(shown[field])
+            except (TypeError, ValueError, RecursionError) as error:  # another SERIALIZER can give anything
+                shown[field] = None
+                shown["unreadable"][field] = f"It cannot be shown as JSON: {error}"
         return shown
 
 
@@ -90,10 +92,19 @@ class OccurrenceSerializer(EventStateSerializer):
     period = fields.Text()
 
 
+class ProgressSerializer(Result):
+    """What its handler last reported."""
+
+    done = fields.Value(_NUMBER)
+    total = fields.Value(_NUMBER, allow_null=True)
+    note = fields.Text()
+
+
 class EventSerializer(OccurrenceSerializer, _Work):
     """A queue entry, and the history of its runs."""
 
     record = staticmethod(records.of_event)
+    stored_fields = ("payload", "result")
 
     uid = fields.Text()
     ordering_key = fields.Text()
@@ -103,6 +114,8 @@ class EventSerializer(OccurrenceSerializer, _Work):
     attempts = fields.Integer()
     reason = fields.Text()
     errors = fields.Value(_ERRORS)  # type: ignore[assignment]
+    result = fields.Value(allow_null=True, help_text="What a task, or a handler with `keep_result`, returned.")
+    progress = ProgressSerializer(allow_null=True)
     run_at = fields.Moment()
     expires_at = fields.Moment(allow_null=True, help_text="If it has not started by then, it is missed.")
     started_at = fields.Moment(allow_null=True)
@@ -156,7 +169,7 @@ class PreviewSerializer(Result):
 class NotificationSerializer(_Record):
     """A message that waits for its recipient's acknowledgement."""
 
-    stored_field = "meta"
+    stored_fields = ("meta",)
 
     id = fields.Id()
     text = fields.Text()
@@ -170,7 +183,7 @@ class NotificationSerializer(_Record):
 
     @staticmethod
     def record(row: models.ParkedNotification) -> dict[str, Any]:
-        return vars(row) | {"framed_text": row.framed_text} | records.decoded("meta", row.meta)
+        return vars(row) | {"framed_text": row.framed_text} | records.decoded(meta=row.meta)
 
 
 class AckedSerializer(Result):

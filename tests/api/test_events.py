@@ -3,6 +3,7 @@ import pytest
 from django_durable_sched import outbox
 from django_durable_sched.consistency import WriteReceipt, wait_for_fence
 from django_durable_sched.models import OutboxEvent
+from tests.support.stories import reloaded
 
 
 def test_a_published_event_runs_with_its_actor_and_its_receipt_waits_for_that(sim, api, runs):
@@ -94,3 +95,46 @@ def test_a_pending_event_says_why_it_waits(api):
     assert api.get(path).json()["why_waiting"] == [{"code": "no_worker", "text": text, "stuck": True, "behind": None}]
     api.post(f"{path}cancel/")
     assert api.get(path).json()["why_waiting"] == []
+
+
+def test_a_running_event_is_asked_to_stop_only_with_running(sim, api_as, tenants):
+    acme, globex = (api_as("change_outboxevent", tenant=tenant) for tenant in ("acme", "globex"))
+    viewer, answers, stop = api_as("view_outboxevent", tenant="acme"), [], {"running": True}
+
+    @outbox.handler("export")
+    def export(event):
+        for client, body in ((viewer, stop), (globex, stop), (acme, {"running": "yes"}), (acme, None), (acme, stop)):
+            event.raise_if_cancelled()
+            answers.append(client.post(path, body))
+        event.raise_if_cancelled()
+
+    event = outbox.publish("export", tenant="acme")
+    path = f"events/{event.id}/cancel/"
+    sim.advance()
+
+    assert [answer.status_code for answer in answers] == [403, 404, 400, 409, 200]
+    assert 'give {"running": true}' in answers[3].json()["detail"]
+    assert answers[4].json() == {"id": event.id, "state": "running"}
+    assert (reloaded(event).state, event.reason) == ("cancelled", f"cancelled by {acme.user.username}")
+    assert "Only a pending or running event" in acme.post(path, stop).json()["detail"]
+
+
+@pytest.mark.parametrize("result", [{"rows": [1]}, "null", '"é"', False, 0, 1.5, None], ids=repr)
+def test_an_event_shows_its_result_and_progress_alone_and_in_a_list(sim, api, result):
+    @outbox.handler("export", keep_result=True)
+    def export(event):
+        event.progress(3, note="<b>")
+        return result
+
+    new = api.post("events/", {"topic": "export"}).json()
+    assert (new["result"], new["progress"]) == (None, None)
+    sim.advance()
+    for shown in (api.get(f"events/{new['id']}/").json(), api.get("events/").json()["results"][0]):
+        assert (repr(shown["result"]), shown["progress"]) == (repr(result), {"done": 3, "total": None, "note": "<b>"})
+
+
+def test_an_unreadable_result_hides_nothing_else(api):
+    event = outbox.publish("work", 7)
+    OutboxEvent.objects.update(steps={"return value": "{"})
+    for shown in (api.get(f"events/{event.id}/").json(), api.get("events/").json()["results"][0]):
+        assert (shown["payload"], shown["result"], list(shown["unreadable"])) == (7, None, ["result"])

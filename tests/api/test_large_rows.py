@@ -7,6 +7,7 @@ import pytest
 from django_durable_sched import jobs, notifications, outbox, paging
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Every
+from tests.jobs.helpers import statements
 from tests.support.memory import MB, peak
 
 from .support import messages
@@ -17,6 +18,12 @@ LARGE = "x" * 700_000
 def with_errors(user, text):
     event = outbox.publish("work")
     OutboxEvent.objects.filter(id=event.id).update(errors=[{"traceback": text}])
+    return event
+
+
+def with_result(user, text):
+    event = outbox.publish("work")
+    OutboxEvent.objects.filter(id=event.id).update(steps={"return value": f'"{text}"'})
     return event
 
 
@@ -41,6 +48,7 @@ def ids(pages):
     [
         ("events/", "payload", lambda user, text: outbox.publish("work", text)),
         ("events/", "errors", with_errors),
+        ("events/", "result", with_result),
         ("jobs/", "payload", a_job),
         ("inbox/", "text", notifications.send),
         ("inbox/", "display_text", lambda user, text: notifications.send(user, "", display_text=text)),
@@ -57,12 +65,25 @@ def test_a_page_ends_early_and_its_cursors_go_on_both_ways(api, path, field, add
     assert ids(walk(api, pages[-1]["previous"], "previous")) == [made[4:7], made[1:4], made[:1]]
 
 
-def test_what_is_left_off_a_page_is_not_loaded(api):
-    outbox.publish_many("work", [LARGE] * 40)
+@pytest.mark.parametrize(
+    "large", [{"payload": LARGE}, {"steps": {"return value": f'"{LARGE}"'}}, {"steps": {"download": f'"{LARGE}"'}}]
+)
+def test_what_is_left_off_a_page_is_not_loaded(api, large):
+    outbox.publish_many("work", range(40))
+    OutboxEvent.objects.update(**large)
     api.get("events/?page_size=1")  # imports
     response, held = peak(api.get, "events/?page_size=500")
     assert len(response.content) < 3 * MB
     assert held < 12 * MB
+
+
+@pytest.mark.parametrize(("text", "queries"), [("small", 1), ("x" * 50_000, 2)], ids=["small", "large"])
+def test_results_cost_a_page_no_query_each(api, text, queries):
+    for _ in range(5):
+        with_result(api.user, text)
+    with statements() as run:
+        assert [event["result"] for event in api.get("events/").json()["results"]] == [text] * 5
+    assert sum("durable_sched_outboxevent" in sql for sql in run) == queries
 
 
 def test_a_page_whose_rows_are_pruned_while_it_is_read_goes_on_to_the_next(api, monkeypatch):

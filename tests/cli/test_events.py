@@ -78,7 +78,7 @@ def test_all_reaches_past_one_batch_in_a_few_statements(sched, django_assert_max
         assert sched.json("cancel", "--all") == {"cancelled": ids}
     assert states() == ["cancelled"] * 1001
     OutboxEvent.objects.update(state="dead")
-    with django_assert_max_num_queries(15):
+    with django_assert_max_num_queries(17):
         assert sched.json("retry", "--all") == {"retried": ids}
     assert states() == ["pending"] * 1001
 
@@ -91,3 +91,44 @@ def test_json_keeps_the_keys_that_the_rest_api_spells_otherwise(sched):
     shown = sched.json("events", run)
     assert (shown["job_id"], shown["job"], shown["payload"]) == (job.id, job.id, None)
     assert shown["payload_error"] == shown["unreadable"]["payload"] != ""
+
+
+def test_a_result_and_progress_are_shown_as_text(sched, lenient_sim):
+    @outbox.handler("export", keep_result=True)
+    def export(event):
+        event.progress(1500, 2000, "rows\x1b[2J\n")
+        return {"file": "a\u202e\x9b"}
+
+    id = outbox.publish("export").id
+    lenient_sim.drain()
+
+    assert "1,500 of 2,000: rows\\x1b[2J\\n" in sched("events")
+    assert 'Result:      {"file": "a\\u202e\\x9b"}' in sched("events", id)
+    assert "1,500 of 2,000" in sched.stdout
+    assert sched.stdout.replace("\n", "").isprintable()
+    for shown in (sched.json("events", id), *sched.json("events")):
+        assert (shown["result"], shown["progress"]["done"]) == ({"file": "a\u202e\x9b"}, 1500)
+
+
+@pytest.mark.parametrize("by_id", [True, False], ids=["ids", "all"])
+def test_a_running_event_is_asked_to_stop_only_with_running(sched, lenient_sim, by_id):
+    said = []
+
+    @outbox.handler("export")
+    def export(event):
+        said.append(sched.refusal("cancel", event.id))
+        said.append(sched.json("cancel", "--running", "--all", "--tenant", "globex"))
+        event.raise_if_cancelled()
+        said.append(sched.json("cancel", "--running", *(ids if by_id else ["--all"])))
+        event.raise_if_cancelled()
+
+    ids = [outbox.publish("export", delay=delay).id for delay in (0, 60)]
+    lenient_sim.drain()
+
+    assert said == [
+        f"event {ids[0]} is running. To ask it to stop, give --running.",
+        {"cancelled": []},
+        {"cancelled": ids},
+    ]
+    assert "only asked to stop" in sched.stderr
+    assert states() == ["cancelled", "cancelled"]

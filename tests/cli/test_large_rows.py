@@ -17,12 +17,12 @@ PAYLOAD, COUNT = "x" * 300_000, 100
 def printed(sched, tmp_path):
     """The payloads that a subcommand prints. It fails if the subcommand held even half of them at once."""
 
-    def run(*arguments):
+    def run(*arguments, field="payload"):
         with (tmp_path / "out.json").open("w+") as file:
             _, held = peak(call_command, "sched", *arguments, "--json", stdout=file, verbosity=0)
             assert held < 15 * MB
             file.seek(0)
-            return [row["payload"] for row in json.load(file)]
+            return [row[field] for row in json.load(file)]
 
     return run
 
@@ -30,6 +30,13 @@ def printed(sched, tmp_path):
 def test_events(printed):
     outbox.publish_many("work", [PAYLOAD] * COUNT)
     assert printed("events", "--limit", "500") == [PAYLOAD] * COUNT
+
+
+def test_results(printed, django_assert_max_num_queries):
+    outbox.publish_many("work", range(COUNT))
+    outbox.find().update(steps={"return value": json.dumps(PAYLOAD)})
+    with django_assert_max_num_queries(20):
+        assert printed("events", "--limit", "500", field="result") == [PAYLOAD] * COUNT
 
 
 def test_list_and_export(printed):

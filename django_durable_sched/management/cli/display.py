@@ -1,7 +1,7 @@
 """How jobs and events look, as text and as JSON."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from typing import Any
 
@@ -64,13 +64,23 @@ def payload_text(payload: object) -> str:
     return "" if payload is None else json.dumps(payload, ensure_ascii=False, default=str)
 
 
+def progress_text(progress: Mapping[str, Any] | None) -> str:
+    if not progress:
+        return ""
+    counts = " of ".join(f"{progress[key]:,}" for key in ("done", "total") if progress[key] is not None)
+    return f"{counts}: {progress['note']}" if progress["note"] else counts
+
+
 def event_table(out: Output, events: Iterable[OutboxEvent], empty: str = "") -> None:
     out.table(
-        ["id", "state", "topic", "tenant", "queue", "job", "run at", "attempts", "reason"],
+        ["id", "state", "topic", "tenant", "queue", "job", "run at", "attempts", "progress", "reason"],
         (
-            [e.id, e.state, e.topic, e.tenant, e.queue, e.job_name, e.run_at, e.attempts, shortened(e.reason)]
+            [
+                *(e.id, e.state, e.topic, e.tenant, e.queue, e.job_name, e.run_at, e.attempts),
+                *(shortened(progress_text(e.progress), 40), shortened(e.reason)),
+            ]
             for e in events
         ),
         empty=empty,
-        optional=["tenant", "job", "reason"],
+        optional=["tenant", "job", "progress", "reason"],
     )

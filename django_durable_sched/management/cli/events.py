@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from django.db.models import QuerySet
 
-from ... import db, outbox, paging
+from ... import db, outbox, paging, records
 from ...exceptions import InvalidInput
 from ...lookups import batches
 from ...models import OutboxEvent
@@ -20,7 +20,7 @@ _FILTERS = ("topic", "queue", "job")
 
 
 class Events(Subcommand):
-    help = "List events, newest first, or show one with its payload and tracebacks."
+    help = "List events, newest first, or show one with its payload, result and tracebacks."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("id", nargs="?", type=_ID, help="The event to show.")
@@ -49,7 +49,7 @@ class _OnEvents(Subcommand):
     act_on_many: Callable[[QuerySet[OutboxEvent]], int]
 
     @abstractmethod
-    def act(self, event_id: int) -> None:
+    def act(self, event_id: int, options: Namespace) -> None:
         """Raises `InvalidInput` if the event's state does not allow it."""
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -70,7 +70,7 @@ class _OnEvents(Subcommand):
         ids = sorted(set(options.ids))
         with db.atomic():
             for event_id in out.progress(ids, "Events"):
-                self.act(_existing(event_id, options.tenant).id)
+                self.act(_existing(event_id, options.tenant).id, options)
         return ids
 
     def _all(self, options: Namespace, out: Output) -> list[int]:
@@ -91,19 +91,37 @@ class Retry(_OnEvents):
     state, verb = "dead", "Retried"
     act_on_many = staticmethod(outbox.retry_many)
 
-    def act(self, event_id: int) -> None:
+    def act(self, event_id: int, options: Namespace) -> None:
         outbox.retry(event_id)
 
 
 class Cancel(_OnEvents):
-    help = "Cancel pending events."
+    help = "Cancel pending events, or ask running ones to stop."
     state, verb = "pending", "Cancelled"
     act_on_many = staticmethod(outbox.cancel_many)
 
-    def act(self, event_id: int) -> None:
-        if not outbox.cancel(event_id):
-            state = _existing(event_id, None).state
-            raise InvalidInput(f"event {event_id} is {state}. Only a pending event can be cancelled.")
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--running", action="store_true", help="Also ask running events to stop.")
+
+    def run(self, options: Namespace, out: Output) -> None:
+        super().run(options, out)
+        if options.running:
+            out.note("A running event was only asked to stop, and is running until its handler does.")
+
+    def act(self, event_id: int, options: Namespace) -> None:
+        if not outbox.cancel(event_id, running=options.running):
+            raise InvalidInput(records.not_cancelled(_existing(event_id, None), "--running", given=options.running))
+
+    def _all(self, options: Namespace, out: Output) -> list[int]:
+        if not options.running:
+            return super()._all(options, out)
+        running = _matching(options, "running", audit=True).values_list("id", flat=True)
+        # Read before and after: meanwhile, a running event may fail and be pending, and a pending one may start.
+        before = set(running.all())
+        cancelled = super()._all(options, out)
+        rest = sorted(before.union(running.all()).difference(cancelled))
+        return sorted(cancelled + [id for id in rest if outbox.cancel(id, running=True)])
 
 
 def _add_filters(parser: ArgumentParser) -> None:
@@ -149,8 +167,10 @@ def _show(event: OutboxEvent, out: Output) -> None:
             "Expires": event.expires_at,
             "Started": event.started_at,
             "Finished": event.finished_at,
+            "Progress": display.progress_text(event.progress),
             "Steps done": ", ".join(event.steps or ()),
             "Payload": display.payload_text(event.payload),
+            "Result": display.payload_text(event.result),
         }
     )
     for error in event.errors:
