@@ -46,18 +46,21 @@ def event(topic: str = "test", payload: Any = None, **attributes: "Unpack[Attrib
     given: dict[str, Any] = dict(attributes)
     moment = validate.optional(validate.moment)(given.get("scheduled_for") or given.get("local_time"), "scheduled_for")
     now, text = datetime.now(timezone.utc), codec.encode(payload)
-    claim = Claim(
+    columns: dict[str, Any] = {
         **{name: validate.name(given.get(name, ""), name, blank=True) for name in _NAMES},
+        **dict.fromkeys(("run_at", "created_at", "started_at"), now),
+        **_FIXED,
+    }
+    claim = Claim(
+        **columns,
         id=validate.integer(given.get("id", 0), "id", most=2**63 - 1),
         uid=_uid(given.get("uid") or uuid4()),
         topic=validate.name(topic, "topic"),
+        payload=text,
         attempt=validate.integer(given.get("attempt", 1), "attempt", least=1),
         missed_count=validate.integer(given.get("missed_count", 0), "missed_count", least=0),
         scheduled_for=moment,
         zone=getattr(getattr(given.get("local_time"), "tzinfo", None), "key", ""),
-        **dict.fromkeys(("run_at", "created_at", "started_at"), now),
-        **_FIXED,
-        payload=text,
         app=conf.get().app_name,
         queue=conf.default_queue(),
     )

@@ -98,3 +98,13 @@ def test_only_the_publishing_transaction_is_refused(start_worker):
             results.wait(earlier.id, 0)
         start_worker()
         assert results.wait(earlier.id, 30) == 1
+
+
+@pytest.mark.postgres
+def test_announcing_an_end_does_not_cost_the_handler_its_connection(start_worker):
+    outbox.handler("t", keep_result=True, atomic=True)(lambda event: database().server.pid(connection.connection))
+    first, second = outbox.publish("t"), outbox.publish("t")
+
+    start_worker(threads=1)
+
+    assert results.wait(first.id, 30) == results.wait(second.id, 30)

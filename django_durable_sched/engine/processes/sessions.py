@@ -14,6 +14,7 @@ from django.db import DatabaseError, Error, InterfaceError, connections
 
 from ...outbox._event import Event, running
 from ...store import Database, all_databases, database
+from ...store.server import ENDS_LOCK
 from ..errors import HandlerStopped, NoConnection
 from .connections import gate_of, urgent
 from .heartbeat import beat_seconds
@@ -34,7 +35,9 @@ _ORDINARY = re.compile(
     r"|SELECT\s(?:.*?\sFROM\s|\(?statement_timestamp|\d))",
     re.IGNORECASE | re.DOTALL,
 )
-_LASTING = re.compile(r"set_config(?!\('lock_timeout', '20ms', true\))|advisory_lock|into temp|;\s*\S")
+_LASTING = re.compile(
+    rf"set_config(?!\('lock_timeout', '20ms', true\))|advisory_lock(?!\({ENDS_LOCK}\))|into temp|;\s*\S"
+)
 _SITES_TABLE = re.compile(r'(?:FROM|JOIN|INTO|UPDATE) "(?!durable_sched_)')
 _sessions: dict[object, "_Session"] = {}
 

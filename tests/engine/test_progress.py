@@ -1,0 +1,30 @@
+"""What progress costs a real worker."""
+
+from time import monotonic
+
+import pytest
+
+from django_durable_sched import outbox
+from django_durable_sched.engine.workers.controls import PROGRESS_EVERY
+from django_durable_sched.store import leases
+from tests.support.stories import reloaded, wait_for_states
+from tests.support.waiting import wait_until
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_tight_loop_is_written_twice_a_second_and_its_last_value_is_not_lost(start_worker, monkeypatch):
+    writes, store, seen = [], leases.store_progress, []
+    monkeypatch.setattr(leases, "store_progress", lambda *given: writes.append(given) or store(*given))
+
+    @outbox.handler("export")
+    def export(event):
+        for n in range(1, 100_001):
+            event.progress(n, 100_000)
+        wait_until(lambda: seen)
+
+    event, started = outbox.publish("export"), monotonic()
+    start_worker()
+    seen.append(wait_until(lambda: (reloaded(event).progress or {}).get("done") == 100_000))
+
+    wait_for_states(done=1)
+    assert 1 <= len(writes) <= 1 + (monotonic() - started) / PROGRESS_EVERY

@@ -1,0 +1,63 @@
+"""A request to cancel, and the end of the run, in transactions that overlap."""
+
+from datetime import timedelta
+from threading import Barrier
+
+import pytest
+from django.db import transaction
+
+from django_durable_sched import outbox
+from django_durable_sched.models import Cancellation
+from django_durable_sched.store import database, leases
+from tests.support.engine import claim
+from tests.support.stories import reloaded
+from tests.support.waiting import wait_until
+
+pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
+
+ERROR = {"type": "ValueError", "error": "no", "traceback": ""}
+ENDS = {
+    "done": lambda db, claims: leases.acknowledge(db, claims, wait=False),
+    "retried": lambda db, claims: leases.fail(db, [leases.Failure(claims[0], ERROR, timedelta(0), False)], wait=False),
+    "handed back": lambda db, claims: leases.hand_back(db, claims, wait=False),
+}
+
+
+@pytest.mark.parametrize("first", ["the request", "the end"])
+@pytest.mark.parametrize("end", ENDS)
+def test_there_is_one_outcome_and_no_further_run(while_open, drain, first, end):
+    ran, db = [], database()
+    outbox.handler("export")(ran.append)
+    event = outbox.publish("export")
+    claims = claim(db)
+    sides = [lambda: outbox.cancel(event.id, running=True), lambda: ENDS[end](db, claims)]
+
+    while_open(*(sides if first == "the request" else reversed(sides)))
+    drain()
+
+    assert (reloaded(event).state, ran) == ("done" if end == "done" else "cancelled", [])
+    assert not Cancellation.objects.exists()
+
+
+def test_a_request_that_waited_for_the_claim_holds_no_lock(in_thread):
+    db, claimed, asked, finished = database(), Barrier(2, timeout=30), Barrier(2, timeout=30), Barrier(2, timeout=30)
+    outbox.handler("export")(print)
+    event = outbox.publish("export")
+
+    def ask():
+        claimed.wait()
+        with transaction.atomic():
+            assert outbox.cancel(event.id, running=True)
+            asked.wait()
+            finished.wait()
+
+    with in_thread(ask):
+        with transaction.atomic():
+            claims = claim(db)
+            claimed.wait()
+            wait_until(lambda: db.query("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        asked.wait()
+        renewed = leases.renew(db, claims, timedelta(seconds=30))
+        finished.wait()
+
+    assert renewed == {event.id}
