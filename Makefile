@@ -18,7 +18,7 @@ PYTEST := -m pytest -q --durations=5 -p no:cacheprovider
 LOWEST_TESTS := tests/test_simulate.py tests/consistency/test_event_fence.py tests/outbox/test_publish.py \
 	tests/schedules/test_cron_cases.py tests/schedules/test_cron_dialect.py tests/schedules/test_zones.py \
 	tests/admin/test_jobs.py tests/api/test_jobs.py tests/api/test_lists.py tests/api/test_host_site.py \
-	tests/health/test_metrics.py tests/targets/test_celery.py tests/targets/test_task_backend.py \
+	tests/health/test_metrics.py tests/targets/test_celery.py tests/tasks/test_backend.py \
 	tests/targets/test_webhook.py tests/targets/test_webhook_addresses.py \
 	tests/engine/test_runscheduler.py::test_once_runs_what_is_ready_and_exits \
 	tests/engine/test_runscheduler.py::test_a_commit_wakes_an_idle_node_long_before_its_next_poll

@@ -2,7 +2,8 @@ from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
-from .task_backend._install import install as install_task_handlers
+from . import registry
+from .task_backend import _install as tasks
 
 
 class DurableSchedConfig(AppConfig):
@@ -15,6 +16,7 @@ class DurableSchedConfig(AppConfig):
         from . import checks  # noqa: F401
         from .notifications import _builtin
 
-        install_task_handlers()
+        tasks.install()
+        registry.discoverers.add(tasks.discover)
         autodiscover_modules("jobs")
         _builtin.install()

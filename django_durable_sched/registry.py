@@ -45,6 +45,13 @@ class Route:
 handlers: dict[str, Handler] = {}
 declared: dict[tuple[str, str], Declared] = {}
 routes: dict[str, Route] = {}
+#: Each imports code that registers handlers, and that only a scheduler needs.
+discoverers: set[Callable[[], None]] = set()
+
+
+def discover() -> None:
+    for discoverer in discoverers:
+        discoverer()
 
 
 def dotted_path(function: object) -> str:

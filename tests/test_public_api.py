@@ -63,7 +63,10 @@ def members(name, cls):
                 yield f"{name}.{member}{signature(value) if inspect.isroutine(value) else ''}"
 
 
-NOT_BUILT_BY_USERS = "Captured Count TimelineEntry Event LiveNode Parked Queue Reason Report Simulation UnhandledTopic"
+NOT_BUILT_BY_USERS = """
+    Captured Count DurableResult DurableTask Event LiveNode Parked Queue Reason Report Simulation TimelineEntry
+    UnhandledTopic
+"""
 DOCUMENTED_FIELDS = {
     "Job": "id name tenant project app topic payload schedule schedule_data status next_fire_at last_fired_at events"
     " queue priority missed catch_up overlap jitter expires starts_at ends_at paused",

@@ -34,6 +34,7 @@ OnAttempt = Callable[[BaseException | None], None]
 class InlineEngine:
     def __init__(self, db: Database, options: Options, on_attempt: OnAttempt | None = None) -> None:
         """A simulation gives `on_attempt`, which is called with what each handler raised."""
+        registry.discover()
         self._db, self._options = db, options
         role = Node.Role.TICK if on_attempt else Node.Role.SUPERVISOR
         self.heartbeat = Heartbeat(db, new_id(), role, options.queues if options.processes else ())

@@ -14,11 +14,11 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from .. import codec, tracebacks, validate
-from ..exceptions import InvalidInput, SchedError
+from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from ..store import database, leases
 from ..store.base import to_time
-from .control import UNWATCHED, Cancelled, Control, Progress
+from .control import UNWATCHED, Cancelled, Control, LeaseLost, Progress
 
 #: Set while a handler is being called.
 running: ContextVar["Event | None"] = ContextVar("durable_sched_event", default=None)
@@ -30,10 +30,6 @@ _NOTE_BYTES = 1000
 def current_event() -> "Event | None":
     """The event whose handler or task is being called, if there is one."""
     return running.get()
-
-
-class LeaseLost(SchedError):
-    """The event was handed to another worker, so this attempt may store nothing."""
 
 
 class Event:

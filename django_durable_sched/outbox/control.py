@@ -1,5 +1,7 @@
 """What passes between a handler and its worker while it runs."""
 
+from ..exceptions import SchedError
+
 #: `done`, `total` and `note`.
 Progress = tuple[float, float | None, str]
 
@@ -12,6 +14,10 @@ class Cancelled(BaseException):
 
 class Suspended(BaseException):
     """Ends the call of a handler that has begun to wait. Its event stays pending."""
+
+
+class LeaseLost(SchedError):
+    """The event was handed to another worker, so this attempt may store nothing."""
 
 
 class Control:

@@ -1,4 +1,4 @@
-"""A backend for `django.tasks`, whose worker is `runscheduler`."""
+"""A backend for `django.tasks`, whose worker is `runscheduler`, and Django's `@task` with more options."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,9 @@ from .. import _lazy
 
 if TYPE_CHECKING:
     from ._backend import DurableBackend
+    from ._results import DurableResult
+    from ._task import DurableTask, task
 else:
-    __getattr__ = _lazy.exports(__name__, "._backend")
+    __getattr__ = _lazy.exports(__name__, "._backend", "._results", "._task")
 
-__all__ = ["DurableBackend"]
+__all__ = ["DurableBackend", "DurableResult", "DurableTask", "task"]

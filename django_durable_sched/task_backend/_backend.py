@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -14,7 +13,7 @@ from ._framework import BaseTaskBackend, InvalidTask, Task, TaskResult
 from ._install import TOPICS
 
 # A crashed worker uses an attempt too, so the handler gets at least this many, whatever MAX_ATTEMPTS allows for errors.
-_ATTEMPTS_WHEN_INTERRUPTED = 5
+ATTEMPTS_WHEN_INTERRUPTED = 5
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,10 @@ class BackendOptions:
     max_attempts: int = 1
     backoff: timedelta = timedelta(seconds=10)
     timeout: timedelta | None = None
+
+    def of_handler(self) -> dict[str, Any]:
+        attempts = max(self.max_attempts, ATTEMPTS_WHEN_INTERRUPTED)
+        return {"max_attempts": attempts, "backoff": self.backoff, "timeout": self.timeout}
 
 
 class DurableBackend(BaseTaskBackend):
@@ -59,12 +62,7 @@ class DurableBackend(BaseTaskBackend):
     def _register_handler(self) -> None:
         from . import _queue
 
-        outbox.handler(
-            f"{self._topics}*",
-            max_attempts=max(self._options.max_attempts, _ATTEMPTS_WHEN_INTERRUPTED),
-            backoff=self._options.backoff,
-            timeout=self._options.timeout,
-        )(partial(_queue.run, self))
+        outbox.handler(f"{self._topics}*", **self._options.of_handler())(_queue.BackendHandler(self))
 
 
 def _read_options(alias: str, given: Mapping[str, Any]) -> BackendOptions:

@@ -1,6 +1,6 @@
 """The tasks framework: Django's own, or on 5.2 its backport."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, ParamSpec, TypeVar
 
 import django
 
@@ -21,8 +21,24 @@ else:
     from django_tasks.exceptions import TaskResultDoesNotExist
     from django_tasks.utils import normalize_json
 
+if TYPE_CHECKING:
+    GenericTask = Task
+    GenericResult = TaskResult
+else:
+    # Django's classes are generic only in their stubs, and the backport's result has other parameters.
+    _P, _R = ParamSpec("_P"), TypeVar("_R")
+
+    class GenericTask(Task, Generic[_P, _R]):
+        pass
+
+    class GenericResult(TaskResult, Generic[_P, _R]):
+        pass
+
+
 __all__ = [
     "BaseTaskBackend",
+    "GenericResult",
+    "GenericTask",
     "InvalidTask",
     "Task",
     "TaskContext",

@@ -1,21 +1,54 @@
-"""Registering a handler for each `DurableBackend` in the `TASKS` setting."""
+"""Registering handlers: one for each `DurableBackend` in `TASKS`, and one for each task that has our decorator.
 
+A site that uses neither imports nothing for them, the tasks framework included.
+"""
+
+import logging
+import sys
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from django.apps import apps
 from django.conf import settings
 from django.core.signals import setting_changed
 from django.dispatch import receiver
-from django.utils.module_loading import import_string
+from django.utils.module_loading import import_string, module_has_submodule
 
-from .. import registry
+from .. import outbox, registry
+from ..exceptions import InvalidInput
+
+if TYPE_CHECKING:
+    from ._backend import DurableBackend
+    from ._task import DurableTask
+
+logger = logging.getLogger(__name__)
 
 #: A task's topic is this, its backend's alias, a colon and its dotted path.
 TOPICS = "sched.task."
 
 
-def install() -> None:
-    """Make the handlers match the setting. A site that does not use the backend imports nothing for it."""
-    for pattern in [pattern for pattern in registry.handlers if pattern.startswith(TOPICS)]:
-        del registry.handlers[pattern]
-    registry.handler_for.cache_clear()
+class Declaration(NamedTuple):
+    task: "DurableTask[Any, Any]"
+    #: For `outbox.handler`.
+    options: dict[str, Any]
+
+
+class Installed:
+    """A handler that this module registers, and so may take away."""
+
+    #: The dotted path of its task, if it has only one.
+    path = ""
+
+
+#: By dotted path.
+declared: dict[str, Declaration] = {}
+
+
+@cache
+def backends() -> dict[str, "DurableBackend"]:
+    """Ours among those in `TASKS`, by alias."""
+    found = {}
     for alias, params in getattr(settings, "TASKS", {}).items():
         path = params.get("BACKEND", "")
         if path.startswith(("django.tasks.", "django_tasks.")):
@@ -26,7 +59,67 @@ def install() -> None:
         except ImportError:
             continue  # The framework's own check reports it.
         if hasattr(backend, "_register_handler"):
-            backend(alias, params)._register_handler()
+            found[alias] = backend(alias, params)
+    return found
+
+
+def install() -> None:
+    """Make the handlers match the setting."""
+    backends.cache_clear()
+    _unregister()
+    for backend in backends().values():
+        backend._register_handler()
+    for declaration in declared.values():
+        _register(declaration)
+
+
+def declare(task: "DurableTask[Any, Any]", options: dict[str, Any]) -> None:
+    path, declaration = task.module_path, Declaration(task, options)
+    if earlier := declared.get(path):
+        if earlier.task.func is task.func and (earlier.task.topic, earlier.options) != (task.topic, options):
+            raise InvalidInput(f"{path} is declared as a task twice, with other options. Give each its own function.")
+        _forget(path)  # Its module is being imported again.
+    # A module that a handler imports is known to that one process, which may be a subprocess: the worker that claims
+    # the task's events would not apply its options. Left unregistered, it is reported in the same way everywhere.
+    if not (apps.ready and outbox.current_event()):
+        _register(declaration)
+    declared[path] = declaration
+
+
+def discover() -> None:
+    """Import each app's `tasks` module. A worker needs a task's options before it claims its events."""
+    if not (backends() or declared):
+        return
+    for app in apps.get_app_configs():
+        if module_has_submodule(app.module, "tasks"):
+            try:
+                import_module(f"{app.name}.tasks")
+            except Exception:
+                # It may be written for another queue, and need a package that this site does not have.
+                logger.exception("%s.tasks cannot be imported, so no task in it can run", app.name)
+    for path, declaration in list(declared.items()):
+        if declaration.task.func.__module__ in sys.modules:
+            _register(declaration)
+        else:
+            _forget(path)  # Its module failed half way.
+
+
+def _register(declaration: Declaration) -> None:
+    from . import _handlers
+
+    _handlers.register(declaration)
+
+
+def _forget(path: str) -> None:
+    del declared[path]
+    _unregister(path)
+
+
+def _unregister(path: str | None = None) -> None:
+    for pattern, handler in list(registry.handlers.items()):
+        if isinstance(handler.function, Installed) and path in (None, handler.function.path):
+            del registry.handlers[pattern]
+    registry.handler_for.cache_clear()
 
 
 @receiver(setting_changed)

@@ -1,19 +1,15 @@
-"""A task's way through the outbox: enqueued, run, and read back."""
+"""A task's way through a `DurableBackend`: enqueued, found by its path, and read back."""
 
-from contextlib import suppress
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
-
-from django.utils import timezone
 
 from .. import db, outbox, registry, validate
 from ..exceptions import SchedError
 from ..models import OutboxEvent
-from ..outbox import Abort, Event, payloads
-from . import _declared, _execute, _results
-from ._framework import InvalidTask, Task, TaskResult, TaskResultDoesNotExist, normalize_json, signals
-from .target import TaskTarget
+from ..outbox import Abort
+from . import _calls, _declared, _install, _results
+from ._execute import Runner
+from ._framework import InvalidTask, Task, TaskResult, TaskResultDoesNotExist, signals
 
 if TYPE_CHECKING:
     from ._backend import DurableBackend
@@ -23,27 +19,42 @@ class TaskMissing(SchedError):
     """The task was enqueued by the site, but is not in this process's code."""
 
 
+class BackendHandler(Runner, _install.Installed):
+    """Runs those of a backend's tasks that have no handler of their own."""
+
+    def __init__(self, backend: "DurableBackend") -> None:
+        self._backend, self.errors_allowed = backend, backend._options.max_attempts
+        self._found: dict[str, Task[Any, Any]] = {}
+
+    def sender(self) -> type:
+        return type(self._backend)
+
+    def resolve(self, stored: _calls.Stored, payload: object) -> tuple["Task[Any, Any]", _calls.Payload]:
+        call = _calls.read(payload)
+        if (task := self._found.get(stored.topic)) is None:
+            task = _find(self._backend, stored.topic, call.voucher)
+            if (declaration := _install.declared.get(task.module_path)) and declaration.options:
+                raise TaskMissing(
+                    f"task {task.module_path!r} has options, which workers need before they claim it. "
+                    f"Import {task.func.__module__} in an app's tasks module, then retry the event."
+                )
+            self._found[stored.topic] = task
+        return _calls.as_enqueued(task, self._backend.alias, stored, call.run_after), call
+
+
 def enqueue(backend: "DurableBackend", task: "Task[Any, Any]", args: Any, kwargs: Any) -> "TaskResult[Any, Any]":
     if _declared.find(task.module_path) is None:
         raise InvalidTask(f"A worker could not find {task.module_path}. Declare the task in its function's module.")
-    args, kwargs, run_at = normalize_json(args), normalize_json(kwargs), task.run_after
-    payload = {"args": args, "kwargs": kwargs, "voucher": _declared.voucher(task)}
-    if run_at is not None:
-        # Naive only with USE_TZ = False, where it is the site's local time.
-        run_at = timezone.make_aware(run_at, timezone.get_default_timezone()) if timezone.is_naive(run_at) else run_at
-        payload["run_after"] = run_at.isoformat()
-    row = outbox.publish(
-        backend._topics + task.module_path, payload, run_at=run_at, queue=task.queue_name, priority=int(task.priority)
-    )
-    result = _results.of(row, task, args, kwargs)
+    topic, (payload, options) = _calls.topic(task, backend.alias), _calls.parts(task, args, kwargs)
+    if topic.startswith(backend._topics):
+        payload["voucher"] = _declared.voucher(task)
+    options.update(queue=task.queue_name, priority=int(task.priority))
+    row = outbox.publish(topic, payload, **options)
+    # A key that was used before gives the first call's event, which has that call's arguments.
+    call = _calls.read(row.payload if "key" in options else payload)
+    result = _results.of(row, task, call)
     signals.task_enqueued.send(type(backend), task_result=result)
     return result
-
-
-def run(backend: "DurableBackend", event: Event) -> None:
-    row = event._row()
-    result = _read(backend, row, event.payload)
-    _execute.attempt(event, row, result, type(backend), backend._options.max_attempts, more_allowed=True)
 
 
 def get_result(backend: "DurableBackend", result_id: str) -> "TaskResult[Any, Any]":
@@ -51,27 +62,36 @@ def get_result(backend: "DurableBackend", result_id: str) -> "TaskResult[Any, An
         uid = UUID(str(result_id))
     except ValueError:
         raise TaskResultDoesNotExist(f"{validate.show(result_id)} is not the id of a result.") from None
-    if row := db.objects(OutboxEvent).filter(uid=uid).first():
-        try:
-            if row.topic.startswith(backend._topics):
-                return _read(backend, row, row.payload)
-            if (handler := registry.handler_for(row.topic)) and isinstance(handler.function, TaskTarget):
-                return handler.function.read(row, row.payload)
-        except (Abort, TaskMissing) as error:
-            raise TaskResultDoesNotExist(f"Result {uid} cannot be read: {error}") from None
+    try:
+        if (row := db.objects(OutboxEvent).filter(uid=uid).first()) and (result := _read(backend, row)):
+            return result
+    except (Abort, TaskMissing) as error:
+        raise TaskResultDoesNotExist(f"Result {uid} cannot be read: {error}") from None
     raise TaskResultDoesNotExist(f"Result {uid} does not exist. It may have been pruned, or not be committed.")
 
 
-def _read(backend: "DurableBackend", row: OutboxEvent, payload: Any) -> "TaskResult[Any, Any]":
-    args, kwargs, voucher, run_after = payloads.parts(payload, args=list, kwargs=dict, voucher=str, run_after=str)
-    path = row.topic.removeprefix(backend._topics)
-    if (task := _declared.find(path, voucher)) is None:
-        if _declared.vouched(path, voucher):
-            # Worth another attempt: in a rolling deploy, the next worker may have it.
-            raise TaskMissing(f"task {path!r} is not in this version of the code. Deploy it, then retry the event.")
-        raise Abort(f"{path!r} is not a declared task. Only a function with the @task decorator can run.")
-    # The settings may have dropped its queue since. That must hide neither the task nor its result.
-    with suppress(InvalidTask, ValueError):
-        after = datetime.fromisoformat(run_after) if run_after else None
-        task = task.using(backend=backend.alias, priority=row.priority, queue_name=row.queue, run_after=after)
-    return _results.of(row, task, args, kwargs)
+def _read(backend: "DurableBackend", row: OutboxEvent) -> "TaskResult[Any, Any] | None":
+    if row.topic.startswith(backend._topics):
+        call = _calls.read(row.payload)
+        task = _find(backend, row.topic, call.voucher)
+        return _results.of(row, _calls.as_enqueued(task, backend.alias, row, call.run_after), call)
+    if row.topic.startswith(_install.TOPICS):
+        return None  # It is another backend's.
+    if row.topic not in registry.handlers and outbox.current_event() is None:
+        _install.discover()  # It may be the `topic` of a task that this process has not imported.
+    function = getattr(registry.handler_for(row.topic), "function", None)
+    return function.read(row, row.payload) if isinstance(function, Runner) else None
+
+
+def _find(backend: "DurableBackend", topic: str, voucher: str) -> "Task[Any, Any]":
+    path = topic.removeprefix(backend._topics)
+    if task := _declared.find(path, voucher):
+        return task
+    # Both are worth another attempt: in a rolling deploy, the next worker may have the task.
+    if _declared.vouched(path, voucher):
+        raise TaskMissing(f"task {path!r} is not in this version of the code. Deploy it, then retry the event.")
+    if not voucher:  # as in a prepared call
+        raise TaskMissing(
+            f"{path!r} is not a declared task, or no app's tasks module imports it. Mend that, then retry the event."
+        )
+    raise Abort(f"{path!r} is not a declared task. Only a function with the @task decorator can run.")

@@ -1,13 +1,27 @@
-"""An event's row, as the framework's `TaskResult`."""
+"""An event, as the framework's `TaskResult`."""
 
-from typing import Any
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from math import inf
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from .. import codec, registry
-from ..models import OutboxEvent
+from asgiref.sync import sync_to_async
+
+from .. import codec, outbox, registry, validate
 from ..outbox import Abort
-from ._framework import Task, TaskError, TaskResult, TaskResultStatus
+from ._calls import Payload
+from ._framework import GenericResult, Task, TaskError, TaskResult, TaskResultDoesNotExist, TaskResultStatus
 
-#: The step that holds the return value. It is left out for None, which saves most tasks a transaction.
+if TYPE_CHECKING:
+    from ..models import OutboxEvent
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+#: The step that holds the return value.
 STEP = "return value"
 
 _STATUSES = {
@@ -16,17 +30,87 @@ _STATUSES = {
     "done": TaskResultStatus.SUCCESSFUL,
 }
 _CHAINED = "\nThe above exception was the direct cause"
+_FIELDS = [each.name for each in fields(TaskResult)]
+_POLL_SECONDS = 0.1
 
 
 class TaskFailed(Abort):
     """Ends a task whose event has attempts left. Its reason starts with the class of the task's own exception."""
 
 
-def of(row: OutboxEvent, task: "Task[Any, Any]", args: list[Any], kwargs: dict[str, Any]) -> "TaskResult[Any, Any]":
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DurableResult(GenericResult[_P, _R]):  # type: ignore[misc]  # The stubs leave out that its base is frozen.
+    """Django's `TaskResult`, which also knows its event and can be waited for."""
+
+    #: None under another backend.
+    event_id: int | None = None
+    # Declared again, because a subclass without slots would leave it unset.
+    _return_value: Any = field(init=False, default=None)
+
+    def __eq__(self, other: object) -> bool:
+        # Also to the plain result that it was made from, which DummyBackend keeps for tests to compare.
+        return isinstance(other, TaskResult) and all(getattr(self, name) == getattr(other, name) for name in _FIELDS)
+
+    def wait_result(self, timeout: validate.Duration | None) -> _R:
+        """Wait for the task's return value, or raise `TimeoutError` or `outbox.EventFailed`."""
+        from ..outbox import results
+
+        if self.event_id is None:
+            for pause in self._polls(timeout):
+                time.sleep(pause)
+                self.refresh()
+            return self._outcome()
+        try:
+            value: _R = results.wait(self.event_id, timeout)
+        except outbox.EventFailed:
+            self._catch_up()
+            raise
+        self._catch_up()
+        return value
+
+    async def await_result(self, timeout: validate.Duration | None) -> _R:
+        """`wait_result`, for async code."""
+        from ..outbox import results
+
+        if self.event_id is None:
+            for pause in self._polls(timeout):
+                await asyncio.sleep(pause)
+                await self.arefresh()
+            return self._outcome()
+        try:
+            value: _R = await results.await_(self.event_id, timeout)
+        except outbox.EventFailed:
+            await sync_to_async(self._catch_up)()
+            raise
+        await sync_to_async(self._catch_up)()
+        return value
+
+    def _catch_up(self) -> None:
+        with suppress(TaskResultDoesNotExist):
+            self.refresh()
+
+    def _polls(self, timeout: validate.Duration | None) -> Iterator[float]:
+        """The pauses between looks at another backend's result. One that cannot be looked at will never change."""
+        deadline = inf if timeout is None else time.monotonic() + validate.duration(timeout, "timeout").total_seconds()
+        pause, backend = 0.0, self.task.get_backend()
+        while not self.is_finished:
+            if not backend.supports_get_result or (pause and time.monotonic() > deadline):
+                raise TimeoutError(f"task {self.task.module_path} has not finished under {type(backend).__name__}.")
+            yield pause
+            pause = _POLL_SECONDS
+
+    def _outcome(self) -> _R:
+        if self.status == TaskResultStatus.SUCCESSFUL:
+            return self.return_value
+        errors = [_entry(error) for error in self.errors]
+        raise outbox.EventFailed(0, "dead", errors[-1]["error"] if errors else "", errors)
+
+
+def of(row: "OutboxEvent", task: "Task[Any, Any]", call: Payload) -> DurableResult[Any, Any]:
     errors = [_error(entry) for entry in row.errors]
     if row.state not in (*_STATUSES, "dead"):
         errors.append(TaskError(exception_class_path=registry.dotted_path(Abort), traceback=row.reason or row.state))
-    result: TaskResult[Any, Any] = TaskResult(
+    result: DurableResult[Any, Any] = DurableResult(
         task=task,
         id=str(row.uid),
         status=_STATUSES.get(row.state, TaskResultStatus.FAILED),
@@ -34,16 +118,46 @@ def of(row: OutboxEvent, task: "Task[Any, Any]", args: list[Any], kwargs: dict[s
         started_at=row.started_at,
         last_attempted_at=row.started_at,
         finished_at=row.finished_at,
-        args=args,
-        kwargs=kwargs,
+        args=call.args,
+        kwargs=call.kwargs,
         backend=task.backend,
         errors=errors,
-        # The framework counts attempts by this list. The row knows only the last worker.
-        worker_ids=[row.worker if number == row.attempts else "" for number in range(1, row.attempts + 1)],
+        worker_ids=_worker_ids(row.worker, row.attempts),
+        event_id=row.id,
     )
     if stored := (row.steps or {}).get(STEP):
         change(result, _return_value=codec.decode(stored))
     return result
+
+
+def of_fresh(event: "outbox.Event", task: "Task[Any, Any]", call: Payload) -> DurableResult[Any, Any]:
+    """The same for a running event that has no errors or steps, without reading its row."""
+    claim, (created_at, started_at) = event._claim, event._times()
+    return DurableResult(
+        task=task,
+        # SQLite keeps a uid without its hyphens.
+        id=claim.uid if "-" in claim.uid else str(event.uid),
+        status=_STATUSES["running"],
+        enqueued_at=created_at,
+        started_at=started_at,
+        last_attempted_at=started_at,
+        finished_at=None,
+        args=call.args,
+        kwargs=call.kwargs,
+        backend=task.backend,
+        errors=[],
+        worker_ids=_worker_ids(claim.worker, claim.attempt),
+        event_id=claim.id,
+    )
+
+
+def adopted(result: "TaskResult[Any, Any]") -> DurableResult[Any, Any]:
+    """Any backend's result as one of ours, so that the same code can wait for it."""
+    if isinstance(result, DurableResult):
+        return result
+    ours: DurableResult[Any, Any] = object.__new__(DurableResult)
+    change(ours, **{name: getattr(result, name) for name in _FIELDS})
+    return ours
 
 
 def change(result: "TaskResult[Any, Any]", **values: Any) -> None:
@@ -52,8 +166,20 @@ def change(result: "TaskResult[Any, Any]", **values: Any) -> None:
         object.__setattr__(result, name, value)
 
 
+def _worker_ids(last: str, attempts: int) -> list[str]:
+    # The framework counts attempts by this list. The row knows only the last worker.
+    return [""] * (attempts - 1) + [last] if attempts > 0 else []
+
+
 def _error(entry: dict[str, str]) -> TaskError:
     kind, traceback = entry["type"], entry["traceback"]
     if kind == registry.dotted_path(TaskFailed):
         kind, traceback = entry["error"].partition(":")[0], traceback.rsplit(_CHAINED, 1)[0]
     return TaskError(exception_class_path=kind, traceback=traceback)
+
+
+def _entry(error: TaskError) -> dict[str, str]:
+    # The exception's own lines follow the last that is indented.
+    summary = " ".join(error.traceback.rpartition("\n  ")[2].splitlines()[1:])
+    kind = error.exception_class_path
+    return {"type": kind, "error": summary or kind, "traceback": error.traceback}

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from .. import registry, validate
+from .. import validate
 from ..exceptions import InvalidInput
-from ..models import OutboxEvent
 from ..outbox import Event, payloads
-from . import _execute, _results
-from ._framework import Task, TaskResult
+from ._calls import Payload, Stored
+from ._execute import Runner
+from ._framework import Task
 
 
-def task(task: "Task[Any, Any]") -> Callable[[Event], None]:
+def task(task: "Task[Any, Any]") -> Callable[[Event], object]:
     """Run a task here, whatever its backend, with the payload's `args` and `kwargs`."""
     if not isinstance(task, Task):
         raise InvalidInput(
@@ -21,14 +21,12 @@ def task(task: "Task[Any, Any]") -> Callable[[Event], None]:
     return TaskTarget(task)
 
 
-class TaskTarget:
+class TaskTarget(Runner):
     def __init__(self, task: "Task[Any, Any]") -> None:
         self.task = task
 
-    def __call__(self, event: Event) -> None:
-        row, handler = event._row(), registry.handler_for(event.topic)
-        sender = type(self.task.get_backend())
-        _execute.attempt(event, row, self.read(row, event.payload), sender, handler.max_attempts if handler else 1)
+    def sender(self) -> type:
+        return type(self.task.get_backend())
 
-    def read(self, row: OutboxEvent, payload: Any) -> "TaskResult[Any, Any]":
-        return _results.of(row, self.task, *payloads.parts(payload, args=list, kwargs=dict))
+    def resolve(self, stored: Stored, payload: object) -> tuple["Task[Any, Any]", Payload]:
+        return self.task, Payload(*payloads.parts(payload, args=list, kwargs=dict))

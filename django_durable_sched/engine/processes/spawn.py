@@ -127,6 +127,7 @@ def _main(entry: _Entry | None, target: str, verbosity: int, modules: dict[str, 
         on_stop_signal(lambda number: None)  # again, in case manage.py has set its own
         log_to_console(verbosity)
         flush_each_line()
+        registry.discover()
         _register_as_the_parent_did(modules)
         import_string(target)(*args)
 

@@ -10,6 +10,7 @@ from math import inf
 from multiprocessing.connection import wait
 from time import monotonic
 
+from ... import registry
 from ...exceptions import SchedError
 from ...models import Node
 from ...store import Database
@@ -34,6 +35,7 @@ _MOST_LINGERING = 4
 
 class Supervisor:
     def __init__(self, db: Database, options: Options) -> None:
+        registry.discover()
         self._db, self._options = db, options
         role = Node.Role.TICK if options.ticks else Node.Role.SUPERVISOR
         self._heartbeat = Heartbeat(db, new_id(), role, connections=SUPERVISOR_CONNECTIONS)

@@ -14,8 +14,8 @@ from django.db import DEFAULT_DB_ALIAS, transaction
 from ... import codec, signals, tracing
 from ...exceptions import InvalidInput
 from ...outbox import Abort
-from ...outbox._event import Event, LeaseLost, running
-from ...outbox.control import UNWATCHED, Cancelled, Control
+from ...outbox._event import Event, running
+from ...outbox.control import UNWATCHED, Cancelled, Control, LeaseLost
 from ...registry import Handler
 from ...store import Database, leases
 from ...store.leases import Claim

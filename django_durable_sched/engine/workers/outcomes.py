@@ -9,8 +9,8 @@ from django.dispatch import Signal
 
 from ... import signals, tracebacks
 from ...outbox import Snooze
-from ...outbox._event import Event, LeaseLost
-from ...outbox.control import Cancelled
+from ...outbox._event import Event
+from ...outbox.control import Cancelled, LeaseLost
 from ...registry import Handler
 from ...store import Database, leases
 from ...store.leases import Failure

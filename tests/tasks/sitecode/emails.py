@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tests.targets.tasks import task
+from tests.tasks.tasks import task
 from tests.testapp.models import Ledger
 
 

@@ -33,21 +33,6 @@ def sums():
     return list(Ledger.objects.order_by("id").values_list("value", flat=True))
 
 
-@pytest.fixture
-def heard():
-    log = []
-
-    def receive(signal, sender, task_result, **kwargs):
-        log.append((names[signal], sender, task_result.status, sys.exc_info()[0]))
-
-    names = {getattr(signals, f"task_{name}"): name for name in ("enqueued", "started", "finished")}
-    for signal in names:
-        signal.connect(receive)
-    yield log
-    for signal in names:
-        signal.disconnect(receive)
-
-
 def test_a_task_runs_once_and_its_result_is_kept(sim, heard):
     result = tasks.add.enqueue(2, b=3)
     assert (result.status, result.attempts, result.enqueued_at, sums()) == ("READY", 0, MONDAY, [])
@@ -189,7 +174,7 @@ def test_a_task_that_no_worker_could_find_is_refused(db):
         tasks.task(tasks.plain).enqueue()
 
 
-@pytest.mark.parametrize("path", ["tests.targets.tasks.plain", "tests.targets.tasks.add.func", "bystander.f", "f", ""])
+@pytest.mark.parametrize("path", ["tests.tasks.tasks.plain", "tests.tasks.tasks.add.func", "bystander.f", "f", ""])
 def test_a_row_can_neither_call_nor_import_what_is_not_a_task(sim, monkeypatch, tmp_path, path):
     (tmp_path / "bystander.py").write_text("def f(*args): pass")
     monkeypatch.syspath_prepend(tmp_path)

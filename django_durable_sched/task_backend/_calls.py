@@ -1,0 +1,94 @@
+"""A call of a task as an event's topic, payload and options, and back."""
+
+from contextlib import suppress
+from dataclasses import fields
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
+
+from django.conf import settings
+from django.utils import timezone
+
+from ..outbox import payloads
+from ._framework import Task, normalize_json
+from ._install import TOPICS
+
+#: A task always has these, but a call has them only if they were given.
+INHERITED = frozenset({"priority", "queue_name"})
+_OURS = ("tenant", "project", "key", "ordering_key", "expires", "debounce")
+
+
+class Stored(Protocol):
+    """An event's row, or a worker's claim on it."""
+
+    @property
+    def topic(self) -> str: ...
+    @property
+    def queue(self) -> str: ...
+    @property
+    def priority(self) -> int: ...
+    @property
+    def tenant(self) -> str: ...
+    @property
+    def project(self) -> str: ...
+
+
+class Payload(NamedTuple):
+    args: list[Any]
+    kwargs: dict[str, Any]
+    voucher: str = ""
+    run_after: str = ""
+
+
+def is_ours(task: "Task[Any, Any]") -> bool:
+    return hasattr(task, "_given")
+
+
+def topic(task: Any, alias: str) -> str:
+    return (is_ours(task) and task.topic) or f"{TOPICS}{alias}:{task.module_path}"
+
+
+def parts(task: Any, args: Any, kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The payload, and those options of `outbox.publish` that the task was given."""
+    payload = {"args": normalize_json(args), "kwargs": normalize_json(kwargs)}
+    options = {name: value for name in _OURS if is_ours(task) and (value := getattr(task, name)) is not None}
+    given = getattr(task, "_given", ())
+    if "queue_name" in given:
+        options["queue"] = task.queue_name
+    if "priority" in given:
+        options["priority"] = int(task.priority)
+    if task.run_after is not None:
+        options["run_at"] = _aware(task.run_after)
+        payload["run_after"] = options["run_at"].isoformat()
+    if isinstance(options.get("expires"), datetime):
+        options["expires"] = _aware(options["expires"])
+    return payload, options
+
+
+def read(payload: object) -> Payload:
+    return Payload(*payloads.parts(payload, args=list, kwargs=dict, voucher=str, run_after=str))
+
+
+def as_enqueued(task: Any, alias: str, stored: Stored, run_after: str) -> "Task[Any, Any]":
+    """The declared task, with the options that its event has."""
+    changes: dict[str, Any] = {}
+    if (task.backend, task.priority, task.queue_name) != (alias, stored.priority, stored.queue):
+        changes = {"backend": alias, "priority": stored.priority, "queue_name": stored.queue}
+    if (stored.tenant or stored.project) and is_ours(task):
+        changes |= {"tenant": stored.tenant or None, "project": stored.project or None}
+    if run_after:
+        with suppress(ValueError):
+            changes["run_after"] = datetime.fromisoformat(run_after)
+    if not changes:
+        return task  # type: ignore[no-any-return]
+    # Not `using`, which validates. That takes longer than the rest of an attempt, and a queue that the settings have
+    # since dropped must hide neither the task nor its result.
+    copy: Task[Any, Any] = object.__new__(type(task))
+    for each in fields(task):
+        object.__setattr__(copy, each.name, changes.get(each.name, getattr(task, each.name)))
+    return copy
+
+
+def _aware(moment: datetime) -> datetime:
+    # With USE_TZ = False, a naive time is the site's local time.
+    naive = timezone.is_naive(moment) and not settings.USE_TZ
+    return timezone.make_aware(moment, timezone.get_default_timezone()) if naive else moment

@@ -1,0 +1,51 @@
+"""The options of `task`: what a type checker knows of them, and what is checked when one is declared."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, TypedDict
+
+from .. import outbox, validate
+from ..exceptions import InvalidInput
+from ..validate import Duration
+
+
+class Options(TypedDict, total=False):
+    priority: int
+    queue_name: str
+    backend: str
+    topic: str | None
+    expires: Duration | None
+    max_attempts: int
+    backoff: Duration
+    timeout: Duration | None
+    atomic: bool
+    concurrency: int | None
+    limits: Iterable[outbox.Rate | outbox.Concurrency]
+    retry_on: type[BaseException] | Iterable[type[BaseException]] | None
+    own_process: bool
+    keep_result: Literal[True]
+
+
+_OF_HANDLERS = inspect.signature(outbox.handler).parameters.keys() & Options.__annotations__.keys()
+
+
+def split(path: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The task's own options, and its handler's. They are checked under every backend, so that tests find a slip."""
+    if unknown := sorted(given.keys() - Options.__annotations__.keys()):
+        hint = validate.suggestion(unknown[0], Options.__annotations__)
+        raise InvalidInput(f"task {path} has no option {unknown[0]!r}.{hint}", unknown[0])
+    own = {name: value for name, value in given.items() if name not in _OF_HANDLERS and value is not None}
+    if "topic" in own and "*" in validate.name(own["topic"], "topic"):
+        raise InvalidInput(f"topic {own['topic']!r} is a pattern. Give task {path} a topic without a '*'.", "topic")
+    if "expires" in own:
+        validate.duration(own["expires"], "expires", zero=False)
+    # An iterator could be read only once, and the handler is registered again when TASKS changes.
+    of_handler: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, Iterator) else value
+        for name, value in given.items()
+        if name in _OF_HANDLERS
+    }
+    if of_handler.pop("keep_result", True) is not True:
+        raise InvalidInput(f"A task always keeps its result. Leave keep_result off {path}.", "keep_result")
+    outbox.handler(own.get("topic", path), **of_handler)
+    return own, of_handler
