@@ -38,6 +38,13 @@ PARTS = {
         Run("drain_atomic"),
         Run("blocked_line"),
     ],
+    "tasks": [
+        Run("drain"),
+        Run("drain_tasks"),
+        Run("peers.drain_django_ox"),
+        Run("peers.drain_django_vtasks", n=1000),
+        Run("peers.drain_django_tasks_db", n=1000),
+    ],
     "sharing": [Run("drain"), Run("sharing")],
     "crowded": [Run("burst", "crowded"), Run("drain", "crowded"), Run("latency", "crowded")],
     "latency": [Run("publish"), Run("latency"), Run("peers.latency_pgqueuer"), Run("idle", n=15)],

@@ -6,6 +6,7 @@ from benchmarks.ours import NAME as OURS
 
 FIRE_PEERS = ("apscheduler", "django-q2", "django-celery-beat")
 DRAIN_PEERS = ("procrastinate", "django-tasks-db")
+TASK_PEERS = ("django-ox", "django-vtasks", "django-tasks-db")
 WORDS = {ge: "at least", le: "at most", lt: "under"}
 
 
@@ -23,6 +24,10 @@ def targets(medians):
 
     def of_the_drain(work):
         return lambda: figure(f"drain {work}") / figure("drain")
+
+    def tasks_against_peers():
+        slower = min(figure("drain tasks"), figure("drain plain tasks"))
+        return slower / max(figure("drain", of=peer) for peer in TASK_PEERS)
 
     def publish(name):
         return figure("publish", name=name)
@@ -43,6 +48,9 @@ def targets(medians):
         ("Drain, share of the raw-SQL limit", against("drain", "limit"), ge, 0.15),
         ("Drain, times pgqueuer", against("drain", "pgqueuer"), ge, 1),
         ("Drain, times the faster of Procrastinate and django-tasks-db", against("drain", *DRAIN_PEERS), ge, 10),
+        ("Tasks, share of the drain", of_the_drain("tasks"), ge, 0.5),
+        ("Tasks with Django's decorator, share of the drain", of_the_drain("plain tasks"), ge, 0.5),
+        ("The slower of those two, times the fastest other tasks backend", tasks_against_peers, ge, 10),
         ("Atomic handlers, share of a raw loop", against("atomic", "limit"), ge, 0.7),
         ("publish, statements", lambda: publish("statements"), le, 1),
         ("publish, times create() of the same data", lambda: publish("publish_us") / publish("create_us"), le, 1),

@@ -15,4 +15,6 @@ DURABLE_SCHED = json.loads(os.environ.get("BENCH_DURABLE_SCHED", "{}"))
 INSTALLED_APPS = ["django_durable_sched", "benchmarks.site"]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 SECRET_KEY = "benchmark"
+if os.environ.get("BENCH_TASKS"):
+    TASKS = {"default": {"BACKEND": "django_durable_sched.task_backend.DurableBackend"}}
 TIME_ZONE = "UTC"
