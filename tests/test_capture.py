@@ -11,8 +11,8 @@ from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Every
 from tests.support.stories import reloaded, states
-from tests.targets import tasks
-from tests.targets.conftest import durable  # noqa: F401
+from tests.tasks import ours, tasks
+from tests.tasks.conftest import durable  # noqa: F401
 
 pytestmark = pytest.mark.django_db
 
@@ -125,11 +125,21 @@ def test_a_task_matches_by_its_arguments_however_they_are_passed():
     failure(sent.assert_enqueued, tasks.add_async, 1, b=2)
     failure(sent.assert_enqueued, tasks.add)
     assert failure(sent.assert_enqueued, tasks.add, 1, b=3).splitlines()[:2] == [
-        "tests.targets.tasks.add(1, b=3) was not enqueued. The block published:",
-        "  'sched.task.default:tests.targets.tasks.add' with {'args': [1], 'kwargs': {'b': 2}}",
+        "tests.tasks.tasks.add(1, b=3) was not enqueued. The block published:",
+        "  'sched.task.default:tests.tasks.tasks.add' with {'args': [1], 'kwargs': {'b': 2}}",
     ]
     with pytest.raises(InvalidInput, match="use assert_published"):
         sent.assert_enqueued("work")
+
+
+@pytest.mark.usefixtures("durable")
+def test_our_tasks_match_under_their_own_topic_and_when_prepared():
+    with testing.capture() as sent:
+        ours.double.using(tenant="acme").enqueue(4)
+        outbox.publish_calls([ours.add.prepare(1, 2)])
+    sent.assert_enqueued(ours.double, n=4)
+    sent.assert_enqueued(ours.add, 1, b=2)
+    assert "'sums.double' with" in failure(sent.assert_enqueued, ours.double, 5)
 
 
 def test_a_failure_says_when_the_backend_is_another():
