@@ -107,7 +107,7 @@ class Cancel(_OnEvents):
     def run(self, options: Namespace, out: Output) -> None:
         super().run(options, out)
         if options.running:
-            out.note("A running event was only asked to stop, and is running until its handler does.")
+            out.note("An event that is running is only asked to stop. To see how it ends: sched events ID")
 
     def act(self, event_id: int, options: Namespace) -> None:
         if not outbox.cancel(event_id, running=options.running):
