@@ -9,15 +9,13 @@ from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from asgiref.sync import sync_to_async
-from django.dispatch import Signal
 
 from .. import registry, tracebacks
 from ..outbox import Abort, RetryLater, Snooze, control
-from . import _calls, _results
+from . import _calls, _results, _signals
 from ._framework import Task, TaskContext, TaskError, TaskResultStatus, normalize_json, signals
 
 if TYPE_CHECKING:
-    from ..models import OutboxEvent
     from ..outbox import Event
 
     _Result = _results.DurableResult[Any, Any]
@@ -25,7 +23,6 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 # The worker's own business, and no failure of the task's. A timeout is a KeyboardInterrupt.
 _PASSED_ON = (KeyboardInterrupt, Snooze, control.Cancelled, control.Suspended, control.LeaseLost)
-_OWN_RECEIVERS = {id(signals.log_task_started), id(signals.log_task_finished)}
 
 
 class Runner(ABC):
@@ -44,9 +41,6 @@ class Runner(ABC):
     def sender(self) -> type:
         """The class of the backend, which sends the signals."""
 
-    def read(self, row: "OutboxEvent", payload: object) -> "_Result":
-        return _results.of(row, *self.resolve(row, payload))
-
     def __call__(self, event: "Event") -> Any:
         result, returned = self._start(event)
         # Our own `call` would only add a stand-in for the event that this is.
@@ -62,9 +56,9 @@ class Runner(ABC):
 
     async def run_async(self, event: "Event") -> Any:
         """The same on the event loop, which must wait neither for a query nor for the site's receivers."""
-        blocks = not event._claim.fresh or _is_heard(signals.task_started)
+        blocks = not event._claim.fresh or _signals.is_heard(signals.task_started)
         result, returned = await _call(blocks, self._start, event)
-        blocks = _is_heard(signals.task_finished)
+        blocks = _signals.is_heard(signals.task_finished)
         try:
             value = result._return_value if returned else await result.task.func(*_arguments(result), **result.kwargs)
         except _PASSED_ON:
@@ -79,11 +73,12 @@ class Runner(ABC):
         if event._claim.fresh:
             result = _results.of_fresh(event, *self.resolve(event._claim, event.payload))
         else:
-            result = self.read(row := event._row(), event.payload)
+            row = event._row()
+            result = _results.of(row, *self.resolve(row, event.payload))
             # The first release stored the value by itself, and its worker may have died before acknowledging it.
             if _results.STEP in (row.steps or {}):
                 return result, True
-        signals.task_started.send_robust(self.sender(), task_result=result)
+        _signals.send(signals.task_started, self.sender(), result)
         return result, False
 
     def _succeed(self, event: "Event", result: "_Result", value: object) -> object:
@@ -117,7 +112,7 @@ class Runner(ABC):
     def _finish(self, result: "_Result", status: TaskResultStatus, value: object = None) -> None:
         # This time is only shown to receivers, and the database may be in a broken transaction.
         _results.change(result, status=status, finished_at=datetime.now(timezone.utc), _return_value=value)
-        signals.task_finished.send_robust(self.sender(), task_result=result)
+        _signals.send(signals.task_finished, self.sender(), result)
 
 
 def _arguments(result: "_Result") -> list[Any]:
@@ -134,11 +129,6 @@ def _ends_the_event(event: "Event", error: BaseException) -> bool:
     if handler is None or isinstance(error, Abort) or event.attempt >= handler.max_attempts:
         return True
     return handler.retry_on is not None and not isinstance(error, (RetryLater, *handler.retry_on))
-
-
-def _is_heard(signal: Signal) -> bool:
-    """Whether it has a receiver besides the framework's own, which only logs."""
-    return any(key[0] not in _OWN_RECEIVERS for key, *_ in signal.receivers)
 
 
 async def _call(blocks: bool, function: Callable[..., _T], *args: Any) -> _T:

@@ -79,16 +79,14 @@ def declare(task: "DurableTask[Any, Any]", options: dict[str, Any]) -> None:
         if earlier.task.func is task.func and (earlier.task.topic, earlier.options) != (task.topic, options):
             raise InvalidInput(f"{path} is declared as a task twice, with other options. Give each its own function.")
         _forget(path)  # Its module is being imported again.
-    # A module that a handler imports is known to that one process, which may be a subprocess: the worker that claims
-    # the task's events would not apply its options. Left unregistered, it is reported in the same way everywhere.
-    if not (apps.ready and outbox.current_event()):
+    if not _in_a_handler():
         _register(declaration)
     declared[path] = declaration
 
 
 def discover() -> None:
     """Import each app's `tasks` module. A worker needs a task's options before it claims its events."""
-    if not (backends() or declared):
+    if not (backends() or declared) or _in_a_handler():
         return
     for app in apps.get_app_configs():
         if module_has_submodule(app.module, "tasks"):
@@ -102,6 +100,12 @@ def discover() -> None:
             _register(declaration)
         else:
             _forget(path)  # Its module failed half way.
+
+
+def _in_a_handler() -> bool:
+    # A module that a handler imports is known to that one process, which may be a subprocess: the worker that claims
+    # its tasks' events would not apply their options. Left unregistered, they are reported in the same way everywhere.
+    return apps.ready and outbox.current_event() is not None
 
 
 def _register(declaration: Declaration) -> None:

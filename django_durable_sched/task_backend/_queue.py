@@ -77,10 +77,18 @@ def _read(backend: "DurableBackend", row: OutboxEvent) -> "TaskResult[Any, Any] 
         return _results.of(row, _calls.as_enqueued(task, backend.alias, row, call.run_after), call)
     if row.topic.startswith(_install.TOPICS):
         return None  # It is another backend's.
-    if row.topic not in registry.handlers and outbox.current_event() is None:
+    if (runner := _runner_of(row.topic)) is None:
         _install.discover()  # It may be the `topic` of a task that this process has not imported.
-    function = getattr(registry.handler_for(row.topic), "function", None)
-    return function.read(row, row.payload) if isinstance(function, Runner) else None
+        if (runner := _runner_of(row.topic)) is None:
+            return None
+    task, call = runner.resolve(row, row.payload)
+    # The result is refreshed through its task's backend, and the task may have been declared for another.
+    return _results.of(row, task if task.backend == backend.alias else task.using(backend=backend.alias), call)
+
+
+def _runner_of(topic: str) -> Runner | None:
+    function = getattr(registry.handler_for(topic), "function", None)
+    return function if isinstance(function, Runner) else None
 
 
 def _find(backend: "DurableBackend", topic: str, voucher: str) -> "Task[Any, Any]":

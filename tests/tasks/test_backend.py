@@ -1,3 +1,4 @@
+import logging
 import sys
 from datetime import datetime, timedelta
 
@@ -6,6 +7,7 @@ from asgiref.sync import async_to_sync
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 from django.test import override_settings
+from django.utils.log import RequireDebugTrue
 
 from django_durable_sched import outbox, registry
 from django_durable_sched.models import OutboxEvent
@@ -46,6 +48,19 @@ def test_a_task_runs_once_and_its_result_is_kept(sim, heard):
         ("started", DurableBackend, "RUNNING", None),
         ("finished", DurableBackend, "SUCCESSFUL", None),
     ]
+
+
+@pytest.mark.parametrize(("debug", "lines"), [(True, ["RUNNING", "SUCCESSFUL"]), (False, [])])
+def test_the_frameworks_log_lines_are_made_only_if_they_would_be_written(sim, settings, monkeypatch, debug, lines):
+    made, console = [], logging.NullHandler()
+    console.addFilter(RequireDebugTrue())
+    monkeypatch.setattr(signals, "logger", logging.Logger("tasks", logging.INFO))
+    signals.logger.addHandler(console)
+    signals.logger.addFilter(made.append)
+    settings.DEBUG = debug
+    tasks.add.enqueue(1)
+    sim.drain()
+    assert [record.args[-1] for record in made] == lines
 
 
 def test_a_task_is_rolled_back_with_its_transaction(sim):

@@ -17,7 +17,7 @@ from tests.support.stories import MONDAY, states
 from tests.testapp.models import Ledger
 
 from . import ours, tasks
-from .conftest import BACKEND
+from .conftest import BACKEND, of_the_framework
 
 pytestmark = pytest.mark.usefixtures("durable")
 
@@ -66,6 +66,14 @@ def test_a_topic_names_its_events_and_the_decorators_options_apply(sim):
     sim.outage(seconds=61)
     sim.advance()
     assert row(late).state == "missed"
+
+
+def test_a_result_with_a_topic_stays_with_the_backend_that_read_it(sim, settings):
+    settings.TASKS = of_the_framework("dummy.DummyBackend") | {"other": {"BACKEND": BACKEND}}
+    double = ours.double.using(backend="other")
+    result = double.get_result(double.enqueue(2).id)
+    sim.drain()
+    assert (result.wait_result(0)[0], result.status, result.backend) == (4, "SUCCESSFUL", "other")
 
 
 def test_an_event_from_before_the_task_had_a_topic_still_runs(sim):

@@ -40,10 +40,10 @@ def test_a_call_does_not_change_with_the_secret_key(settings):
 
 def test_a_job_runs_a_call_whatever_the_backend(sim, settings):
     settings.TASKS = of_the_framework("dummy.DummyBackend")
-    call = ours.add.prepare(1, 2)
-    job = jobs.create("sum", Daily("06:00"), call.topic, payload=call.payload)
+    jobs.create("sum", Daily("06:00"), ours.add.prepare(1, 2))
+    jobs.scheduled(Daily("07:00"))(ours.echo.prepare("declared"))
     sim.advance(days=1)
-    assert job.events.get().result == 3
+    assert [event.result for event in OutboxEvent.objects.filter(job__isnull=False).order_by("id")] == [3, "declared"]
 
 
 def test_a_call_of_a_task_that_this_version_lacks_is_tried_again(lenient_sim):
