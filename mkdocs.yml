@@ -38,6 +38,7 @@ nav:
       - how-to/pause-work.md
       - how-to/retry-a-dead-event.md
       - how-to/recover-from-an-outage.md
+      - how-to/move-from-celery.md
       - how-to/move-from-celery-beat.md
       - how-to/move-from-crontab.md
   - Reference:
@@ -45,6 +46,7 @@ nav:
       - reference/cron.md
       - reference/jobs.md
       - reference/outbox.md
+      - reference/tasks.md
       - reference/notifications.md
       - reference/health.md
       - reference/db.md
