@@ -9,6 +9,10 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 OLDEST_PYTHON = {"5.2": 10, "6": 12}  # minor versions of Python 3, by Django version
+# By minor version of Python. 3.40 is Debian 12's. After ANALYZE, SQLite 3.46 and later choose plans that fail
+# tests/engine/test_plans.py.
+CONDA_SQLITE = {10: "3.40", 12: "3.44"}
+IS_OPTIMISED = "import sysconfig; exit('--enable-optimizations' not in sysconfig.get_config_var('CONFIG_ARGS'))"
 
 
 def main():
@@ -49,12 +53,19 @@ def base_python(django, directory):
     if django is None and sys.version_info >= (3, 10):
         return sys.executable
     oldest = OLDEST_PYTHON["6" if django and django.startswith("6") else "5.2"]
+    prefix = directory.with_name(f"{directory.name}-python")
     for minor in range(oldest, 20):
-        for candidate in candidates(minor):
-            # A pyenv shim exists even for a version that is not active, and Debian packages ensurepip apart.
-            if candidate and subprocess.run([candidate, "-c", "import ensurepip"], capture_output=True).returncode == 0:
-                return candidate
-    return fetch_python(f"3.{oldest}", directory.with_name(f"{directory.name}-python"))
+        # A pyenv shim exists even for a version that is not active, and Debian packages ensurepip apart.
+        if python := next((each for each in candidates(minor) if each and succeeds(each, "import ensurepip")), None):
+            # pyenv compiles without optimisation by default, and the tests then need a third more CPU.
+            if shutil.which("micromamba") and not succeeds(python, IS_OPTIMISED):
+                return conda_python(oldest, prefix)
+            return python
+    return (conda_python if shutil.which("micromamba") else uv_python)(oldest, prefix)
+
+
+def succeeds(python, code):
+    return subprocess.run([python, "-c", code], capture_output=True).returncode == 0
 
 
 def candidates(minor):
@@ -62,10 +73,14 @@ def candidates(minor):
     return [shutil.which(f"python3.{minor}"), *sorted(pyenv.glob(f"versions/3.{minor}.*/bin/python"))]
 
 
-def fetch_python(version, prefix):
-    if shutil.which("micromamba"):
-        run("micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "-c", "conda-forge", f"python={version}")
-        return prefix / "bin" / "python"
+def conda_python(minor, prefix):
+    packages = [f"python=3.{minor}", f"libsqlite={CONDA_SQLITE[minor]}"]
+    run("micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "-c", "conda-forge", *packages)
+    return prefix / "bin" / "python"
+
+
+def uv_python(minor, prefix):
+    version = f"3.{minor}"
     run(sys.executable, "-m", "venv", prefix)
     run(prefix / "bin" / "python", "-m", "pip", "install", "--quiet", "uv")
     print(f"No Python {version} or newer was found, so uv will fetch one. If it cannot, install one and try again.")
