@@ -23,7 +23,7 @@ LOWEST_TESTS := tests/test_simulate.py tests/consistency/test_event_fence.py tes
 	tests/engine/test_runscheduler.py::test_once_runs_what_is_ready_and_exits \
 	tests/engine/test_runscheduler.py::test_a_commit_wakes_an_idle_node_long_before_its_next_poll
 
-.PHONY: help demo check test lint format docs chaos bench services clean
+.PHONY: help demo check test lint format docs chaos bench services environments clean
 .PHONY: check-core check-frontend test-once test-postgres test-sqlite test-crossed crossed-postgres crossed-sqlite
 .PHONY: test-lowest test-rabbitmq
 
@@ -43,7 +43,8 @@ check-frontend: $(NEWEST)/.ready
 	$(NEWEST)/bin/python $(PYTEST) -m "frontend and not process"
 
 # Lint goes early, to report early. Then the longest legs go first, so that the lanes end together.
-test: services $(NEWEST)/.ready $(LTS)/.ready ## Run every check, on both databases and both Django versions
+test: ## Run every check, on both databases and both Django versions
+	@$(MAKE) -j2 --no-print-directory services environments
 	@echo "Running the tests in three lanes. Each reports when it ends."
 	@$(MAKE) $(SIDE_BY_SIDE) lint test-once test-postgres test-sqlite test-crossed test-lowest
 
@@ -96,6 +97,11 @@ bench: $(NEWEST)/.ready $(PEERS)/.ready ## Measure this project, the raw-SQL lim
 
 services:
 	@sh scripts/system-packages.sh postgresql pgbouncer redis-server chromium faketime
+
+# One after the other, because each builds this checkout.
+environments:
+	@$(MAKE) $(NEWEST)/.ready
+	@$(MAKE) $(LTS)/.ready
 
 clean: ## Remove the environments and build output
 	rm -rf .venv .venv-* .tox build dist site
