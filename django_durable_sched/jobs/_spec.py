@@ -130,6 +130,9 @@ def check_topic(topic: str, app: str) -> None:
         or registry.best_pattern(settings.external_topics, topic)
     ):
         return
+    registry.discover()  # it may be a task's, in a module that only workers import
+    if registry.handler_for(topic):
+        return
     raise InvalidInput(
         f"topic {topic!r} has no handler.{validate.suggestion(topic, [*registry.handlers, *settings.external_topics])} "
         "Register one with @outbox.handler, or list the topic in DURABLE_SCHED['EXTERNAL_TOPICS'].",

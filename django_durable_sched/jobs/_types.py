@@ -1,12 +1,11 @@
 """What a type checker knows of a job's options. Import it only under `TYPE_CHECKING`: it needs the models."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
-from ..limits import Concurrency, Rate
 from ..models import Job
 from ..outbox import Call
+from ..outbox.options import HandlerOptions
 from ..schedules import Schedule
 from ..validate import Duration
 
@@ -36,15 +35,6 @@ class Changes(_Options, total=False):
     topic: str | Call
 
 
-class ScheduledOptions(_Options, total=False):
+class ScheduledOptions(_Options, HandlerOptions, total=False):
     topic: str
     tenant: str
-    max_attempts: int
-    backoff: Duration
-    timeout: Duration | None
-    atomic: bool
-    concurrency: int | None
-    limits: Iterable[Rate | Concurrency]
-    retry_on: type[BaseException] | Iterable[type[BaseException]] | None
-    own_process: bool
-    keep_result: bool

@@ -45,6 +45,7 @@ class Event:
         "_progress",
         "_result",
         "_task",
+        "_told",
     )
 
     def __init__(self, claim: leases.Claim, payload: Any, atomic: bool = False, control: Control = UNWATCHED) -> None:
@@ -58,6 +59,8 @@ class Event:
         self._interrupted: BaseException | None = None
         #: What runs an async handler.
         self._task: asyncio.Task[Any] | None = None
+        #: It has been told that it is cancelled.
+        self._told = False
         #: These two are stored with the outcome: see `leases.Kept`.
         self._result: str | None = None
         self._progress: Progress | None = None
@@ -121,6 +124,8 @@ class Event:
     def raise_if_cancelled(self) -> None:
         """Raise `Cancelled` if someone has asked for that. It is cheap."""
         if self._control.ask():
+            # If this reaches the handler's own task, cancelling that as well would cut its `finally` short.
+            self._told = self._told or _current_task() in (self._task, None)
             raise Cancelled(f"event {self.id} was cancelled")
 
     def progress(self, done: float, total: float | None = None, note: str = "") -> None:
@@ -184,6 +189,12 @@ class Event:
         else:
             self.step(name, fn, atomic=atomic)
 
+    def _cancel_task(self) -> None:
+        """Call it on the event loop, where the task is either inside the handler, or past it for good."""
+        if self._task and not self._told:
+            self._told = True
+            self._task.cancel()
+
     def _keep(self, value: object) -> None:
         """Have a return value stored with the acknowledgement."""
         self._result = "" if value is None else codec.encode(value, "The return value")
@@ -225,6 +236,13 @@ class Event:
             "period": self.period,
             "missedcount": self.missed_count,
         }
+
+
+def _current_task() -> "asyncio.Task[Any] | None":
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
 
 
 def _amount(value: Any, field: str) -> float:

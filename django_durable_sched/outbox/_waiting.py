@@ -115,6 +115,7 @@ def _paused(db: Database, event: OutboxEvent) -> Iterator[Reason]:
 
 
 def _limits(db: Database, event: OutboxEvent, now: datetime) -> Iterator[Reason]:
+    registry.discover()
     handler = registry.handler_for(event.topic)
     if not (handler and handler.limits and event.app in conf.get().apps):
         return

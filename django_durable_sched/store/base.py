@@ -206,6 +206,10 @@ class Database(ABC):
         """Whether another thread's connection sees what this one does."""
         return not self.connection.in_atomic_block
 
+    def is_upset_by_writers(self) -> bool:
+        """Whether this thread is in a transaction that another connection's write could fail, or wait for."""
+        return self.connection.in_atomic_block
+
     def last_visible_event(self) -> int | None:
         """If a transaction sees no event committed after it began: the highest id that it can know of."""
         return None

@@ -1,6 +1,6 @@
 """Requests to stop running events.
 
-The worker that holds the event hears of a request at its next look, and `leases.fail` honours it. A request can also
+The worker that holds the event hears of a request at its next look, and `leases` honours it. A request can also
 commit just after its event has stopped running, so whichever worker finds one of those settles it.
 """
 

@@ -24,7 +24,7 @@ INLINE_BYTES = 4096
 KEPT_ERRORS = 100
 SNOOZED = "its handler snoozed it"
 _LET_GO = f"lease_token = NULL, lease_until = NULL, {MARK}"
-_HANDED_BACK = "state = 'pending', attempts = attempts - 1, started_at = NULL"
+_ASKED = cancellations.reason_for(f"{EVENT}.id")
 _FAILED: Mapping[str, Kind] = {
     "id": "int",
     "token": "int",
@@ -186,7 +186,7 @@ def store_progress(db: Database, claims: Sequence[Claim], kept: Sequence[Kept]) 
 
 def hand_back(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> int:
     """Return events that were never started, each with its attempt."""
-    returned = _let_go(db, claims, _HANDED_BACK, wait)
+    returned = _let_go(db, claims, _handed_back(db), wait)
     db.wake("events")
     return returned
 
@@ -194,7 +194,7 @@ def hand_back(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> in
 def hand_back_token(db: Database, worker: str, token: int) -> None:
     """Return whatever a claim took whose answer never arrived."""
     ours = f"SELECT id FROM {EVENT} WHERE state = 'running' AND worker = %(worker)s AND lease_token = %(token)s"
-    sql = f"UPDATE {EVENT} SET {_HANDED_BACK}, {_LET_GO} WHERE id {db.ids_in(f'{ours} {db.SKIP_LOCKED}')}"
+    sql = f"UPDATE {EVENT} SET {_handed_back(db)}, {_LET_GO} WHERE id {db.ids_in(f'{ours} {db.SKIP_LOCKED}')}"
     if db.execute(sql, worker=worker, token=token):
         db.wake("events")
 
@@ -202,8 +202,8 @@ def hand_back_token(db: Database, worker: str, token: int) -> None:
 def refund(db: Database, claims: Sequence[Claim], reason: str, *, suspect: bool) -> None:
     """Give back the attempt of events whose process ended. The next attempt of a `suspect` runs alone."""
     # Nobody knows whether its handler was called. If it was, its work is half done, and must not expire.
-    changes = f"state = 'pending', attempts = attempts - 1, begun = true, alone = {suspect or 'alone'}"
-    _let_go(db, claims, f"{changes}, reason = %(reason)s", True, reason=reason)
+    changes = f"{_given_back(db, '%(reason)s')}, begun = true, alone = {suspect or 'alone'}"
+    _let_go(db, claims, changes, True, reason=reason)
 
 
 def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> dict[int, str]:
@@ -279,6 +279,18 @@ def store_step(db: Database, claim: Claim, name: str, result: str) -> bool:
 
 def _row(db: Database, claim: Claim) -> QuerySet[OutboxEvent]:
     return db.objects(OutboxEvent).filter(id=claim.id, lease_token=claim.token)
+
+
+def _given_back(db: Database, reason: str) -> str:
+    """It gets its attempt back and is pending, unless someone has asked for it to be cancelled."""
+    return f"""
+        attempts = attempts - 1, state = CASE WHEN {_ASKED} IS NULL THEN 'pending' ELSE 'cancelled' END,
+        finished_at = CASE WHEN {_ASKED} IS NOT NULL THEN {db.now_sql()} END, reason = coalesce({_ASKED}, {reason})
+    """
+
+
+def _handed_back(db: Database) -> str:
+    return f"{_given_back(db, 'reason')}, started_at = NULL"
 
 
 def _held(db: Database, claims: Sequence[Claim], **more: tuple[Kind, Sequence[Any]]) -> Fragment:

@@ -53,7 +53,7 @@ class PostgreSQL(Database):
             with self.transaction():
                 yield
             return
-        strict = "isolation_level" in self.connection.settings_dict["OPTIONS"] or self.server.isolation != _COMMITTED
+        strict = self._is_strict()
         with self.transaction():
             if strict:
                 # What is read after a lock is taken must include what its last holder committed.
@@ -171,6 +171,18 @@ class PostgreSQL(Database):
     def session_state(self, connection: Any) -> SessionState:
         driver = connection.connection
         return "closed" if driver.closed else "in transaction" if driver.info.transaction_status else "idle"
+
+    def is_upset_by_writers(self) -> bool:
+        return super().is_upset_by_writers() and self._is_strict()
+
+    def _is_strict(self) -> bool:
+        """Whether a transaction keeps its first snapshot."""
+        chosen = self.connection.settings_dict["OPTIONS"].get("isolation_level")
+        if chosen is None:
+            return self.server.isolation != _COMMITTED
+        from django.db.backends.postgresql.psycopg_any import IsolationLevel  # here, since it needs a driver
+
+        return bool(chosen != IsolationLevel.READ_COMMITTED)
 
     def _read_clock(self) -> datetime:
         return self._select_time("statement_timestamp()")

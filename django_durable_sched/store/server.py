@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from django.db import connections
 from django.utils.version import get_version_tuple
 
+from . import cancellations
 from .base import EVENT, Database
 
 # libpq waits for hours, by default, on a server that vanished without closing the socket.
@@ -167,14 +168,16 @@ class Server:
         return True
 
     def hides_end_of(self, event_id: int) -> bool:
-        """Whether the open transaction wrote an event, which no worker then sees, or sees no later commit."""
+        """Whether the open transaction wrote an event or its cancellation, or sees no later commit."""
         # A row that we see although its writer is in progress is ours. `xmin` is the low 32 bits of the writer's id.
         sql = f"""
             SELECT current_setting('transaction_isolation') NOT LIKE 'read%%' OR coalesce((
-                SELECT CASE WHEN later < 1 << 24 THEN pg_xact_status((ours + later)::text::xid8) = 'in progress' END
-                FROM {EVENT}, (SELECT pg_current_xact_id_if_assigned()::text::bigint AS ours) us,
-                    LATERAL (SELECT ({EVENT}.xmin::text::bigint - ours) & 4294967295 AS later) distance
-                WHERE id = %(id)s
+                SELECT bool_or(pg_xact_status((ours + later)::text::xid8) = 'in progress') FILTER (WHERE later < 1e7)
+                FROM (
+                    SELECT xmin AS writer FROM {EVENT} WHERE id = %(id)s
+                    UNION ALL SELECT xmin FROM {cancellations.TABLE} WHERE event_id = %(id)s
+                ) seen, (SELECT pg_current_xact_id_if_assigned()::text::bigint AS ours) us,
+                    LATERAL (SELECT (writer::text::bigint - ours) & 4294967295 AS later) distance
             ), false)
         """
         return bool(self._db.query(sql, id=event_id)[0][0])

@@ -1,32 +1,23 @@
 """The options of `task`: what a type checker knows of them, and what is checked when one is declared."""
 
-import inspect
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, TypedDict
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from .. import outbox, validate
 from ..exceptions import InvalidInput
+from ..outbox.options import HandlerOptions
 from ..validate import Duration
 
 
-class Options(TypedDict, total=False):
+class Options(HandlerOptions, total=False):
     priority: int
     queue_name: str
     backend: str
     topic: str | None
     expires: Duration | None
-    max_attempts: int
-    backoff: Duration
-    timeout: Duration | None
-    atomic: bool
-    concurrency: int | None
-    limits: Iterable[outbox.Rate | outbox.Concurrency]
-    retry_on: type[BaseException] | Iterable[type[BaseException]] | None
-    own_process: bool
-    keep_result: Literal[True]
 
 
-_OF_HANDLERS = inspect.signature(outbox.handler).parameters.keys() & Options.__annotations__.keys()
+_OF_HANDLERS = HandlerOptions.__annotations__.keys()
 
 
 def split(path: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

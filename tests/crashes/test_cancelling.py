@@ -26,16 +26,17 @@ def under_way(event):
 
 def test_finally_runs_and_it_is_not_retried_even_with_every_thread_busy(site):
     stopped = [outbox.publish(*each) for each in [("thread",), ("loop",), ("child", "blocked"), ("child.async",)]]
+    stopped += [outbox.publish(topic, "busy") for topic in ("loop", "child.async")]
     returned = [outbox.publish(topic, "returns") for topic in ("thread", "child")]
-    scheduler = site.start("runscheduler", "--threads", 5)
+    scheduler = site.start("runscheduler", "--threads", 6)
 
     for event in list(map(under_way, stopped + returned)):
         assert outbox.cancel(event.id, running=True)
 
-    wait_for_states(cancelled=4, done=2)
+    wait_for_states(cancelled=6, done=2)
     assert [reloaded(event).result for event in returned] == ["partial"] * 2
     assert sorted(Ledger.objects.values_list("label", "value")) == [("finally", each.id) for each in stopped + returned]
-    assert [(each.attempts, each.errors) for each in OutboxEvent.objects.all()] == [(1, [])] * 6
+    assert [(each.attempts, each.errors) for each in OutboxEvent.objects.all()] == [(1, [])] * 8
     wait_until(lambda: not Cancellation.objects.exists())
     assert "WARNING" not in scheduler.output
 

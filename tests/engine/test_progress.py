@@ -3,6 +3,8 @@
 from time import monotonic
 
 import pytest
+from django.db import connection
+from psycopg import IsolationLevel
 
 from django_durable_sched import outbox
 from django_durable_sched.engine.workers.controls import PROGRESS_EVERY
@@ -28,3 +30,21 @@ def test_a_tight_loop_is_written_twice_a_second_and_its_last_value_is_not_lost(s
 
     wait_for_states(done=1)
     assert 1 <= len(writes) <= 1 + (monotonic() - started) / PROGRESS_EVERY
+
+
+@pytest.mark.django_db(transaction=True)
+def test_progress_is_not_written_beside_a_transaction_that_this_would_fail(start_worker, monkeypatch):
+    reports = []
+    if connection.vendor == "postgresql":
+        monkeypatch.setitem(connection.settings_dict["OPTIONS"], "isolation_level", IsolationLevel.REPEATABLE_READ)
+
+    @outbox.handler("export", atomic=True)
+    def export(event):
+        event.progress(1)
+        reports.extend(worker._controls._reports)
+
+    worker = start_worker()
+    event = outbox.publish("export")
+
+    wait_for_states(done=1)
+    assert (reports, worker._controls._write_at, reloaded(event).progress["done"]) == ([], 0, 1)

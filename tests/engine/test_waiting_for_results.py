@@ -10,7 +10,7 @@ from django_durable_sched import outbox
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.outbox import _ends, results
-from django_durable_sched.store import database
+from django_durable_sched.store import cancellations, database
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -96,6 +96,11 @@ def test_only_the_publishing_transaction_is_refused(start_worker):
             results.wait(ours.id, 30)
         with pytest.raises(TimeoutError):
             results.wait(earlier.id, 0)
+        with transaction.atomic():
+            cancellations.request(database(), [earlier.id], "cancelled")
+            with pytest.raises(InvalidInput, match="inside this transaction"):
+                results.wait(earlier.id, 30)
+            transaction.set_rollback(True)
         start_worker()
         assert results.wait(earlier.id, 30) == 1
 

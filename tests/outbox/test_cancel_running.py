@@ -68,8 +68,7 @@ def test_a_request_outlives_its_worker_but_not_an_operators_retry(sim, how, max_
     outbox.cancel(event.id, running=True)
 
     rescue.rescue_worker(db, "frozen", stopped=True) if how == "rescued" else leases.hand_back(db, claims)
-    sim.drain()
-    assert (reloaded(event).state, ran) == ("cancelled", [])
+    assert (reloaded(event).state, sim.drain(), ran) == ("cancelled", 0, [])
 
     Cancellation.objects.create(event_id=event.id, reason="one that came too late")
     outbox.retry(event.id)

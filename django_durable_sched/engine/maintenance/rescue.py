@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from ... import conf, tracebacks
-from ...store import Database, cancellations, fleet, leases
+from ...store import Database, fleet, leases
 from ...store.base import BATCH
 from ...store.leases import Failure
 from ..errors import HandlerStopped
@@ -64,7 +64,6 @@ def _rescue(db: Database, worker: str | None, *, stopped: bool = False) -> None:
             db.wake("events")
         if bystanders:
             logger.warning("Rescued %d event(s), which will run again: for each, %s", len(bystanders), why)
-        cancellations.review(db)  # there may be no other worker to do it
         for failure in (each for each in failures if states[each.claim.id] != "cancelled"):
             background.send(partial(_report, db, failure, why))
 

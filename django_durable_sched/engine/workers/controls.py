@@ -21,8 +21,8 @@ class Controls:
         self._write_at = self._ask_at = 0.0
 
     def report(self, work: Work, progress: Progress) -> None:
-        # On SQLite an atomic handler holds the only write lock, and the loop would wait for it.
-        if self._db.server or not work.handler.atomic:
+        """Called on the handler's thread. Whatever this leaves out is still stored with the outcome."""
+        if not self._db.is_upset_by_writers():
             first, self._reports[work] = not self._reports, progress
             if first and monotonic() >= self._write_at:
                 self._wake()

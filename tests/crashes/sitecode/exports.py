@@ -27,8 +27,13 @@ def export(event):
 async def aexport(event):
     try:
         event.progress(5, note="rows")
+        while event.payload == "busy":
+            time.sleep(0.002)
+            event.progress(5)
+            await asyncio.sleep(0)
         await asyncio.sleep(120)
     finally:
+        await asyncio.sleep(0.01)
         await Ledger.objects.acreate(label="finally", value=event.id)
 
 

@@ -53,6 +53,8 @@ class _Line(Control):
         threading.Thread(target=self._pass_on, daemon=True).start()
 
     def report(self, progress: Progress) -> None:
+        if database().is_upset_by_writers():
+            return
         self._progress = progress
         if not self._reported.is_set():
             self._reported.set()
@@ -124,7 +126,7 @@ def _interrupt(number: int, frame: object) -> None:
     else:
         event._interrupted = TimedOut("the handler's time is up")
     if task := event._task:
-        task.get_loop().call_soon_threadsafe(task.cancel)
+        task.get_loop().call_soon_threadsafe(event._cancel_task if number == CANCEL else task.cancel)
     else:
         raise event._interrupted or CancelledBySignal(f"event {event.id} was cancelled")
 

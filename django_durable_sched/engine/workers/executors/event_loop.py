@@ -134,7 +134,7 @@ class EventLoopExecutor(Executor):
         if isinstance(event, Outcome):
             return event
         loop = asyncio.get_running_loop()
-        work.interrupt = partial(loop.call_soon_threadsafe, _cancel, event)
+        work.interrupt = partial(loop.call_soon_threadsafe, event._cancel_task)
         if work.cancelled:  # since it started, and before there was anything to interrupt
             work.interrupt()
         error = await attempt.invoke_async(handler, event)
@@ -143,12 +143,6 @@ class EventLoopExecutor(Executor):
             return outcomes.done(event)
         await _clean(sessions, event)
         return outcomes.done(event) if plain else await sync_to_async(outcomes.conclude)(self.db, handler, event, error)
-
-
-def _cancel(event: Event) -> None:
-    # On the loop, so the task is either inside the handler, or past it for good.
-    if task := event._task:
-        task.cancel()
 
 
 async def _open_sync_thread() -> _SyncThread:

@@ -66,7 +66,7 @@ class _Child:
                 # As under cron, the run is over when the process is: it may hold a lock until then.
                 self._wait_for_exit(deadline if handler.own_process else self.used_at + 1, control)
             return answer
-        self.process.join(timeout=0 if self.interrupted else 1)
+        self.process.join(timeout=0 if self.timed_out else 1)
         return None
 
     def _listen(self, control: Control, until: float) -> Answer | None:
@@ -152,7 +152,7 @@ class Subprocesses:
         db = self._db
         if process.timed_out and handler.timeout:
             error = HandlerStopped(f"timed out after {handler.timeout.total_seconds():g} s, and was stopped")
-        elif process.interrupted:
+        elif process.interrupted and process.process.is_alive():
             error = HandlerStopped("it went on after it was cancelled, and was killed")
         else:
             error = HandlerStopped(f"its process {spawn.how_it_ended(process.process)}")
