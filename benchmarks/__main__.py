@@ -41,6 +41,7 @@ PARTS = {
     "tasks": [
         Run("drain"),
         Run("drain_tasks"),
+        Run("results"),
         Run("peers.drain_django_ox"),
         Run("peers.drain_django_vtasks", n=1000),
         Run("peers.drain_django_tasks_db", n=1000),

@@ -51,6 +51,7 @@ def targets(medians):
         ("Tasks, share of the drain", of_the_drain("tasks"), ge, 0.5),
         ("Tasks with Django's decorator, share of the drain", of_the_drain("plain tasks"), ge, 0.5),
         ("The slower of those two, times the fastest other tasks backend", tasks_against_peers, ge, 10),
+        ("From a return to its waiter, median ms", lambda: figure("result", name="median_ms"), lt, 10),
         ("Atomic handlers, share of a raw loop", against("atomic", "limit"), ge, 0.7),
         ("publish, statements", lambda: publish("statements"), le, 1),
         ("publish, times create() of the same data", lambda: publish("publish_us") / publish("create_us"), le, 1),

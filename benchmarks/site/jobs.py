@@ -41,6 +41,12 @@ def insert(event):
         cursor.execute("INSERT INTO bench_row (value) VALUES (%s)", [event.id])
 
 
+@outbox.handler("clock", keep_result=True)
+def clock(event):
+    time.sleep(event.payload)
+    return time.time()
+
+
 @outbox.handler("stopwatch")
 def stopwatch(event):
     started = time.time()

@@ -64,7 +64,11 @@ def parts(task: Any, args: Any, kwargs: Any) -> tuple[dict[str, Any], dict[str, 
     return payload, options
 
 
-def read(payload: object) -> Payload:
+def read(payload: Any) -> Payload:
+    with suppress(TypeError):
+        call = Payload(**payload)
+        if tuple(map(type, call)) == (list, dict, str, str):  # as we write it, which needs no closer look
+            return call
     return Payload(*payloads.parts(payload, args=list, kwargs=dict, voucher=str, run_after=str))
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 # The worker's own business, and no failure of the task's. A timeout is a KeyboardInterrupt.
 _PASSED_ON = (KeyboardInterrupt, Snooze, control.Cancelled, control.Suspended, control.LeaseLost)
+_PLAIN = {type(None), bool, int, float, str}
 
 
 class Runner(ABC):
@@ -42,62 +43,56 @@ class Runner(ABC):
         """The class of the backend, which sends the signals."""
 
     def __call__(self, event: "Event") -> Any:
-        result, returned = self._start(event)
+        run = self._start(event)
         # Our own `call` would only add a stand-in for the event that this is.
-        call = Task.call if _calls.is_ours(result.task) else type(result.task).call
+        call = Task.call if _calls.is_ours(run.task) else type(run.task).call
         try:
-            value = result._return_value if returned else call(result.task, *_arguments(result), **result.kwargs)
+            value = run.result()._return_value if run.returned else call(run.task, *run.args(), **run.call.kwargs)
         except _PASSED_ON:
             raise
         except BaseException as error:
-            self._fail(event, result, error, self._gives_up(event, error))
+            self._fail(run, error, self._gives_up(event, error))
             raise
-        return self._succeed(event, result, value)
+        return self._succeed(run, value)
 
     async def run_async(self, event: "Event") -> Any:
         """The same on the event loop, which must wait neither for a query nor for the site's receivers."""
         blocks = not event._claim.fresh or _signals.is_heard(signals.task_started)
-        result, returned = await _call(blocks, self._start, event)
+        run = await _call(blocks, self._start, event)
         blocks = _signals.is_heard(signals.task_finished)
         try:
-            value = result._return_value if returned else await result.task.func(*_arguments(result), **result.kwargs)
+            value = run.result()._return_value if run.returned else await run.task.func(*run.args(), **run.call.kwargs)
         except _PASSED_ON:
             raise
         except BaseException as error:
-            await _call(blocks, self._fail, event, result, error, self._gives_up(event, error))
+            await _call(blocks, self._fail, run, error, self._gives_up(event, error))
             raise
-        return await _call(blocks, self._succeed, event, result, value)
+        return await _call(blocks, self._succeed, run, value)
 
-    def _start(self, event: "Event") -> tuple["_Result", bool]:
-        """The task's result so far, and whether it has returned already."""
-        if event._claim.fresh:
-            result = _results.of_fresh(event, *self.resolve(event._claim, event.payload))
-        else:
-            row = event._row()
-            result = _results.of(row, *self.resolve(row, event.payload))
-            # The first release stored the value by itself, and its worker may have died before acknowledging it.
-            if _results.STEP in (row.steps or {}):
-                return result, True
-        _signals.send(signals.task_started, self.sender(), result)
-        return result, False
+    def _start(self, event: "Event") -> "_Run":
+        run = _Run(event, *self.resolve(event._claim, event.payload))
+        if not run.returned and (run.logged or _signals.is_heard(signals.task_started)):
+            signals.task_started.send_robust(self.sender(), task_result=run.result())
+        return run
 
-    def _succeed(self, event: "Event", result: "_Result", value: object) -> object:
+    def _succeed(self, run: "_Run", value: object) -> object:
         try:
-            value = None if value is None else normalize_json(value)
-            event._keep(value)
+            value = value if type(value) in _PLAIN else normalize_json(value)
+            run.event._keep(value)
         except Exception as error:
             # Another attempt would do the work again, and fail in the same way.
-            self._fail(event, result, error, gives_up=True)
+            self._fail(run, error, gives_up=True)
             raise
-        if event._interrupted is None:  # One that ran out of time has failed even if it returns.
-            self._finish(result, TaskResultStatus.SUCCESSFUL, value)
+        # One that ran out of time has failed even if it returns.
+        if run.event._interrupted is None and (run.logged or _signals.is_heard(signals.task_finished)):
+            self._finish(run.result(), TaskResultStatus.SUCCESSFUL, value)
         return value
 
-    def _fail(self, event: "Event", result: "_Result", error: BaseException, gives_up: bool) -> None:
+    def _fail(self, run: "_Run", error: BaseException, gives_up: bool) -> None:
         """Announce the error if it is the task's last. With `gives_up`, end its event by raising `TaskFailed`."""
-        if _is_stopped(event) or not (gives_up or _ends_the_event(event, error)):
+        if _is_stopped(run.event) or not (gives_up or _ends_the_event(run.event, error)):
             return
-        described = tracebacks.describe(error)
+        described, result = tracebacks.describe(error), run.result()
         result.errors.append(TaskError(exception_class_path=described["type"], traceback=described["traceback"]))
         # Sent while the error is being handled, because receivers look in sys.exc_info().
         self._finish(result, TaskResultStatus.FAILED)
@@ -112,11 +107,31 @@ class Runner(ABC):
     def _finish(self, result: "_Result", status: TaskResultStatus, value: object = None) -> None:
         # This time is only shown to receivers, and the database may be in a broken transaction.
         _results.change(result, status=status, finished_at=datetime.now(timezone.utc), _return_value=value)
-        _signals.send(signals.task_finished, self.sender(), result)
+        signals.task_finished.send_robust(self.sender(), task_result=result)
 
 
-def _arguments(result: "_Result") -> list[Any]:
-    return [TaskContext(task_result=result), *result.args] if result.task.takes_context else result.args
+class _Run:
+    """One call of a task. Its result object is only built if someone is to see it."""
+
+    __slots__ = ("_result", "call", "event", "logged", "returned", "task")
+
+    def __init__(self, event: "Event", task: "Task[Any, Any]", call: _calls.Payload) -> None:
+        self.event, self.task, self.call, self.logged = event, task, call, _signals.is_logged()
+        self._result: _Result | None = None
+        self.returned = False
+        if not event._claim.fresh:
+            row = event._row()
+            self._result = _results.of(row, task, call)
+            # The first release stored the value by itself, and its worker may have died before acknowledging it.
+            self.returned = _results.STEP in (row.steps or {})
+
+    def result(self) -> "_Result":
+        if self._result is None:
+            self._result = _results.of_fresh(self.event, self.task, self.call)
+        return self._result
+
+    def args(self) -> list[Any]:
+        return [TaskContext(task_result=self.result()), *self.call.args] if self.task.takes_context else self.call.args
 
 
 def _is_stopped(event: "Event") -> bool:

@@ -1,39 +1,31 @@
-"""Sending the framework's signals, and knowing when nobody would notice one."""
+"""Knowing when nobody would notice one of the framework's signals.
+
+Django's default LOGGING builds two INFO records for each task, and then drops them unless DEBUG is on. That would be
+half of the time that a short task takes here.
+"""
 
 import logging
-from collections.abc import Iterator
-from typing import Any
 
 from django.conf import settings
 from django.dispatch import Signal
 from django.utils.log import RequireDebugTrue
 
-from ._framework import TaskResult, TaskResultStatus, signals
+from ._framework import signals
 
 _OWN_RECEIVERS = {id(signals.log_task_started), id(signals.log_task_finished)}
 
 
 def is_heard(signal: Signal) -> bool:
     """Whether it has a receiver besides the framework's own, which only logs."""
-    return any(key[0] not in _OWN_RECEIVERS for key, *_ in signal.receivers)
+    return bool(signal.receivers) and (len(signal.receivers) > 1 or signal.receivers[0][0][0] not in _OWN_RECEIVERS)
 
 
-def send(signal: Signal, sender: type, result: "TaskResult[Any, Any]") -> None:
-    # Django's default LOGGING builds two INFO records for each task, and then drops them unless DEBUG is on. That
-    # would be half of the time that a short task takes here.
-    if result.status == TaskResultStatus.FAILED or is_heard(signal) or _is_logged():
-        signal.send_robust(sender, task_result=result)
-
-
-def _is_logged() -> bool:
-    return signals.logger.isEnabledFor(logging.INFO) and any(map(_writes_info, _handlers(signals.logger)))
-
-
-def _handlers(logger: logging.Logger | None) -> Iterator[logging.Handler]:
+def is_logged() -> bool:
+    """Whether some log handler would write the framework's INFO lines."""
+    logger: logging.Logger | None = signals.logger if signals.logger.isEnabledFor(logging.INFO) else None
     while logger:
-        yield from logger.handlers
+        for handler in logger.handlers:
+            if handler.level <= logging.INFO and (RequireDebugTrue not in map(type, handler.filters) or settings.DEBUG):
+                return True
         logger = logger.parent if logger.propagate else None
-
-
-def _writes_info(handler: logging.Handler) -> bool:
-    return handler.level <= logging.INFO and (settings.DEBUG or RequireDebugTrue not in map(type, handler.filters))
+    return False
