@@ -4,7 +4,8 @@ from unittest.mock import ANY
 from uuid import uuid4
 
 import pytest
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
+from django.test.utils import CaptureQueriesContext
 
 from django_durable_sched import jobs, outbox, testing
 from django_durable_sched.exceptions import InvalidInput
@@ -78,6 +79,20 @@ def test_a_debounced_call_counts_when_it_joins_an_earlier_event_and_the_clock_st
 
     assert payloads(sent) == payloads(outer) == ["joined", "new"]
     assert [reloaded(event).created_at for event in earlier] == [sim.now] * 3
+
+
+def test_it_only_reads_once_the_clock_has_moved(sim):
+    outbox.publish("work", "left", debounce=outbox.Debounce("left", 5))
+    outbox.publish("work", "joined", debounce=outbox.Debounce("joined", 5))
+    sim.advance(seconds=1)
+    with CaptureQueriesContext(connection) as queries, testing.capture() as sent:
+        pass
+    assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
+    assert payloads(sent) == []
+
+    with testing.capture() as sent:
+        outbox.publish("work", "joined", debounce=outbox.Debounce("joined", 5))
+    assert payloads(sent) == ["joined"]
 
 
 def test_it_can_be_read_after_an_error_and_hides_none():

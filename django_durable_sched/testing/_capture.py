@@ -13,7 +13,7 @@ from django.db.models import F, Max, Q
 from .. import codec, db, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
-from ..task_backend._install import TOPICS
+from ..store import database
 
 _INSTANT = timedelta(microseconds=1)
 _MOST_LISTED = 20
@@ -39,21 +39,22 @@ class Captured:
         rows = db.objects(OutboxEvent)
         self._last_id = rows.aggregate(last=Max("id"))["last"] or 0
         self._final: list[OutboxEvent] | None = None
-        # A debounced call that joins an earlier event adds no row, and sets that one's `created_at`. On a held clock
-        # that would change nothing, so such events are an instant older while the block lasts.
+        # A debounced call that joins an earlier event adds no row, and sets that one's `created_at`.
         joinable = rows.filter(state="pending", debounce_until__isnull=False)
-        self._aged = {id: created_at - _INSTANT for id, created_at in joinable.values_list("id", "created_at")}
+        # On a held clock, a repeat of this instant's call would leave no trace, so its event is made an instant older.
+        self._aged = set(joinable.filter(created_at=database().now()).values_list("id", flat=True))
         rows.filter(id__in=self._aged).update(created_at=F("created_at") - _INSTANT)
+        self._joinable = dict(joinable.values_list("id", "created_at"))
 
     @property
     def events(self) -> list[OutboxEvent]:
         """Oldest first, as they are now or, after the block, as they were at its end."""
         if self._final is not None:
             return self._final
-        rows = db.objects(OutboxEvent).filter(Q(id__gt=self._last_id) | Q(id__in=self._aged), audited_job_id=None)
+        rows = db.objects(OutboxEvent).filter(Q(id__gt=self._last_id) | Q(id__in=self._joinable), audited_job_id=None)
         # Such a row of a job only records that an occurrence did not run.
         rows = rows.exclude(job__isnull=False, state__in=["missed", "skipped"]).order_by("id")
-        return [row for row in rows if row.id not in self._aged or row.created_at > self._aged[row.id]]
+        return [row for row in rows if row.created_at != self._joinable.get(row.id)]
 
     def assert_published(self, topic: str, payload: Any = ANY) -> None:
         """Fail unless an event has this topic and payload. `unittest.mock.ANY` matches any part of a payload."""
@@ -69,7 +70,9 @@ class Captured:
         __tracebackhide__ = True
         if not (hasattr(task, "enqueue") and hasattr(task, "module_path")):
             raise InvalidInput(f"{validate.show(task)} is not a task. For a topic, use assert_published.", "task")
-        topic = task.prepare().topic if hasattr(task, "prepare") else f"{TOPICS}{task.backend}:{task.module_path}"
+        from ..task_backend import _calls  # It needs the tasks framework, which Django 5.2 may not have.
+
+        topic = _calls.topic(task, task.backend)
         args, kwargs = _as_stored(args), _as_stored(kwargs)
         wanted = _by_name(task, {"args": args, "kwargs": kwargs})
         shown = ", ".join([*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())])
@@ -90,7 +93,7 @@ class Captured:
 
     def _close(self) -> None:
         self._final = self.events
-        untouched = self._aged.keys() - {event.id for event in self._final}
+        untouched = self._aged - {event.id for event in self._final}
         db.objects(OutboxEvent).filter(id__in=untouched).update(created_at=F("created_at") + _INSTANT)
 
 
