@@ -1,13 +1,16 @@
 """A call of a task as an event's topic, payload and options, and back."""
 
+import inspect
 from contextlib import suppress
 from dataclasses import fields
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from django.conf import settings
 from django.utils import timezone
 
+from ..exceptions import InvalidInput
 from ..outbox import payloads
 from ._framework import Task, normalize_json
 from ._install import TOPICS
@@ -15,6 +18,7 @@ from ._install import TOPICS
 #: A task always has these, but a call has them only if they were given.
 INHERITED = frozenset({"priority", "queue_name"})
 _OURS = ("tenant", "project", "key", "ordering_key", "expires", "debounce")
+_signature = lru_cache(maxsize=1024)(inspect.signature)
 
 
 class Stored(Protocol):
@@ -45,6 +49,16 @@ def is_ours(task: "Task[Any, Any]") -> bool:
 
 def topic(task: Any, alias: str) -> str:
     return (is_ours(task) and task.topic) or f"{TOPICS}{alias}:{task.module_path}"
+
+
+def check_arguments(task: "Task[Any, Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Refuse a call that could only fail in a worker, on each of its attempts."""
+    context = [None] if task.takes_context else []
+    try:
+        # Not the signature of what it wraps: a decorator may supply arguments, or take some of its own.
+        _signature(task.func, follow_wrapped=False).bind(*context, *args, **kwargs)
+    except TypeError as error:
+        raise InvalidInput(f"task {task.module_path} cannot be called like this: {error}.") from None
 
 
 def parts(task: Any, args: Any, kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -18,13 +18,25 @@ class Options(HandlerOptions, total=False):
 
 
 _OF_HANDLERS = HandlerOptions.__annotations__.keys()
+#: Celery's options whose nearest spelling here means something else: `time_limit` is not `limits`.
+_INSTEAD = {
+    "acks_late": "A task whose worker dies runs again, unless it has max_attempts=1.",
+    "bind": "Call outbox.current_event() in the task.",
+    "default_retry_delay": "Use backoff.",
+    "ignore_result": "A task always keeps its result.",
+    "max_retries": "Use max_attempts, which counts the first attempt too.",
+    "name": "Use topic.",
+    "soft_time_limit": "Use timeout.",
+    "time_limit": "Use timeout.",
+}
 
 
 def split(path: str, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The task's own options, and its handler's. They are checked under every backend, so that tests find a slip."""
     if unknown := sorted(given.keys() - Options.__annotations__.keys()):
-        hint = validate.suggestion(unknown[0], Options.__annotations__)
-        raise InvalidInput(f"task {path} has no option {unknown[0]!r}.{hint}", unknown[0])
+        name = unknown[0]
+        hint = f" {_INSTEAD[name]}" if name in _INSTEAD else validate.suggestion(name, Options.__annotations__)
+        raise InvalidInput(f"task {path} has no option {name!r}.{hint}", name)
     own = {name: value for name, value in given.items() if name not in _OF_HANDLERS and value is not None}
     if "topic" in own and "*" in validate.name(own["topic"], "topic"):
         raise InvalidInput(f"topic {own['topic']!r} is a pattern. Give task {path} a topic without a '*'.", "topic")

@@ -52,6 +52,12 @@ class DurableTask(GenericTask[_P, _R]):
         debounce: outbox.Debounce | None = None,
     ) -> "DurableTask[_P, _R]":
         """A copy of the task, with these options for what it enqueues or prepares."""
+        if not isinstance(run_after, datetime | None):
+            raise InvalidInput(
+                f"run_after must be a datetime, not {validate.show(run_after)}. "
+                "For a delay, add a timedelta to timezone.now().",
+                "run_after",
+            )
         options: dict[str, Any] = {
             "priority": priority,
             "queue_name": queue_name,
@@ -68,13 +74,16 @@ class DurableTask(GenericTask[_P, _R]):
         return replace(self, **changes, _given=self._given | (changes.keys() & _calls.INHERITED))
 
     def enqueue(self, /, *args: _P.args, **kwargs: _P.kwargs) -> DurableResult[_P, _R]:
+        _calls.check_arguments(self, args, kwargs)
         return _results.adopted(self.get_backend().enqueue(self, list(args), kwargs))
 
     async def aenqueue(self, /, *args: _P.args, **kwargs: _P.kwargs) -> DurableResult[_P, _R]:
+        _calls.check_arguments(self, args, kwargs)
         return _results.adopted(await self.get_backend().aenqueue(self, list(args), kwargs))
 
     def prepare(self, /, *args: _P.args, **kwargs: _P.kwargs) -> "outbox.Call":
         """The call, not yet enqueued: for a job or `outbox.publish_calls`. `runscheduler` runs it, on any backend."""
+        _calls.check_arguments(self, args, kwargs)
         payload, options = _calls.parts(self, args, kwargs)
         return outbox.Call(_calls.topic(self, self.backend), payload, **options)
 

@@ -1,6 +1,7 @@
 """Tasks that have our decorator."""
 
 import asyncio
+from functools import wraps
 
 from django_durable_sched import outbox
 from django_durable_sched.outbox import control
@@ -75,3 +76,17 @@ def cancel_itself():
     event.progress(1, 2)
     outbox.cancel(event.id, running=True)
     event.raise_if_cancelled()
+
+
+def with_a_greeting(function):
+    @wraps(function)
+    def supply(*args):
+        return function("Hello", *args)
+
+    return supply
+
+
+@task
+@with_a_greeting
+def greet(greeting, name):
+    return f"{greeting}, {name}"

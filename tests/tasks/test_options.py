@@ -209,3 +209,39 @@ def test_one_function_cannot_have_two_sets_of_options():
 
 def test_it_takes_every_option_of_a_handler():
     assert inspect.signature(outbox.handler).parameters.keys() - _options.Options.__annotations__.keys() == {"pattern"}
+
+
+@pytest.mark.parametrize("method", ["enqueue", "aenqueue", "prepare"])
+@pytest.mark.parametrize(
+    ("called", "args", "kwargs", "fault"),
+    [
+        (ours.add, [], {}, "missing a required argument: 'a'"),
+        (ours.add, [1], {"countdown": 5}, "unexpected keyword argument 'countdown'"),
+        (ours.double, [1, 2], {}, "too many positional arguments"),
+    ],
+)
+def test_arguments_that_the_function_does_not_take_are_refused_at_once(db, method, called, args, kwargs, fault):
+    call = async_to_sync(called.aenqueue) if method == "aenqueue" else getattr(called, method)
+    with pytest.raises(InvalidInput, match=f"{called.module_path} cannot be called like this: .*{fault}"):
+        call(*args, **kwargs)
+    assert not OutboxEvent.objects.exists()
+
+
+def test_a_decorator_may_supply_an_argument(sim):
+    result = ours.greet.enqueue("world")
+    sim.drain()
+    assert result.wait_result(0) == "Hello, world"
+
+
+@pytest.mark.parametrize("delay", [300, timedelta(minutes=5)])
+def test_a_delay_in_the_place_of_a_time_is_explained(delay):
+    with pytest.raises(InvalidInput, match=r"run_after must be a datetime.*timezone\.now"):
+        ours.add.using(run_after=delay)
+
+
+@pytest.mark.parametrize(
+    ("option", "instead"), [("time_limit", "timeout"), ("name", "topic"), ("bind", "current_event")]
+)
+def test_an_option_of_celerys_is_answered_with_its_counterpart(option, instead):
+    with pytest.raises(InvalidInput, match=f"has no option '{option}'.*{instead}"):
+        task(**{option: 1})(spare)
