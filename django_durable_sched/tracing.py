@@ -25,7 +25,9 @@ def enabled() -> bool:
 
 
 @contextmanager
-def span(topic: str, uid: str, attempt: int, carrier: Mapping[str, str]) -> Iterator[None]:
+def span(
+    topic: str, uid: str, attempt: int, carrier: Mapping[str, str], harmless: type[BaseException]
+) -> Iterator[None]:
     """A span for one attempt, if `enabled()`. It is linked, not a child: an event may run days after its request."""
     publisher = trace.get_current_span(TraceContextTextMapPropagator().extract(carrier)).get_span_context()
     with trace.get_tracer("django_durable_sched").start_as_current_span(
@@ -44,6 +46,8 @@ def span(topic: str, uid: str, attempt: int, carrier: Mapping[str, str]) -> Iter
     ) as opened:
         try:
             yield
+        except harmless:
+            raise
         except BaseException as error:
             # OpenTelemetry's own handling misses `sys.exit()`, and lets a broken `__str__` replace the handler's error.
             opened.set_status(trace.StatusCode.ERROR)

@@ -15,7 +15,7 @@ from .. import conf, registry
 from ..exceptions import SchedError
 from ..models import Node
 from ..notifications._sweep import SWEEP_EVERY, sweep
-from ..store import Database, events, fires, notifications, ordering
+from ..store import Database, events, fires, notifications, ordering, waking
 from ..store.base import LONG_AGO
 from .delivery.loop import Deliverer
 from .maintenance import declarations, pruning, rescue
@@ -163,6 +163,9 @@ class InlineEngine:
         after: tuple[str, str] | None = ("", "")
         while after:
             after = ordering.mark_leaderless(self._db, after)
+        gather: int | None = 0
+        while gather is not None:
+            gather = waking.mark_childless(self._db, gather)
 
     def _sweep_and_deliver(self, now: datetime) -> int:
         self._offer_at = None

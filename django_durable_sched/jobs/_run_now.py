@@ -66,7 +66,7 @@ def backfill(name: str, start: datetime, end: datetime, *, tenant: str = "", for
         found: list[OutboxEvent] = []
         for batch in batches(_uids(job, times)):
             rows = events.with_uids(db, batch)
-            if events.revive(rows.filter(state__in=_NOT_RUN), missed_count=0, created_at=now):
+            if events.revive(db, rows.filter(state__in=_NOT_RUN), missed_count=0, created_at=now):
                 db.wake("events")
             # Each row has its own copy of the payload. Sorted here, or the database would sort those too.
             found += sorted(paging.sparingly(rows, len(times)), key=attrgetter("scheduled_for"))

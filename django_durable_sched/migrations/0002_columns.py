@@ -1,4 +1,5 @@
 from django.db import migrations, models
+from django.db.models import Q
 
 from ..models.fields import NameField, UTCDateTimeField
 from ._online import LockTables
@@ -54,6 +55,63 @@ class Migration(migrations.Migration):
             [("event_id", models.BigIntegerField(primary_key=True, serialize=False)), ("reason", models.TextField())],
             {"default_permissions": ()},
         ),
+        migrations.CreateModel(
+            "StepRow",
+            [
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "event",
+                    models.ForeignKey(
+                        "durable_sched.outboxevent",
+                        models.CASCADE,
+                        related_name="+",
+                        db_constraint=False,
+                        db_index=False,
+                    ),
+                ),
+                ("name", NameField(max_length=200)),
+                ("kind", models.CharField(max_length=10)),
+                ("state", models.CharField(max_length=10)),
+                ("value", models.TextField(null=True)),
+                ("tenant", NameField(blank=True, max_length=200)),
+                ("key", NameField(blank=True, max_length=200)),
+                ("until", UTCDateTimeField(null=True)),
+                ("child_ids", models.TextField(null=True)),
+                ("total", models.IntegerField(db_default=0, default=0)),
+                ("finished", models.IntegerField(db_default=0, default=0)),
+                ("created_at", UTCDateTimeField()),
+            ],
+            {
+                "default_permissions": (),
+                "constraints": [models.UniqueConstraint(fields=("event", "name"), name="sched_step_name")],
+                "indexes": [
+                    models.Index(fields=["id"], condition=Q(state="unsettled"), name="sched_step_unsettled"),
+                    models.Index(
+                        fields=["tenant", "key"], condition=Q(state="waiting", kind="wait"), name="sched_step_key"
+                    ),
+                    models.Index(fields=["id"], condition=Q(state="waiting", kind="gather"), name="sched_step_gather"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            "Resolution",
+            [
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("tenant", NameField(blank=True, max_length=200)),
+                ("key", NameField(max_length=200)),
+                ("value", models.TextField()),
+                ("resolved_at", UTCDateTimeField()),
+                ("unsettled", models.BooleanField(default=True)),
+            ],
+            {
+                "default_permissions": (),
+                "constraints": [models.UniqueConstraint(fields=("tenant", "key"), name="sched_key_name")],
+                "indexes": [
+                    models.Index(fields=["id"], condition=Q(unsettled=True), name="sched_key_unsettled"),
+                    models.Index(fields=["resolved_at"], name="sched_key_age"),
+                ],
+            },
+        ),
         migrations.AddField("job", "expires", models.DurationField(blank=True, null=True, verbose_name="expires")),
         migrations.AlterField(
             "job",
@@ -78,6 +136,24 @@ class Migration(migrations.Migration):
         migrations.AddField(
             "outboxevent", "progress", models.JSONField(blank=True, null=True, verbose_name="progress")
         ),
+        migrations.AddField(
+            "outboxevent",
+            "parent",
+            models.ForeignKey(
+                "durable_sched.outboxevent",
+                models.DO_NOTHING,
+                null=True,
+                blank=True,
+                related_name="children",
+                db_constraint=False,
+                db_index=False,
+            ),
+        ),
+        migrations.AddField("outboxevent", "gather_id", models.BigIntegerField(blank=True, null=True)),
+        migrations.AddField("outboxevent", "gathers", models.BooleanField(blank=True, null=True)),
+        migrations.AddField("outboxevent", "counted", models.BooleanField(blank=True, null=True)),
+        migrations.AddField("outboxevent", "unsettled", models.BooleanField(blank=True, null=True)),
+        migrations.AddField("node", "format", models.IntegerField(db_default=1, default=2)),
         migrations.AddField("node", "connections", models.IntegerField(db_default=0, default=0)),
         migrations.AddField("node", "short_of_connections", models.BooleanField(db_default=False, default=False)),
         migrations.AddField("node", "unrenewed", models.JSONField(null=True)),

@@ -32,4 +32,15 @@ class Migration(migrations.Migration):
             "outboxevent",
             models.Index(fields=["tenant", "id"], condition=Q(id__gt=0, tenant__gt=""), name="sched_event_tenant"),
         ),
+        AddIndexConcurrently(
+            "outboxevent",
+            models.Index(
+                fields=["parent", "gather_id", "finished_at"],
+                condition=Q(parent__isnull=False),
+                name="sched_event_children",
+            ),
+        ),
+        AddIndexConcurrently(
+            "outboxevent", models.Index(fields=["id"], condition=Q(unsettled=True), name="sched_event_unsettled")
+        ),
     ]

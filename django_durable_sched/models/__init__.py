@@ -13,5 +13,7 @@ from .notification import OfferLease as OfferLease
 from .notification import ParkedNotification
 from .sharing import PauseRule as PauseRule
 from .sharing import RateWindow as RateWindow
+from .workflow import Resolution as Resolution
+from .workflow import StepRow as StepRow
 
 __all__ = ["Job", "OutboxEvent", "ParkedNotification"]

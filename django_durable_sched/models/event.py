@@ -63,7 +63,7 @@ class OutboxEvent(models.Model):
     reason = models.TextField(_("reason"), blank=True, default="", db_default="")
     attempts = models.IntegerField(_("attempts"), default=0, db_default=0)
     errors = models.JSONField(_("errors"), blank=True, default=list, db_default=models.Value("[]"))
-    # Each step's name, and its result as the codec wrote it.
+    # Its result, and a copy of its first few steps: by name, as the codec wrote them. See `store.steps`.
     steps = models.JSONField(null=True, blank=True)
     progress = models.JSONField(_("progress"), null=True, blank=True)
     run_at = UTCDateTimeField(_("run at"))
@@ -77,6 +77,17 @@ class OutboxEvent(models.Model):
     begun = models.BooleanField(null=True, blank=True)
     # Set on a debounced event: later calls may put it off until then.
     debounce_until = UTCDateTimeField(null=True, blank=True)
+
+    # For a child: the event that gathers it, and that gather's step.
+    parent = models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, blank=True, related_name="children", db_constraint=False, db_index=False
+    )
+    gather_id = models.BigIntegerField(null=True, blank=True)
+    # These three are true or null. It has children; its gather counts it as finished; `store.waking` has yet to see
+    # its last change.
+    gathers = models.BooleanField(null=True, blank=True)
+    counted = models.BooleanField(null=True, blank=True)
+    unsettled = models.BooleanField(null=True, blank=True)
 
     # Set while the event is running, and only then.
     lease_token = models.BigIntegerField(null=True, blank=True)
@@ -131,6 +142,12 @@ class OutboxEvent(models.Model):
             models.Index(
                 fields=["audited_job_id"], condition=Q(audited_job_id__isnull=False), name="sched_event_audit"
             ),
+            models.Index(
+                fields=["parent", "gather_id", "finished_at"],
+                condition=Q(parent__isnull=False),
+                name="sched_event_children",
+            ),
+            models.Index(fields=["id"], condition=Q(unsettled=True), name="sched_event_unsettled"),
             # For lists, through `lookups.having`. Every id is positive: that condition only keeps the planner from
             # choosing these for the engine's statements.
             models.Index(fields=["topic", "id"], condition=Q(id__gt=0), name="sched_event_topic"),

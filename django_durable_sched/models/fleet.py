@@ -29,6 +29,8 @@ class Node(models.Model):
     short_of_connections = models.BooleanField(default=False, db_default=False)
     # The ids of its running events whose lease it could not renew, because someone holds their rows.
     unrenewed = models.JSONField(null=True)
+    # Which tables it knows. The first release's nodes do not write this, and read steps only from the event's column.
+    format = models.IntegerField(default=2, db_default=1)
     released_at = UTCDateTimeField()
     started_at = UTCDateTimeField()
     last_seen = UTCDateTimeField()

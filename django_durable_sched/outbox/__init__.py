@@ -6,7 +6,7 @@ from .. import _lazy
 from ..limits import Concurrency, Rate
 from ._call import Call
 from ._debounce import Debounce
-from ._failed import EventFailed
+from ._failed import EventFailed, WaitTimedOut
 from ._handlers import Abort, RetryLater, Snooze, handler
 from .control import Cancelled
 
@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from ._pauses import Pause, pause, pauses, resume
     from ._publish import apublish, publish, publish_calls, publish_many
     from ._waiting import Reason, why_waiting
+    from ._workflows import Step, resolve, steps
 else:
-    __getattr__ = _lazy.exports(__name__, "._event", "._publish", "._manage", "._pauses", "._waiting")
+    __getattr__ = _lazy.exports(__name__, "._workflows", "._event", "._publish", "._manage", "._pauses", "._waiting")
 
 __all__ = ["Abort", "Event", "RetryLater", "Snooze", "apublish", "handler", "publish", "publish_many"]
 __all__ += ["Call", "Cancelled", "EventFailed", "current_event", "publish_calls"]
+__all__ += ["Step", "WaitTimedOut", "resolve", "steps"]
 __all__ += ["Concurrency", "Debounce", "Pause", "Rate", "pause", "pauses", "resume"]
 __all__ += ["Reason", "cancel", "cancel_many", "find", "repair", "retry", "retry_many", "why_waiting"]

@@ -2,23 +2,28 @@
 
 import asyncio
 import json
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from datetime import datetime
 from decimal import Decimal
+from inspect import isawaitable, iscoroutine
 from numbers import Integral, Real
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from asgiref.sync import iscoroutinefunction, sync_to_async
+
 from .. import codec, tracebacks, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
-from ..store import database, leases
+from ..store import database, leases, steps
 from ..store.base import to_time
-from .control import UNWATCHED, Cancelled, Control, LeaseLost, Progress
+from . import _waits
+from ._call import Call
+from ._steps import Journal
+from .control import Cancelled, Control, LeaseLost, Progress
 
 #: Set while a handler is being called.
 running: ContextVar["Event | None"] = ContextVar("durable_sched_event", default=None)
@@ -44,13 +49,14 @@ class Event:
         "_payload",
         "_progress",
         "_result",
+        "_steps",
         "_task",
         "_told",
     )
 
-    def __init__(self, claim: leases.Claim, payload: Any, atomic: bool = False, control: Control = UNWATCHED) -> None:
+    def __init__(self, claim: leases.Claim, payload: Any, atomic: bool = False, control: Control | None = None) -> None:
         self._claim = claim
-        self._control = control
+        self._control = control or Control()
         self._payload = payload
         self._atomic = atomic
         #: An atomic handler's transaction has committed.
@@ -64,6 +70,7 @@ class Event:
         #: These two are stored with the outcome: see `leases.Kept`.
         self._result: str | None = None
         self._progress: Progress | None = None
+        self._steps: Journal | None = None
 
     def __repr__(self) -> str:
         return f"<Event {self.id} {self.topic!r}, attempt {self.attempt}>"
@@ -142,23 +149,44 @@ class Event:
 
         With `atomic`, its database writes commit together with the result, and so exactly once.
         """
-        name, db = validate.name(name, "name"), database()
-        if self._atomic:
-            raise InvalidInput(
-                f"step {name!r} is in an atomic handler, which commits whole or not at all. "
-                "Leave atomic=True off the handler and put it on the step.",
-                field="atomic",
-            )
-        self.raise_if_cancelled()
-        finished = leases.stored_steps(db, self._claim)
-        if finished is None:
-            raise LeaseLost(f"event {self.id} is no longer this worker's, so step {name!r} was not started")
-        if name not in finished:
-            with db.transaction() if atomic else nullcontext():
-                finished[name] = codec.encode(fn(), f"The result of step {name!r}")
-                self._store_step(name, finished[name])
+        journal = self._journal()
+        if (encoded := self._finished(name)) is None:
+            with journal.running(name, atomic=atomic):
+                journal.finish(name, encoded := _encoded(name, fn()))
         # Decoded on the first attempt too, so that every attempt sees the same value.
-        return codec.decode(finished[name])
+        return codec.decode(encoded)
+
+    def sleep(self, name: str, duration_or_datetime: validate.Duration | datetime) -> None:
+        """Wait for a duration, or until a time, holding no thread. The function then runs again from the top."""
+        _waits.sleep(self._journal(), name, duration_or_datetime)
+
+    def wait_for(self, name: str, key: str, *, timeout: validate.Duration | None = None) -> Any:
+        """Wait until `outbox.resolve` is given the key, and return its value, or raise `WaitTimedOut`."""
+        return _waits.wait_for(self._journal(), name, key, timeout)
+
+    def gather(self, name: str, calls: Iterable[Call], *, return_exceptions: bool = False) -> list[Any]:
+        """Publish the calls as children, once, wait until all have finished, and return their results in order."""
+        return _waits.gather(self._journal(), name, calls, return_exceptions)
+
+    async def astep(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> Any:
+        """`step`, for an async handler. Unless it is `atomic`, `fn` may be async too."""
+        if atomic:
+            return await sync_to_async(self.step)(name, fn, atomic=True)
+        if (encoded := await sync_to_async(self._finished)(name)) is None:
+            with self._journal().running(name):
+                value = fn() if iscoroutinefunction(fn) else await sync_to_async(fn)()
+                encoded = _encoded(name, await value if isawaitable(value) else value)
+                await sync_to_async(self._journal().finish)(name, encoded)
+        return codec.decode(encoded)
+
+    async def asleep(self, name: str, duration_or_datetime: validate.Duration | datetime) -> None:
+        await sync_to_async(self.sleep)(name, duration_or_datetime)
+
+    async def await_for(self, name: str, key: str, *, timeout: validate.Duration | None = None) -> Any:
+        return await sync_to_async(self.wait_for)(name, key, timeout=timeout)
+
+    async def agather(self, name: str, calls: Iterable[Call], *, return_exceptions: bool = False) -> list[Any]:
+        return await sync_to_async(self.gather)(name, calls, return_exceptions=return_exceptions)
 
     def envelope(self) -> dict[str, Any]:
         """The event as a CloudEvents 1.0 dict."""
@@ -185,7 +213,7 @@ class Event:
     def _once(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> None:
         """`step` for a target, which the site may register as atomic. The result then commits with the handler."""
         if self._atomic:
-            self._store_step(name, codec.encode(fn()))
+            self._journal().finish(name, codec.encode(fn()))
         else:
             self.step(name, fn, atomic=atomic)
 
@@ -208,9 +236,19 @@ class Event:
         """When the event was created, and when this attempt was claimed."""
         return to_time(self._claim.created_at), to_time(self._claim.started_at)
 
-    def _store_step(self, name: str, encoded: str) -> None:
-        if not leases.store_step(database(), self._claim, name, encoded):
-            raise LeaseLost(f"event {self.id} is no longer this worker's, so step {name!r} was not stored")
+    def _suspended_until(self, error: BaseException | None = None) -> datetime | None:
+        """If the call ended in a wait: when it is due. `error` may be a group, or None if the wait was caught."""
+        return None if self._steps is None or isinstance(error, Exception) else self._steps.suspended_until
+
+    def _journal(self) -> Journal:
+        if self._steps is None:
+            self._steps = Journal(self._claim, self._control, atomic=self._atomic)
+        return self._steps
+
+    def _finished(self, name: str) -> str | None:
+        """A step's stored result. None: it is to be run."""
+        step = self._journal().begin(name, "step")
+        return None if step is None else steps.value_of(database(), step)
 
     def _row(self) -> OutboxEvent:
         """The event's row as it is now, without its payload."""
@@ -243,6 +281,13 @@ def _current_task() -> "asyncio.Task[Any] | None":
         return asyncio.current_task()
     except RuntimeError:
         return None
+
+
+def _encoded(name: str, value: object) -> str:
+    if iscoroutine(value):
+        value.close()
+        raise InvalidInput(f"The function of step {name!r} is async. Use astep, and leave out atomic=True.", "fn")
+    return codec.encode(value, f"The result of step {name!r}")
 
 
 def _amount(value: Any, field: str) -> float:

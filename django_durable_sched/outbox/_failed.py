@@ -1,19 +1,29 @@
-"""How one event's failure reaches whoever waited for it."""
+"""How a wait that came to nothing reaches whoever waited.
+
+Its outcome is stored, so another attempt would meet it again. Both are therefore an `Abort`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
-from ..exceptions import SchedError
+from ._handlers import Abort
 
 
-class EventFailed(SchedError):
+class EventFailed(Abort):
     """An event that was waited for did not end `done`. `state` is "deleted" if its row is gone."""
 
     __module__ = "django_durable_sched.outbox"
 
     def __init__(self, event_id: int, state: str, reason: str, errors: Sequence[dict[str, Any]] = ()) -> None:
-        super().__init__(event_id, state, reason, errors)
-        self.event_id, self.state, self.reason, self.errors = event_id, state, reason, list(errors)
+        super().__init__(reason)
+        self.event_id, self.state, self.errors = event_id, state, list(errors)
+        self.args = event_id, state, reason, errors  # so that it can be pickled
 
     def __str__(self) -> str:
         return f"event {self.event_id} is {self.state}" + (f": {self.reason}" if self.reason else "")
+
+
+class WaitTimedOut(Abort):
+    """The key of a `wait_for` was not resolved in time."""
+
+    __module__ = "django_durable_sched.outbox"

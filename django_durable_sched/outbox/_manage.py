@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from .. import codec, conf, lookups, validate
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
-from ..store import cancellations, database
+from ..store import cancellations, children, database
 from ..store.events import cancel as cancel_pending
 from ..store.events import revive
 from . import _origin
@@ -49,7 +49,7 @@ def retry(event_id: int) -> OutboxEvent:
     db = database()
     row = by_id(event_id)
     with db.transaction():
-        revived = revive(row.filter(state__in=lookups.RETRYABLE), run_at=db.now())
+        revived = revive(db, row.filter(state__in=lookups.RETRYABLE), run_at=db.now())
         event = existing(event_id)
         if not revived:
             raise InvalidInput(
@@ -62,21 +62,21 @@ def retry(event_id: int) -> OutboxEvent:
 
 def retry_many(events: QuerySet[OutboxEvent]) -> int:
     """Retry those of the events that are dead, cancelled, missed or skipped, and return how many."""
-    return _in_batches(events, lookups.RETRYABLE, partial(revive, run_at=database().now()))
+    return _in_batches(events, lookups.RETRYABLE, partial(revive, database(), run_at=database().now()))
 
 
 def cancel(event_id: int, *, running: bool = False) -> bool:
     """Cancel a pending event. With `running`, one that has started is asked to stop. False: nothing changed."""
     db, row = database(), by_id(event_id)
-    if not validate.flag(running, "running"):
-        changed = _cancel(row)
-    else:
+    validate.flag(running, "running")
+    with db.transaction():
         with db.transaction():
-            with db.transaction():
-                # An UPDATE that waited for a claim keeps its lock on the row, which is now running.
-                transaction.set_rollback(not (changed := _cancel(row)), using=db.alias)
-            if not changed and (ids := list(row.values_list("id", flat=True))):
-                changed = cancellations.request(db, ids, _origin.signed("cancelled"))
+            # An UPDATE that waited for a claim keeps its lock on the row, which is now running.
+            transaction.set_rollback(not (changed := _cancel(row)), using=db.alias)
+        if changed and (parents := list(row.filter(gathers=True).values_list("id", flat=True))):
+            children.cancel(db, parents)  # a worker would too, a moment later, and will do what this leaves
+        elif running and not changed and (ids := list(row.values_list("id", flat=True))):
+            changed = cancellations.request(db, ids, _origin.signed("cancelled"))
     if changed:
         db.wake("events")  # the next event with its ordering key may now run
     return bool(changed)
@@ -140,6 +140,7 @@ def _in_batches(events: object, states: Sequence[str], change: Callable[[QuerySe
     suitable = db.objects(OutboxEvent).filter(state__in=states)
     ids = suitable.filter(id__in=events.using(db.alias).values("id")).values_list("id", flat=True)
     for batch in lookups.batches(sorted(ids)):
-        changed += change(suitable.filter(id__in=batch))
+        with db.transaction():
+            changed += change(suitable.filter(id__in=batch))
         db.wake("events")
     return changed

@@ -73,7 +73,7 @@ def publish_many(topic: str, payloads: Iterable[Any], **options: "Unpack[CommonO
     if isinstance(payloads, str | bytes | Mapping) or not isinstance(payloads, Iterable):
         raise InvalidInput(f"payloads must be a list of payloads, not {validate.show(payloads)}.", "payloads")
     db = database()
-    return _store(db, _each(new_event(topic, "", options, db.now), payloads))
+    return store_all(db, _each(new_event(topic, "", options, db.now), payloads))
 
 
 def publish_calls(calls: Iterable[Call]) -> int:
@@ -83,7 +83,9 @@ def publish_calls(calls: Iterable[Call]) -> int:
     """
     db = database()
     clock = cache(db.now)
-    return _store(db, (new_event(each.topic, codec.encode(each.payload), each.options, clock) for each in only(calls)))
+    return store_all(
+        db, (new_event(each.topic, codec.encode(each.payload), each.options, clock) for each in only(calls))
+    )
 
 
 def only(calls: object) -> Iterator[Call]:
@@ -105,7 +107,7 @@ def new_event(topic: str, payload: str, options: Mapping[str, Any], clock: Calla
     return _completed(_checked(topic, payload, **rest), clock, *later)
 
 
-def _store(db: Database, new: Iterable[NewEvent]) -> int:
+def store_all(db: Database, new: Iterable[NewEvent]) -> int:
     count = 0
     with db.transaction():
         now = db.now()

@@ -9,9 +9,10 @@ from django.utils.translation import gettext, ngettext
 from .. import conf, human_time, registry, versions
 from ..limits import Limit
 from ..models import Node, OutboxEvent
-from ..store import Database, database, fleet, leases, pauses
+from ..store import Database, database, fleet, leases, pauses, waking
 from ._manage import existing
 from ._pauses import as_pause
+from ._workflows import steps
 from .usage import Usage
 
 
@@ -61,6 +62,9 @@ def handling(nodes: Sequence[Node], topic: str) -> list[Node]:
 def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
     if event.run_at <= now:
         return
+    if event.reason == waking.WAITING:
+        yield from _waits(event, now)
+        return
     if event.reason == leases.SNOOZED:
         code, text = "snoozed", gettext("Its handler snoozed it. It is due %(relative)s, at %(exact)s.")
     elif event.attempts:
@@ -73,6 +77,28 @@ def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
         code, text = "not_due", gettext("It is not due yet. It is due %(relative)s, at %(exact)s.")
     times = {"relative": human_time.relative(event.run_at, now), "exact": human_time.exact(event.run_at)}
     yield Reason(code, text % {"attempt": event.attempts, **times})
+
+
+def _waits(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
+    for step in (each for each in steps(event.id) if each.state == "waiting"):
+        values: dict[str, object] = {"name": step.name, "key": step.key, "done": step.finished, "total": step.total}
+        if step.until:
+            values |= {"relative": human_time.relative(step.until, now), "exact": human_time.exact(step.until)}
+        if step.kind == "sleep":
+            code, text = "sleep", gettext("It is asleep at “%(name)s”, and wakes %(relative)s, at %(exact)s.")
+        elif step.kind == "gather":
+            code, text = (
+                "children",
+                gettext("At “%(name)s” it waits for its children: %(done)d of %(total)d have finished."),
+            )
+        elif step.until:
+            code, text = (
+                "key",
+                gettext("At “%(name)s” it waits for the key “%(key)s”, and gives up %(relative)s, at %(exact)s."),
+            )
+        else:
+            code, text = "key", gettext("At “%(name)s” it waits for the key “%(key)s”, with no timeout.")
+        yield Reason(code, text % values)
 
 
 def _ordering(db: Database, event: OutboxEvent) -> Iterator[Reason]:

@@ -32,6 +32,3 @@ class Control:
 
     def report(self, progress: Progress) -> None:
         """It may be called in a tight loop."""
-
-
-UNWATCHED = Control()

@@ -1,15 +1,23 @@
 """An `Event` that has no row, for calling a handler or a task directly."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any, TypedDict
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 from uuid import UUID, uuid4
 
-from .. import codec, conf, validate
+from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
+
+from .. import codec, conf, registry, tracebacks, validate
 from ..exceptions import InvalidInput
+from ..store import database, keys
 from ..store.leases import Claim
+from ._call import Call
 from ._event import Event, running
+from ._failed import EventFailed, WaitTimedOut
+from ._publish import only
+from ._waits import raise_first
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -32,15 +40,51 @@ class _StandIn(Event):
     __slots__ = ()
 
     def step(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> Any:
-        name = validate.name(name, "name")
-        return codec.decode(codec.encode(fn(), f"The result of step {name!r}"))
+        return codec.decode(codec.encode(fn(), f"The result of step {validate.name(name, 'name')!r}"))
 
-    def _store_step(self, name: str, encoded: str) -> None:
-        pass
+    async def astep(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> Any:
+        value = fn() if iscoroutinefunction(fn) else await sync_to_async(fn)()
+        value = await value if isawaitable(value) else value
+        return self.step(name, lambda: value)
+
+    def sleep(self, name: str, duration_or_datetime: validate.Duration | datetime) -> None:
+        validate.name(name, "name")
+
+    def wait_for(self, name: str, key: str, *, timeout: validate.Duration | None = None) -> Any:
+        *_, value = keys.look_up(database(), self.tenant, validate.name(key, "key"))
+        if value is None:
+            raise WaitTimedOut(f"wait {name!r} timed out: with no worker, the key {key!r} must be resolved beforehand")
+        return codec.decode(value)
+
+    def gather(self, name: str, calls: Iterable[Call], *, return_exceptions: bool = False) -> list[Any]:
+        results = list(map(self._run_child, only(calls)))
+        return results if return_exceptions else raise_first(results)
+
+    def _run_child(self, call: Call) -> Any:
+        if (handler := registry.handler_for(call.topic)) is None:
+            raise InvalidInput(f"The topic {call.topic!r} has no handler here, and there is no worker.", "calls")
+        inherited = {name: call.options.get(name, getattr(self, name)) for name in ("tenant", "project")}
+        child, function = event(call.topic, call.payload, **inherited), cast(Any, handler.function)
+        try:
+            with calling(child):
+                value = async_to_sync(_awaited)(function, child) if handler.is_async else function(child)
+        except Exception as error:
+            failure = EventFailed(child.id, "dead", tracebacks.describe(error)["error"])
+            failure.__cause__ = error
+            return failure
+        with suppress(InvalidInput):
+            return codec.decode(child._result or codec.encode(value))
+
+    def _once(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> None:
+        fn()
+
+
+async def _awaited(function: Callable[[Event], Any], event: Event) -> Any:
+    return await function(event)
 
 
 def event(topic: str = "test", payload: Any = None, **attributes: "Unpack[Attributes]") -> Event:
-    """An event to call a handler with. Its steps just run, and nothing is stored."""
+    """An event to call a handler with. Its steps and children just run, it never waits, and nothing is stored."""
     for name in attributes:
         validate.choice(name, "the attribute", Attributes.__annotations__)
     given: dict[str, Any] = dict(attributes)
@@ -82,7 +126,7 @@ _NAMES = ("tenant", "project", "job_name", "period")
 _FIXED: dict[str, Any] = {
     **dict.fromkeys(("token", "priority"), 0),
     **dict.fromkeys(("ordering_key", "worker"), ""),
-    **dict.fromkeys(("job_id", "expires_at", "context")),
+    **dict.fromkeys(("job_id", "parent_id", "expires_at", "context")),
     "alone": False,
     "fresh": True,
 }

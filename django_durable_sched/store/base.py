@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 JOB = "durable_sched_job"
 EVENT = "durable_sched_outboxevent"
+STEP = "durable_sched_steprow"
 #: With its name, the ordering key of a job whose runs may not overlap.
 JOB_LINE = "sched.job:"
 BATCH = 1000
@@ -49,7 +50,9 @@ class ForeignKey(NamedTuple):
 class Database(ABC):
     """One database alias. Threads share it, each on its own connection."""
 
-    #: Ends a SELECT that locks its rows and passes over those that are held.
+    #: Ends a SELECT that locks its rows.
+    LOCKED: ClassVar[str]
+    #: The same, but it passes over those that are held.
     SKIP_LOCKED: ClassVar[str]
     #: The same, for rows that are to be deleted.
     SKIP_IN_USE: ClassVar[str]
@@ -185,7 +188,11 @@ class Database(ABC):
 
     @abstractmethod
     def with_key(self, column: str, key: str, text: str) -> str:
-        """A JSON object, which may be null, with a key set to the string that the expression `text` gives."""
+        """A JSON object, which may be null, with one key set to a string. All three are expressions."""
+
+    @abstractmethod
+    def text_at(self, column: str, key: str) -> str:
+        """The string under a key of a JSON object."""
 
     def announce_ends(self, ids: Sequence[int]) -> Fragment:
         """A condition that is true, and makes a statement that ends events tell any process that waits for one."""

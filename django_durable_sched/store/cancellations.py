@@ -7,7 +7,7 @@ commit just after its event has stopped running, so whichever worker finds one o
 from collections.abc import Collection
 
 from .base import BATCH, EVENT, Database
-from .ordering import MARK
+from .marks import MARK
 
 TABLE = "durable_sched_cancellation"
 ANY = f"EXISTS (SELECT 1 FROM {TABLE})"

@@ -9,8 +9,10 @@ from django.db.models import QuerySet
 
 from .. import uids
 from ..models import Cancellation, Job, OutboxEvent
+from . import children
 from .base import BATCH, EVENT, JOB_LINE, Database, Kind, columns_of, to_time
-from .ordering import MARK, MARKED, UNSTARTED
+from .marks import MARK, MARKED
+from .ordering import UNSTARTED
 
 Turn = OutboxEvent.Turn
 _CAN_EXPIRE = "state = 'pending' AND expires_at IS NOT NULL AND begun IS NULL"
@@ -34,6 +36,8 @@ class NewEvent(NamedTuple):
     audited_job_id: int | None = None
     expires_at: datetime | None = None
     debounce_until: datetime | None = None
+    parent_id: int | None = None
+    gather_id: int | None = None
 
 
 _DEFAULTS = NewEvent(uid="", topic="", payload="\0", tenant="", project="", app="", queue="")
@@ -44,7 +48,7 @@ _KINDS: Mapping[str, Kind] = {
     "turn": "int",
     "context": "json",
     **dict.fromkeys(("run_at", "expires_at", "debounce_until"), "time"),
-    "audited_job_id": "int",
+    **dict.fromkeys(("audited_job_id", "parent_id", "gather_id"), "int"),
 }
 
 
@@ -124,25 +128,26 @@ def any_expired(db: Database) -> bool:
 
 def cancel(events: QuerySet[OutboxEvent], now: datetime, reason: str) -> int:
     """Cancel those of the events that are pending."""
-    return events.filter(state="pending").update(state="cancelled", finished_at=now, reason=reason, turn=MARKED)
+    return events.filter(state="pending").update(state="cancelled", finished_at=now, reason=reason, **MARKED)
 
 
-def revive(events: QuerySet[OutboxEvent], **changes: Any) -> int:
-    """Make finished events pending, with a fresh set of attempts. Their errors and finished steps stay."""
+def revive(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
+    """Make finished events pending, with a fresh set of attempts, and so too the children that failed them.
+
+    Their errors and finished steps stay. Call it in a transaction.
+    """
+    requests, gathers = db.objects(Cancellation), children.reopen(events)
     # A request may have come too late for the run that it was meant for. It must not stop the next.
-    Cancellation.objects.using(events.db).filter(event_id__in=events.values("id")).delete()
-    return events.update(
-        state="pending",
-        attempts=0,
-        started_at=None,
-        finished_at=None,
-        reason="",
-        alone=False,
-        begun=True,
-        progress=None,
-        turn=MARKED,
-        **changes,
+    requests.filter(event_id__in=events.values("id")).delete()
+    cleared = dict.fromkeys(("started_at", "finished_at", "progress"))
+    revived = events.update(
+        state="pending", attempts=0, reason="", alone=False, begun=True, **cleared, **MARKED, **changes
     )
+    for parent_id, step_id in gathers:
+        theirs = db.objects(OutboxEvent).filter(parent_id=parent_id, gather_id=step_id)
+        requests.filter(event_id__in=theirs.filter(finished_at=None).values("id")).delete()
+        revive(db, theirs.exclude(state__in=("pending", "running", "done")), run_at=db.now())
+    return revived
 
 
 def with_uids(db: Database, wanted: Sequence[str]) -> QuerySet[OutboxEvent]:

@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from .base import BATCH, EVENT, JOB, JOB_LINE, Database, Kind, batches, columns_of, to_time
-from .ordering import MARK, UNSTARTED
+from .marks import MARK
+from .ordering import UNSTARTED
 
 _ACTIVE = "status = 'active' AND deleted_at IS NULL"
 _DUE_AT = "coalesce(revisit_at, next_fire_at)"

@@ -10,13 +10,13 @@ from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count
 
 from ..models import OutboxEvent
 from ..models.event import RESULT
 from . import cancellations
 from .base import EVENT, Database, Fragment, Kind, columns_of
-from .ordering import MARK
+from .marks import MARK
 from .ready import IN_GIVEN_LANE, KEY, LaneKey
 
 # A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
@@ -68,6 +68,7 @@ class Claim(NamedTuple):
     fresh: bool
     worker: str
     started_at: Any
+    parent_id: int | None
 
 
 class Kept(NamedTuple):
@@ -82,8 +83,8 @@ class Failure(NamedTuple):
     claim: Claim
     #: As `tracebacks.describe` gives it. None: it is only put off, and gets its attempt back.
     error: Mapping[str, str] | None
-    #: None: the event is dead.
-    retry_in: timedelta | None
+    #: Or the time at which it is. None: the event is dead.
+    retry_in: timedelta | datetime | None
     #: Its next attempt is to run in a process of its own.
     alone: bool
     #: Why, if there is no error.
@@ -102,7 +103,7 @@ def claim_columns(db: Database) -> str:
         {db.time("created_at")}, CAST(context AS text), queue, priority,
         {db.time("CASE WHEN begun THEN NULL ELSE expires_at END")},
         CASE WHEN attempts > 1 OR begun THEN false ELSE errors = '[]' AND coalesce(steps, '{{}}') = '{{}}' END,
-        worker, {db.time("started_at")}
+        worker, {db.time("started_at")}, parent_id
     """
 
 
@@ -164,9 +165,10 @@ def acknowledge(db: Database, claims: Sequence[Claim], kept: Sequence[Kept | Non
     results = [(each and each.result) or None for each in kept]
     held = _held(db, claims, result=("text", results), progress=("json", list(map(_progress, kept))))
     told = db.announce_ends([claim.id for claim in claims])
+    with_result = db.with_key("steps", repr(RESULT), "held.result")
     sql = f"""
         UPDATE {EVENT} SET {changes}, {_LET_GO}, progress = coalesce(held.progress, {EVENT}.progress),
-            steps = CASE WHEN held.result IS NULL THEN steps ELSE {db.with_key("steps", RESULT, "held.result")} END
+            steps = CASE WHEN held.result IS NULL THEN steps ELSE {with_result} END
         FROM {held.sql} WHERE {EVENT}.id = held.id AND lease_token = held.token AND {_patience(db, wait)} AND {told.sql}
     """
     return db.execute(sql, **held.params, **told.params)
@@ -215,7 +217,7 @@ def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> dic
             claim.token,
             error and json.dumps({"attempt": claim.attempt, "at": now.isoformat(), **error}),
             error["error"] if error else reason,
-            None if retry_in is None else now + retry_in,
+            now + retry_in if isinstance(retry_in, timedelta) else retry_in,
             alone,
             _progress(kept),
             cancelled,
@@ -261,24 +263,6 @@ def payload_text(db: Database, claim: Claim) -> str:
     if claim.payload is not None:
         return claim.payload
     return str(db.query(f"SELECT payload FROM {EVENT} WHERE id = %(id)s", id=claim.id)[0][0])
-
-
-def stored_steps(db: Database, claim: Claim) -> dict[str, str] | None:
-    """The results of the steps that have finished. None: the lease was lost."""
-    found = _row(db, claim).values_list("steps").first()
-    return None if found is None else found[0] or {}
-
-
-def store_step(db: Database, claim: Claim, name: str, result: str) -> bool:
-    """Keep a step's result. False: the lease was lost and nothing changed."""
-    row = _row(db, claim)
-    with db.transaction():
-        found = row.select_for_update(no_key=True).values_list("steps").first()
-        return found is not None and bool(row.update(steps={**(found[0] or {}), name: result}))
-
-
-def _row(db: Database, claim: Claim) -> QuerySet[OutboxEvent]:
-    return db.objects(OutboxEvent).filter(id=claim.id, lease_token=claim.token)
 
 
 def _given_back(db: Database, reason: str) -> str:

@@ -9,13 +9,7 @@ marks, and afterwards reads the lines that they belong to: so every committed ch
 from collections.abc import Collection
 from typing import NamedTuple
 
-from django.db.models import Case, When
-
 from .base import BATCH, EVENT, Database, columns_of, to_time
-
-#: Part of every UPDATE that finishes an event or makes it pending: in SQL, and for the ORM.
-MARK = "turn = CASE WHEN ordering_key = '' THEN 0 ELSE 1 END"
-MARKED = Case(When(ordering_key="", then=0), default=1)
 
 #: No handler has been called for it. It is worded so that it matches no partial index.
 UNSTARTED = "state || '' = 'pending' AND attempts = 0 AND begun IS NULL"

@@ -30,7 +30,8 @@ _TYPES: dict[Kind, str] = {
 
 class PostgreSQL(Database):
     # NO KEY, because plain FOR UPDATE would block inserts that reference the row.
-    SKIP_LOCKED = "FOR NO KEY UPDATE SKIP LOCKED"
+    LOCKED = "FOR NO KEY UPDATE"
+    SKIP_LOCKED = f"{LOCKED} SKIP LOCKED"
     SKIP_IN_USE = "FOR UPDATE SKIP LOCKED"
     IS = "IS NOT DISTINCT FROM"
 
@@ -151,7 +152,10 @@ class PostgreSQL(Database):
         return f"CASE WHEN jsonb_array_length({column}) < {most} THEN {column} ELSE {column} - 0 END || {item}"
 
     def with_key(self, column: str, key: str, text: str) -> str:
-        return f"coalesce({column}, '{{}}') || jsonb_build_object('{key}', {text})"
+        return f"coalesce({column}, '{{}}') || jsonb_build_object({key}::text, {text}::text)"
+
+    def text_at(self, column: str, key: str) -> str:
+        return f"({column} ->> '{key}')"
 
     def announce_ends(self, ids: Sequence[int]) -> Fragment:
         # A NOTIFY makes commits queue for one lock, so it is only sent if `Server.listen_for_ends` holds this one.

@@ -8,7 +8,7 @@ from django.db.models import Max, Model, Q
 
 from ..models import Application, Job, OutboxEvent, ParkedNotification, PruneMark
 from . import references
-from .base import EVENT, JOB, Database, to_time
+from .base import EVENT, JOB, STEP, Database, to_time
 
 PRUNE_BATCH = 2000
 _NO_EVENTS = f"(SELECT 1 FROM {EVENT} WHERE job_id = {JOB}.id ORDER BY finished_at LIMIT 1) IS NULL"
@@ -30,7 +30,9 @@ class History(NamedTuple):
 
 def _events(state: str) -> History:
     # A fire stays while its period lasts in some zone.
-    where = "turn <> 1 AND (keep_until IS NULL OR keep_until <= %(now)s)"
+    where = "turn <> 1 AND unsettled IS NULL AND (keep_until IS NULL OR keep_until <= %(now)s)"
+    # A child stays while its parent may read it, or may be retried.
+    where += f" AND coalesce((SELECT state FROM {EVENT} parent WHERE parent.id = {EVENT}.parent_id), 'done') = 'done'"
     proves = "CASE WHEN period <> '' THEN scheduled_for END"
     return History(OutboxEvent, "finished_at", f"state = '{state}'", where, proves, dead=state == "dead")
 
@@ -109,6 +111,8 @@ def _delete(db: Database, history: History, app: str, ids: list[int]) -> None:
         RETURNING {"NULL" if history.proves == "NULL" else db.time(history.proves)}
     """
     until = to_time(max((at for (at,) in db.query(sql, **given.params) if at), default=None))
+    if history.model is OutboxEvent:
+        db.execute(f"DELETE FROM {STEP} WHERE event_id {db.ids_in(f'SELECT id FROM {given.sql}')}", **given.params)
     if until and app:
         earlier = Q(pruned_until=None) | Q(pruned_until__lt=until)
         db.objects(Application).filter(earlier, name=app).update(pruned_until=until)

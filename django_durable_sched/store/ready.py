@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from .. import registry, validate
-from . import cancellations
+from . import cancellations, waking
 from .base import EVENT, Database, Kind, columns_of, to_time
 from .events import NEXT_EXPIRY
 from .pauses import FINGERPRINT
@@ -58,6 +58,8 @@ class Prospect(NamedTuple):
     pauses: int | None
     #: Whether anyone has asked for a running event to stop.
     cancellations: bool
+    #: What `waking.settle` has to do, or 0.
+    unsettled: int
 
 
 def look(db: Database, pages: Sequence[Page], *, pauses: bool) -> tuple[Prospect, list[list[Head]]]:
@@ -67,17 +69,19 @@ def look(db: Database, pages: Sequence[Page], *, pauses: bool) -> tuple[Prospect
     sql = f"""
         {db.lanes_sql(spans.sql, IN_A_LANE, KEY)}
         SELECT {db.time(db.now_sql())}, (SELECT id FROM {EVENT} WHERE turn = 1 ORDER BY id LIMIT 1),
-            {db.time(NEXT_EXPIRY)}, {FINGERPRINT if pauses else "NULL"}, {cancellations.ANY},
+            {db.time(NEXT_EXPIRY)}, {FINGERPRINT if pauses else "NULL"}, {cancellations.ANY}, {waking.MARKS},
             e.n, {_KEY_COLUMNS}, {db.time("e.run_at")}, e.id
         FROM (SELECT 1) AS always LEFT JOIN lane e ON true
     """
     found = db.query(sql, **spans.params)
     heads: list[list[Head]] = [[] for _ in pages]
-    for _, _, _, _, _, n, *head in found:
+    for _, _, _, _, _, _, n, *head in found:
         if n is not None:
             heads[n].append(_head(*head))
-    now, first_unsorted, next_expiry, fingerprint, asked, *_ = found[0]
-    return Prospect(to_time(now), first_unsorted is not None, to_time(next_expiry), fingerprint, bool(asked)), heads
+    now, first_unsorted, next_expiry, fingerprint, asked, marks, *_ = found[0]
+    return Prospect(
+        to_time(now), first_unsorted is not None, to_time(next_expiry), fingerprint, bool(asked), marks
+    ), heads
 
 
 def heads(db: Database, keys: Collection[LaneKey]) -> list[Head]:

@@ -12,7 +12,7 @@ from .base import EVENT, Columns, Database, ForeignKey, Fragment, Kind, SessionS
 
 
 class SQLite(Database):
-    SKIP_LOCKED = SKIP_IN_USE = ""
+    LOCKED = SKIP_LOCKED = SKIP_IN_USE = ""
     IS = "IS"
 
     @contextmanager
@@ -101,7 +101,10 @@ class SQLite(Database):
         return f"json_insert({kept}, '$[#]', json({item}))"
 
     def with_key(self, column: str, key: str, text: str) -> str:
-        return f"""json_set(coalesce({column}, '{{}}'), '$."{key}"', '' || {text})"""
+        return f"json_patch(coalesce({column}, '{{}}'), json_object({key}, '' || {text}))"
+
+    def text_at(self, column: str, key: str) -> str:
+        return f"""json_extract({column}, '$."{key}"')"""
 
     def session_state(self, connection: Any) -> SessionState:
         try:

@@ -83,14 +83,19 @@ class Runner(ABC):
             # Another attempt would do the work again, and fail in the same way.
             self._fail(run, error, gives_up=True)
             raise
-        # One that ran out of time has failed even if it returns.
-        if run.event._interrupted is None and (run.logged or _signals.is_heard(signals.task_finished)):
+        # One that ran out of time, or that caught a wait, is not done even if it returns.
+        heard = run.logged or _signals.is_heard(signals.task_finished)
+        if heard and not (run.event._interrupted or run.event._suspended_until()):
             self._finish(run.result(), TaskResultStatus.SUCCESSFUL, value)
         return value
 
     def _fail(self, run: "_Run", error: BaseException, gives_up: bool) -> None:
         """Announce the error if it is the task's last. With `gives_up`, end its event by raising `TaskFailed`."""
-        if _is_stopped(run.event) or not (gives_up or _ends_the_event(run.event, error)):
+        if (
+            _is_stopped(run.event)
+            or run.event._suspended_until(error)
+            or not (gives_up or _ends_the_event(run.event, error))
+        ):
             return
         described, result = tracebacks.describe(error), run.result()
         result.errors.append(TaskError(exception_class_path=described["type"], traceback=described["traceback"]))

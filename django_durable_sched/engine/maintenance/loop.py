@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from time import monotonic
 
 from ... import conf
-from ...store import Database, events, ordering
+from ...store import Database, events, ordering, waking
 from ..processes.backoff import Backoff
 from ..processes.heartbeat import Heartbeat, beat_seconds
 from ..processes.loop import Loop
@@ -28,7 +28,7 @@ class Maintenance(Loop):
         self._batches: deque[Iterator[int]] = deque()
         self._progress: pruning.Progress = {}
         self._prune_count = 0
-        self._next_line = ("", "")
+        self._next_line, self._next_gather = ("", ""), 0
         self._last_beat = self._prune_at = self._review_at = self._rescue_from = monotonic()
         self._beat_at = 0.0
 
@@ -75,6 +75,7 @@ class Maintenance(Loop):
             self._try("Syncing declared jobs", lambda: declarations.review(self.db, self._heartbeat, retire=retire))
             if self._leads():
                 self._try("Checking ordering keys", self._check_lines)
+                self._try("Checking gathers", self._check_gathers)
 
     def _rescue_ended_workers(self) -> None:
         while self._ended_workers:
@@ -91,11 +92,13 @@ class Maintenance(Loop):
     def _check_lines(self) -> None:
         self._next_line = ordering.mark_leaderless(self.db, self._next_line) or ("", "")
 
+    def _check_gathers(self) -> None:
+        self._next_gather = waking.mark_childless(self.db, self._next_gather) or 0
+
     def _plan_prunes(self) -> None:
+        full = self._prune_count % _PRUNES_BETWEEN_FULL_ONES == 0
         self._prune_count += 1
-        if self._prune_count % _PRUNES_BETWEEN_FULL_ONES == 0:
-            self._progress.clear()
-        self._batches.extend(pruning.due(self.db, self._progress))
+        self._batches.extend(pruning.due(self.db, self._progress, full=full))
 
     def _do_a_batch(self) -> None:
         # A task that raises is dropped, until its next turn.

@@ -4,15 +4,20 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from ... import conf
-from ...store import Database, pruning, rates
+from ...store import Database, keys, pruning, rates
 from ...store.base import LONG_AGO
 
 #: For each history and application, the time up to which an earlier pass went.
 Progress = dict[tuple[pruning.History, str], datetime]
 
 
-def due(db: Database, progress: Progress) -> list[Iterator[int]]:
-    """A task for each history that has old rows. Each yields the size of each small batch."""
+def due(db: Database, progress: Progress, *, full: bool = True) -> list[Iterator[int]]:
+    """A task for each history that has old rows. Each yields the size of each small batch.
+
+    A `full` pass looks again at the rows that earlier ones had to leave.
+    """
+    if full:
+        progress.clear()
     settings, now = conf.get(), db.now()
     ours = (settings.keep_finished, settings.keep_dead)
     kept = {settings.app_name: ours}
@@ -27,10 +32,11 @@ def due(db: Database, progress: Progress) -> list[Iterator[int]]:
         yield from pruning.prune(db, history, app, progress.get((history, app), LONG_AGO), before)
         progress[history, app] = before
 
+    old_keys = [keys.prune(db, now - kept[""][0])] if full else []  # they belong to no application
     histories = [
         task(history, app, before)
         for history, oldest in zip(pruning.HISTORIES, pruning.oldest(db), strict=True)
         for app, (finished, dead) in kept.items()
         if oldest and oldest < (before := now - (dead if history.dead else finished))
     ]
-    return [*histories, rates.prune(db)]
+    return [*histories, rates.prune(db), *old_keys]

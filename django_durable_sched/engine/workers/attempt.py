@@ -15,7 +15,7 @@ from ... import codec, signals, tracing
 from ...exceptions import InvalidInput
 from ...outbox import Abort
 from ...outbox._event import Event, running
-from ...outbox.control import UNWATCHED, Cancelled, Control, LeaseLost
+from ...outbox.control import Cancelled, Control, LeaseLost, Suspended
 from ...registry import Handler
 from ...store import Database, leases
 from ...store.leases import Claim
@@ -27,9 +27,9 @@ from .outcomes import Outcome
 
 
 def run(
-    db: Database, claim: Claim, handler: Handler, guard: Guard, control: Control = UNWATCHED, start_by: float = inf
+    db: Database, claim: Claim, handler: Handler, guard: Guard, control: Control, start_by: float = inf
 ) -> tuple[Outcome, BaseException | None]:
-    """The whole attempt, on this thread: its outcome, and what the handler raised."""
+    """The whole attempt, on this thread: its outcome, and what the handler raised, unless that was a wait."""
     event = start(db, claim, handler, control, start_by)
     if isinstance(event, Outcome):
         return event, None
@@ -41,10 +41,10 @@ def run(
         error = error or from_the_guard
     if event._interrupted and not event._committed:
         return outcomes.NOTHING, error or event._interrupted  # whoever interrupted it stores the outcome
-    return outcomes.conclude(db, handler, event, error), error
+    return outcomes.conclude(db, handler, event, error), None if error and event._suspended_until(error) else error
 
 
-def event_of(db: Database, claim: Claim, atomic: bool = False, control: Control = UNWATCHED) -> Event:
+def event_of(db: Database, claim: Claim, atomic: bool = False, control: Control | None = None) -> Event:
     text = claim.payload if claim.payload is not None else persistently(db, lambda: leases.payload_text(db, claim))
     return Event(claim, codec.decode(text), atomic, control)
 
@@ -104,7 +104,7 @@ async def invoke_async(handler: Handler, event: Event) -> BaseException | None:
 
 
 def _span(event: Event) -> Any:
-    return tracing.span(event.topic, str(event.uid), event.attempt, event._context())
+    return tracing.span(event.topic, str(event.uid), event.attempt, event._context(), harmless=Suspended)
 
 
 def _call(db: Database, handler: Handler, event: Event) -> None:
@@ -153,9 +153,13 @@ def _returned(handler: Handler, event: Event, result: Any) -> None:
     if result is not None and (inspect.iscoroutine(result) or inspect.isgenerator(result)):
         result.close()
         raise TypeError("the handler returned a coroutine or a generator. Declare it with async def, or do not yield.")
-    if handler.keep_result and event._result is None:
+    if event._steps and event._suspended_until():
+        raise Suspended  # it was caught, but the rest of the workflow has not run
+    if (handler.keep_result or event._claim.parent_id) and event._result is None:
         try:
             event._keep(result)
         except InvalidInput as error:
+            if not handler.keep_result:
+                return
             # Another attempt would do the work again, and fail in the same way.
             raise Abort(f"its handler ran to the end, but its result cannot be kept. {error}") from None

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from django.dispatch import Signal
@@ -10,10 +10,11 @@ from django.dispatch import Signal
 from ... import signals, tracebacks
 from ...outbox import Snooze
 from ...outbox._event import Event
-from ...outbox.control import Cancelled, LeaseLost
+from ...outbox.control import Cancelled, LeaseLost, Suspended
 from ...registry import Handler
 from ...store import Database, leases
 from ...store.leases import Failure
+from ...store.waking import WAITING
 from ..errors import HandlerStopped
 from ..processes.backoff import persistently
 from ..processes.connections import refusal_behind
@@ -71,6 +72,8 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
         logger.warning("%r lost its lease, and stored nothing", event)
     elif event._control.cancelled or isinstance(error, Cancelled):
         return _cancelled(event, error)
+    elif until := event._suspended_until(error):
+        return Outcome("failed", Failure(event._claim, None, until, False, WAITING, event._kept()))
     elif isinstance(error, Snooze):
         return Outcome("failed", Failure(event._claim, None, error.after, alone=False, kept=event._kept()))
     elif (refusal := refusal_behind(error)) and handler.max_attempts > 1:
@@ -85,6 +88,7 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
 def log_failure(event: Event, failure: Failure, error: BaseException) -> None:
     assert failure.error
     retry_in = failure.retry_in
+    assert not isinstance(retry_in, datetime)
     level = logging.ERROR if retry_in is None else logging.WARNING
     outcome = "it is dead" if retry_in is None else f"retrying in {retry_in.total_seconds():.1f} s"
     details = _with_traceback(error, failure.error["traceback"])
@@ -104,7 +108,7 @@ def announce(signal: Signal, event: Event) -> None:
 
 def _cancelled(event: Event, error: BaseException) -> Outcome:
     # Any other error is kept: it may be the only sign that the handler's clean-up went wrong.
-    expected = isinstance(error, Cancelled | asyncio.CancelledError | Snooze)
+    expected = isinstance(error, Cancelled | asyncio.CancelledError | Snooze | Suspended)
     described = None if expected else tracebacks.describe(error)
     logger.info("%r was cancelled", event)
     return Outcome("failed", Failure(event._claim, described, None, False, "cancelled", event._kept(), cancelled=True))

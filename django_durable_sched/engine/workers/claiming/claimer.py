@@ -11,7 +11,7 @@ from typing import NamedTuple
 from .... import clock, conf, registry, versions
 from ....models import Node
 from ....registry import Handler
-from ....store import Database, cancellations, events, leases, ordering, pauses, ready
+from ....store import Database, cancellations, events, leases, ordering, pauses, ready, waking
 from ....store.base import to_time
 from ....store.ready import LaneKey
 from ...processes.heartbeat import Heartbeat
@@ -33,7 +33,7 @@ class Look(NamedTuple):
     now: datetime
     #: When something next comes due or expires.
     next_at: datetime | None
-    #: Ordered events have yet to be put in line.
+    #: Ordered events have yet to be put in line, or workflows to be woken.
     unsorted: bool
     #: It changed something, so the next look may find more.
     progress: bool
@@ -74,13 +74,15 @@ class Claimer:
             self._follow_pauses(prospect.pauses)
         to_cancel, settled = cancellations.review(db) if prospect.cancellations else ((), 0)
         expired = events.expire(db) if prospect.next_expiry and prospect.next_expiry <= now else 0
+        waits = waking.settle(db, prospect.unsettled) if prospect.unsettled else waking.Settled()
         lines = ordering.sort(db) if prospect.unsorted else ordering.Sorted()
-        if lines.promoted:
-            directory.hint(ready.lanes_of(db, lines.promoted))
+        if lines.promoted or waits.woken:
+            directory.hint(ready.lanes_of(db, [*lines.promoted, *waits.woken]))
         self._place_all(now, complete)
         times = (self._next_timer(), self.limiter.next_at(), prospect.next_expiry)
         next_at = min((at for at in times if at and at > now), default=None)
-        return Look(now, next_at, prospect.unsorted, bool(expired or lines.cleared or settled), to_cancel)
+        changed = bool(expired or lines.cleared or waits.cleared or settled)
+        return Look(now, next_at, prospect.unsorted or bool(prospect.unsettled), changed, to_cancel)
 
     def claim(
         self, order: Order, *, idle: int, width: int, most: int, token: Callable[[], int]

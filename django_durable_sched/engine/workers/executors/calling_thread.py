@@ -8,6 +8,7 @@ from time import monotonic
 from django.core.exceptions import SynchronousOnlyOperation
 from django.db import connections, transaction
 
+from ....outbox._steps import AROUND_HANDLER
 from ....outbox.control import Control, Progress
 from ....store import Database, cancellations, leases
 from .. import attempt, writer
@@ -78,5 +79,6 @@ def as_if_committing() -> Iterator[None]:
         for connection in connections.all(initialized_only=True):
             if connection.in_atomic_block:
                 stack.enter_context(TestCase.captureOnCommitCallbacks(using=connection.alias, execute=True))
-                stack.enter_context(transaction.atomic(using=connection.alias))
+                stack.enter_context(block := transaction.atomic(using=connection.alias))
+                setattr(block, AROUND_HANDLER, True)
         yield

@@ -1,0 +1,63 @@
+"""What a workflow has done and is waiting for, and the keys that it may wait for."""
+
+from django.db import models
+from django.db.models import Q
+
+from .event import OutboxEvent
+from .fields import NameField, UTCDateTimeField
+
+
+class StepRow(models.Model):
+    """A finished step, or a wait. Only the holder of its event's lease adds or ends one. See `store.waking`."""
+
+    event = models.ForeignKey(OutboxEvent, models.CASCADE, related_name="+", db_constraint=False, db_index=False)
+    name = NameField(max_length=200)
+    # "step", "sleep", "wait" or "gather".
+    kind = models.CharField(max_length=10)
+    # While it is open: "unsettled", "waiting" or "woken". Then "done", or "failed" if it timed out or a child failed.
+    state = models.CharField(max_length=10)
+    # As the codec wrote it. For a gather, a JSON list with the outcome of each child.
+    value = models.TextField(null=True)  # noqa: DJ001
+    tenant = NameField(max_length=200, blank=True)
+    key = NameField(max_length=200, blank=True)
+    until = UTCDateTimeField(null=True)
+    # A gather's children: their ids in order, as JSON, their number, and how many have been counted as finished.
+    child_ids = models.TextField(null=True)  # noqa: DJ001
+    total = models.IntegerField(default=0, db_default=0)
+    finished = models.IntegerField(default=0, db_default=0)
+    created_at = UTCDateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["event", "name"], name="sched_step_name")]
+        indexes = [
+            models.Index(fields=["id"], condition=Q(state="unsettled"), name="sched_step_unsettled"),
+            models.Index(fields=["tenant", "key"], condition=Q(state="waiting", kind="wait"), name="sched_step_key"),
+            models.Index(fields=["id"], condition=Q(state="waiting", kind="gather"), name="sched_step_gather"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Resolution(models.Model):
+    """A key that was resolved."""
+
+    tenant = NameField(max_length=200, blank=True)
+    key = NameField(max_length=200)
+    # As the codec wrote it.
+    value = models.TextField()
+    resolved_at = UTCDateTimeField()
+    # Those who wait for it have yet to be found.
+    unsettled = models.BooleanField(default=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["tenant", "key"], name="sched_key_name")]
+        indexes = [
+            models.Index(fields=["id"], condition=Q(unsettled=True), name="sched_key_unsettled"),
+            models.Index(fields=["resolved_at"], name="sched_key_age"),
+        ]
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,118 @@
+"""The steps of one attempt: giving back those that an earlier attempt finished, and storing new ones."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from datetime import datetime
+
+from django.db import connections
+
+from .. import validate
+from ..exceptions import InvalidInput
+from ..store import database, steps
+from ..store.leases import Claim
+from ..store.steps import Kind, Step
+from .control import Cancelled, Control, LeaseLost, Suspended
+
+#: Set it on a transaction that the engine opens around a handler, so that a wait is not refused for it.
+AROUND_HANDLER = "durable_sched_around_handler"
+# The event's own column gets a copy of each step until it is this long, and always of those that the manual names.
+_COPIED_LENGTH = 8192
+_ALWAYS_COPIED = ("output", "children")
+_inside: ContextVar[tuple[int, str] | None] = ContextVar("durable_sched_step", default=None)
+_CALLS = {"step": "step", "sleep": "sleep", "wait": "wait_for", "gather": "gather"}
+
+
+class Journal:
+    def __init__(self, claim: Claim, control: Control, *, atomic: bool) -> None:
+        self.db, self.claim, self._control, self._atomic = database(), claim, control, atomic
+        self._stored, self._copied = ({}, 0) if claim.fresh else steps.read(self.db, claim.id)
+        self._used: set[str] = set()
+        self._copies_needed: bool | None = None
+        #: Set once it has begun to wait: when it is due if nothing wakes it.
+        self.suspended_until: datetime | None = None
+
+    def begin(self, name: str, kind: Kind) -> Step | None:
+        """What is stored under a name, if anything. Unless that has ended, the lease is known to be still ours."""
+        name = validate.name(name, "name")
+        if self.suspended_until:
+            raise Suspended  # so that a `finally` takes no step that belongs after the wait
+        self._refuse_misuse(name, kind)
+        if (step := self._stored.get(name)) and step.kind != kind:
+            raise InvalidInput(
+                f"{name!r} was stored by {_CALLS[step.kind]}(), and is now given to {_CALLS[kind]}(). "
+                "The code has changed under a running workflow: give the new one another name.",
+                field="name",
+            )
+        if not (step and step.state in steps.ENDED):
+            if (may := steps.may_go_on(self.db, self.claim)) is None:
+                raise self.lost(name, "started")
+            self._control.cancelled |= not may
+        if self._control.cancelled:
+            raise Cancelled(f"event {self.claim.id} was cancelled")
+        self._used.add(name)
+        return step
+
+    @contextmanager
+    def running(self, name: str, *, atomic: bool = False) -> Iterator[None]:
+        """Around a step's function and its `finish`. One that raises leaves its name free for another try."""
+        token = _inside.set((self.claim.id, name))
+        try:
+            with self.transaction(atomic):
+                yield
+        except BaseException:
+            self._used.discard(name)
+            raise
+        finally:
+            _inside.reset(token)
+
+    def transaction(self, wanted: bool) -> AbstractContextManager[None]:
+        return self.db.transaction() if wanted else nullcontext()
+
+    def finish(self, name: str, value: str) -> None:
+        copy = name in _ALWAYS_COPIED or self._copied + len(value) < _COPIED_LENGTH or self._needs_copies()
+        with self.transaction(copy and not self.db.connection.in_atomic_block):
+            self.store(Step(name, "step", "done", value))
+            if copy:
+                steps.copy(self.db, self.claim, name, value)
+                self._copied += len(name) + len(value) + 8
+
+    def store(self, step: Step, *, hold: bool = True) -> Step:
+        if (id := steps.store(self.db, self.claim, step, hold=hold)) is None:
+            raise self.lost(step.name, "stored")
+        return step._replace(id=id)
+
+    def suspend(self, until: datetime) -> Suspended:
+        self.suspended_until = min(until, self.suspended_until or until)
+        return Suspended()
+
+    def lost(self, name: str, verb: str) -> LeaseLost:
+        return LeaseLost(f"event {self.claim.id} is no longer this worker's, so step {name!r} was not {verb}")
+
+    def _needs_copies(self) -> bool:
+        if self._copies_needed is None:
+            self._copies_needed = steps.any_node_needs_copies(self.db)
+        return self._copies_needed
+
+    def _refuse_misuse(self, name: str, kind: Kind) -> None:
+        what = f"{_CALLS[kind]} {name!r}"
+        if self._atomic:
+            raise InvalidInput(
+                f"{what} is in an atomic handler, which commits whole or not at all. "
+                "Leave atomic=True off the handler and put it on the step.",
+                field="atomic",
+            )
+        if name in self._used:
+            raise InvalidInput(
+                f"The name {name!r} is used twice in one run. Give each step and wait its own: in a loop, add the "
+                "item's number.",
+                field="name",
+            )
+        if kind == "step":
+            return
+        if (inside := _inside.get()) and inside[0] == self.claim.id:
+            raise InvalidInput(f"{what} is inside step {inside[1]!r}, which would run again. Wait between steps.")
+        for connection in connections.all(initialized_only=True):
+            blocks = getattr(connection, "atomic_blocks", ())
+            if blocks and not hasattr(blocks[-1], AROUND_HANDLER):
+                raise InvalidInput(f"{what} is in an open transaction, which it would roll back. Wait after the block.")

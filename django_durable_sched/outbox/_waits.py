@@ -1,0 +1,136 @@
+"""The three waits. Each returns what it stored, or stores that it waits and raises `Suspended`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timezone
+from functools import cache
+from typing import Any
+
+from .. import codec, validate
+from ..exceptions import InvalidInput
+from ..lookups import UNFINISHED
+from ..store import children, keys, steps
+from ..store.events import NewEvent
+from ..store.steps import ENDED, Step
+from . import _publish
+from ._call import Call
+from ._failed import EventFailed, WaitTimedOut
+from ._handlers import Abort
+from ._steps import Journal
+
+#: The `run_at` of an event that waits with no time limit.
+NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)
+MOST_CHILDREN = 100_000
+MOST_DEPTH = 32
+MOST_RESULT_BYTES = 16 * 2**20
+
+
+def sleep(journal: Journal, name: str, until: validate.Duration | datetime) -> None:
+    when = validate.moment(until, "until") if isinstance(until, datetime) else validate.duration(until, "duration")
+    step = journal.begin(name, "sleep")
+    if step and step.state in ENDED:
+        return
+    now = journal.db.now()
+    end = (step and step.until) or (when if isinstance(when, datetime) else now + when)
+    if not step or end <= now:
+        journal.store(Step(str(name), "sleep", "done" if end <= now else "waiting", until=end))
+    if end > now:
+        raise journal.suspend(end)
+
+
+def wait_for(journal: Journal, name: str, key: str, timeout: validate.Duration | None) -> Any:
+    key, limit = validate.name(key, "key"), validate.optional(validate.duration)(timeout, "timeout")
+    db, step = journal.db, journal.begin(name, "wait")
+    if not (step and step.state in ENDED):
+        now, resolved_at, value = keys.look_up(db, journal.claim.tenant, step.key if step else key)
+        step = step or Step(str(name), "wait", "unsettled", key=key, until=None if limit is None else now + limit)
+        # By when the key was resolved, not by when a worker got round to the event.
+        if resolved_at and resolved_at <= (step.until or NEVER):
+            step = journal.store(step._replace(state="done", value=value))
+        elif step.until and step.until <= now:
+            step = journal.store(step._replace(state="failed"))
+        else:
+            journal.store(step._replace(state="unsettled"))
+            raise journal.suspend(step.until or NEVER)
+    if step.state == "failed":
+        raise WaitTimedOut(f"wait {step.name!r} timed out: the key {step.key!r} was not resolved in time")
+    return codec.decode(steps.value_of(db, step))
+
+
+def gather(journal: Journal, name: str, calls: Iterable[Call], return_exceptions: bool) -> list[Any]:
+    validate.flag(return_exceptions, "return_exceptions")
+    step = journal.begin(name, "gather")
+    if step is None:
+        step = _publish_children(journal, str(name), calls)
+    elif step.state not in ENDED:
+        step = _collect(journal, step)
+    if step.state not in ENDED:
+        raise journal.suspend(NEVER)
+    results = [_result(stored) for stored in json.loads(steps.value_of(journal.db, step))]
+    return results if return_exceptions else raise_first(results)
+
+
+def raise_first(results: list[Any]) -> list[Any]:
+    failures = [each for each in results if isinstance(each, EventFailed)]
+    # A sibling that was cancelled says less about what went wrong than one that died.
+    if failure := next((each for each in failures if each.state == "dead"), next(iter(failures), None)):
+        raise failure
+    return results
+
+
+def _publish_children(journal: Journal, name: str, calls: Iterable[Call]) -> Step:
+    db = journal.db
+    with db.transaction():
+        step = journal.store(Step(name, "gather", "unsettled"), hold=False)
+        if not _publish.store_all(db, _children(journal, step, calls)):
+            return journal.store(step._replace(state="done", value="[]"))
+        if not steps.adopt(db, journal.claim, step.id):
+            raise journal.lost(name, "stored")
+    return step
+
+
+def _children(journal: Journal, step: Step, calls: Iterable[Call]) -> Iterator[NewEvent]:
+    db, claim = journal.db, journal.claim
+    above = children.ancestors(db, claim.id) if claim.parent_id else [claim]
+    if len(above) > MOST_DEPTH:
+        raise InvalidInput(f"gather {step.name!r} would nest children more than {MOST_DEPTH} deep.", "calls")
+    held = {(each.tenant, each.ordering_key) for each in above if each.ordering_key}
+    inherited = {name: getattr(claim, name) for name in ("tenant", "project", "queue", "priority")}
+    clock = cache(db.now)
+    for count, call in enumerate(_publish.only(calls)):
+        if count == MOST_CHILDREN:
+            raise InvalidInput(
+                f"gather {step.name!r} has over {MOST_CHILDREN:,} calls. Gather them in groups.", "calls"
+            )
+        for option in ("key", "debounce"):
+            if call.options.get(option) is not None:
+                raise InvalidInput(
+                    f"A call to gather has {option}, so its event might not be this one's child.", option
+                )
+        new = _publish.new_event(call.topic, codec.encode(call.payload), {**inherited, **call.options}, clock)
+        if (new.tenant, new.ordering_key) in held:
+            raise InvalidInput(
+                f"A call to gather has the ordering key {new.ordering_key!r}, and would wait for ever behind the "
+                "event that waits for it.",
+                field="ordering_key",
+            )
+        yield new._replace(parent_id=claim.id, gather_id=step.id)
+
+
+def _collect(journal: Journal, step: Step) -> Step:
+    db, parent_id = journal.db, journal.claim.id
+    if children.any_unfinished(db, parent_id, step.id):
+        return journal.store(step._replace(state="unsettled"))
+    if (found := children.outcomes(db, parent_id, step.id, MOST_RESULT_BYTES)) is None:
+        raise Abort(f"the results of gather {step.name!r} are over 16 MiB in all. Have the children store their data.")
+    if any(each.state in UNFINISHED for each in found):  # an operator has just retried one
+        return journal.store(step._replace(state="unsettled"))
+    value = json.dumps([each.text if each.state == "done" else each for each in found], ensure_ascii=False)
+    failed = any(each.state != "done" for each in found)
+    return journal.store(step._replace(state="failed" if failed else "done", value=value))
+
+
+def _result(stored: str | list[Any] | None) -> Any:
+    if isinstance(stored, list):
+        return EventFailed(*stored)
+    return None if stored is None else codec.decode(stored)

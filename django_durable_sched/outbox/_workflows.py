@@ -1,0 +1,53 @@
+"""A workflow from outside: resolving the keys that it waits for, and reading its steps."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from .. import codec, validate
+from ..models import StepRow
+from ..models.event import RESULT
+from ..store import database, keys
+from ..store.steps import ENDED, Kind
+from ._manage import existing
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step or wait that an event has stored."""
+
+    name: str
+    kind: Kind
+    #: "failed": it timed out, or a child did not end done.
+    state: Literal["waiting", "done", "failed"]
+    #: None for a step that the first release stored.
+    created_at: datetime | None = None
+    #: For `wait_for`.
+    key: str = ""
+    #: The end of a sleep, or the timeout of a wait.
+    until: datetime | None = None
+    #: For a gather: how many children it has, and how many of those have finished.
+    total: int = 0
+    finished: int = 0
+
+
+def resolve(key: str, value: Any = None, *, tenant: str = "") -> bool:
+    """Wake the tenant's events that wait for a key, now or later. False: the key was resolved already."""
+    db, key, tenant = database(), validate.name(key, "key"), validate.name(tenant, "tenant", blank=True)
+    if resolved := keys.resolve(db, tenant, key, codec.encode(value, "value")):
+        db.wake("events")
+    return resolved
+
+
+def steps(event_id: int) -> list[Step]:
+    """An event's steps and waits, in the order in which it reached them."""
+    event = existing(event_id, "payload", "errors")
+    rows = database().objects(StepRow).filter(event=event).order_by("id")
+    own = list(map(_step, rows.values("name", "kind", "state", "created_at", "key", "until", "total", "finished")))
+    names, copied = {RESULT, *(step.name for step in own)}, event.steps if isinstance(event.steps, dict) else ()
+    return [*(Step(name, "step", "done") for name in copied if name not in names), *own]
+
+
+def _step(row: Any) -> Step:
+    changed = {"finished": row["total"]} if row["state"] in ENDED else {"state": "waiting"}
+    return Step(**(row | changed))

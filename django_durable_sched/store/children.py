@@ -1,0 +1,104 @@
+"""The children of gathers: reading their outcomes, cancelling them, and finding those to retry."""
+
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from ..models import OutboxEvent, StepRow
+from ..models.event import RESULT
+from . import cancellations
+from .base import EVENT, STEP, Database
+from .marks import MARK
+
+#: The most children that one statement cancels.
+_AT_ONCE = 5000
+_REASON = "its parent was cancelled"
+
+
+class Ancestor(NamedTuple):
+    id: int
+    tenant: str
+    ordering_key: str
+
+
+class Outcome(NamedTuple):
+    id: int
+    state: str
+    #: Its result, as the codec wrote it, if it is done. Otherwise its reason.
+    text: str | None
+
+
+def unfinished(parent_id: str, step_id: str) -> str:
+    """A condition: some child of a gather has yet to finish."""
+    children = f"child.parent_id = {parent_id} AND child.gather_id = {step_id} AND child.finished_at IS NULL"
+    return f"(SELECT 1 FROM {EVENT} child WHERE {children} ORDER BY child.finished_at LIMIT 1) IS NOT NULL"
+
+
+def any_unfinished(db: Database, parent_id: int, step_id: int) -> bool:
+    return bool(db.query(f"SELECT {unfinished('%(parent)s', '%(step)s')}", parent=parent_id, step=step_id)[0][0])
+
+
+def outcomes(db: Database, parent_id: int, step_id: int, most_bytes: int) -> list[Outcome] | None:
+    """In the order of the gather's calls. None: their results are larger than that in all."""
+    result, theirs = db.text_at("steps", RESULT), f"{EVENT} WHERE parent_id = %(parent)s AND gather_id = %(step)s"
+    sql = f"SELECT child_ids, (SELECT sum({db.byte_length(result)}) FROM {theirs}) FROM {STEP} WHERE id = %(step)s"
+    [(ids, size)] = db.query(sql, parent=parent_id, step=step_id)
+    if (size or 0) > most_bytes:
+        return None
+    # Each reason may be a thousand bytes, and there may be a hundred thousand.
+    sql = f"SELECT id, state, CASE WHEN state = 'done' THEN {result} ELSE substr(reason, 1, 300) END FROM {theirs}"
+    found = {row[0]: Outcome._make(row) for row in db.query(sql, parent=parent_id, step=step_id)}
+    return [found.get(id) or Outcome(id, "deleted", "") for id in json.loads(ids)]
+
+
+def ancestors(db: Database, event_id: int) -> list[Ancestor]:
+    """The event, its parent, and so on."""
+    columns = "e.id, e.tenant, e.ordering_key, e.parent_id"
+    sql = f"""
+        WITH RECURSIVE up AS (
+            SELECT {columns} FROM {EVENT} e WHERE id = %(id)s
+            UNION ALL SELECT {columns} FROM up JOIN {EVENT} e ON e.id = up.parent_id
+        ) SELECT id, tenant, ordering_key FROM up
+    """
+    return list(map(Ancestor._make, db.query(sql, id=event_id)))
+
+
+def cancel(db: Database, parent_ids: Collection[int]) -> bool:
+    """Cancel a batch of each generation below some events. False: more is left to do for those events.
+
+    A child that is running, or held, is asked to stop. Each one that is cancelled is marked, so `waking.settle`
+    comes back for whatever this leaves below it.
+    """
+    given = db.rows("given", {"parent": ("int", list(parent_ids))})
+    unasked = f"parent_id = given.parent AND finished_at IS NULL AND {cancellations.reason_for(f'{EVENT}.id')} IS NULL"
+    source = db.join_each(given.sql, EVENT, f"{unasked} LIMIT {_AT_ONCE}")
+    if not (ids := [id for (id,) in db.query(f"SELECT e.id FROM {source} LIMIT {_AT_ONCE}", **given.params)]):
+        return True
+    given = db.rows("given", {"wanted": ("int", ids)})
+    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND state {db.IS} 'pending' {db.SKIP_LOCKED}"
+    sql = f"""
+        UPDATE {EVENT} SET state = 'cancelled', finished_at = {db.now_sql()}, reason = %(reason)s, {MARK}
+        WHERE id {db.ids_in(f"SELECT ({pending}) FROM {given.sql}")} RETURNING id, gathers
+    """
+    cancelled = dict(db.query(sql, **given.params, reason=_REASON))
+    if others := [id for id in ids if id not in cancelled]:
+        cancellations.request(db, others, _REASON)
+    if parents := [id for id, gathers in cancelled.items() if gathers]:
+        cancel(db, parents)
+    db.wake("events")
+    return len(ids) < _AT_ONCE
+
+
+def reopen(parents: QuerySet[OutboxEvent]) -> list[tuple[int, int]]:
+    """For events that are about to be retried: open the gathers whose outcome is not fixed, and return each event's
+    id with its step's.
+    """
+    steps = StepRow.objects.using(parents.db)
+    later = steps.filter(event=OuterRef("event"), id__gt=OuterRef("id"))
+    unfixed = Q(~Exists(later), state="failed") | ~Q(state__in=("done", "failed"))
+    found = steps.filter(unfixed, kind="gather", event__in=parents.filter(gathers=True).values("id"))
+    if gathers := list(found.values_list("event_id", "id")):
+        steps.filter(id__in=[id for _, id in gathers]).update(state="woken", value=None)
+    return gathers

@@ -1,0 +1,142 @@
+"""Both sides of each wait, in transactions that cannot see each other."""
+
+from datetime import timedelta
+
+import pytest
+from django.db import transaction
+
+from django_durable_sched import outbox
+from django_durable_sched.models import OutboxEvent, StepRow
+from django_durable_sched.outbox import Call
+from django_durable_sched.store import database, keys, leases, steps
+from tests.support.engine import claim
+from tests.support.stories import reloaded, states
+
+pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
+
+
+@pytest.fixture
+def elsewhere(in_thread):
+    def run(function):
+        with in_thread(function):
+            pass
+
+    return run
+
+
+def after(monkeypatch, module, name, then):
+    """Do something once, just after the first call of a function."""
+    real = getattr(module, name)
+
+    def once(*args, **kwargs):
+        monkeypatch.setattr(module, name, real)
+        result = real(*args, **kwargs)
+        then()
+        return result
+
+    monkeypatch.setattr(module, name, once)
+
+
+def waiter(timeout=None):
+    def wait(event):
+        try:
+            return event.wait_for("go", "go", timeout=timeout)
+        except outbox.WaitTimedOut:
+            return "timed out"
+
+    outbox.handler("wait", keep_result=True)(wait)
+    return outbox.publish("wait")
+
+
+@pytest.mark.parametrize("moment", [(keys, "look_up"), (steps, "store"), (leases, "fail")], ids=lambda each: each[1])
+def test_a_resolve_that_commits_while_the_wait_is_being_stored(drain, elsewhere, monkeypatch, moment):
+    event = waiter()
+    # Another worker sees to the key before the wait can be seen, or while its event is still running.
+    after(monkeypatch, *moment, lambda: elsewhere(lambda: (outbox.resolve("go", 7), drain())))
+
+    drain()
+
+    assert reloaded(event).result == 7
+
+
+def test_a_resolve_that_is_open_until_the_wait_is_stored(drain, while_open):
+    event = waiter()
+
+    while_open(lambda: outbox.resolve("go", 7), drain)
+    assert reloaded(event).state == "pending"
+    drain()
+
+    assert reloaded(event).result == 7
+
+
+@pytest.mark.parametrize("commit", [True, False])
+def test_a_held_event_is_woken_when_it_is_let_go_and_holds_up_no_other(drain, while_open, commit):
+    held, free = waiter(), outbox.publish("wait")
+    drain()
+    outbox.resolve("go", 7)
+
+    while_open(lambda: OutboxEvent.objects.filter(id=held.id).update(project="x"), drain, commit=commit)
+    assert (reloaded(held).state, reloaded(free).state) == ("pending", "done")
+    drain()
+
+    assert reloaded(held).result == 7
+
+
+def test_a_resolve_that_commits_after_the_timeout_changes_nothing(drain, while_open):
+    event = waiter(timeout=3600)
+    drain()
+
+    def time_out():
+        now = database().now()  # the key was resolved in time, but has not committed
+        StepRow.objects.update(until=now), OutboxEvent.objects.update(run_at=now)
+        drain()
+
+    while_open(lambda: outbox.resolve("go", 7), time_out)
+    drain()
+
+    assert (reloaded(event).result, event.attempts) == ("timed out", 1)
+    assert [step.state for step in outbox.steps(event.id)] == ["failed"]
+
+
+def test_the_last_two_children_finish_together(drain, while_open):
+    woken, db = [], database()
+    outbox.handler("parent")(lambda event: woken.append(event.gather("both", [Call("child")] * 2)))
+    event = outbox.publish("parent")
+    drain()
+    outbox.handler("child")(print)
+    first, second = claim(db, ["child"])
+
+    def finish_the_other():
+        with transaction.atomic():
+            leases.acknowledge(db, [second], [leases.Kept("2")])
+        drain()
+        assert woken == []
+
+    while_open(lambda: leases.acknowledge(db, [first], [leases.Kept("1")]), finish_the_other)
+    drain()
+
+    assert (woken, reloaded(event).state) == ([[1, 2]], "done")
+
+
+@pytest.mark.parametrize("moment", [(steps, "store"), (steps, "adopt"), (leases, "fail")], ids=lambda each: each[1])
+def test_a_cancel_while_gather_commits(drain, elsewhere, monkeypatch, moment):
+    outbox.handler("parent")(lambda event: event.gather("all", [Call("child", delay=timedelta(hours=1))] * 3))
+    event = outbox.publish("parent")
+    after(monkeypatch, *moment, lambda: elsewhere(lambda: (outbox.cancel(event.id, running=True), drain())))
+
+    drain()
+
+    assert states() == {"cancelled": 4}
+
+
+def test_a_gather_whose_lease_is_lost_publishes_nothing(drain, elsewhere):
+    def calls(event):
+        yield Call("child")
+        elsewhere(lambda: leases.fail(database(), [leases.Failure(event._claim, None, timedelta(hours=1), False)]))
+
+    outbox.handler("parent")(lambda event: event.gather("all", calls(event)))
+    outbox.publish("parent")
+
+    drain()
+
+    assert (states(), StepRow.objects.count()) == ({"pending": 1}, 0)
