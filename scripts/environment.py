@@ -9,9 +9,8 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 OLDEST_PYTHON = {"5.2": 10, "6": 12}  # minor versions of Python 3, by Django version
-# By minor version of Python. 3.40 is Debian 12's. After ANALYZE, SQLite 3.46 and later choose plans that fail
-# tests/engine/test_plans.py.
-CONDA_SQLITE = {10: "3.40", 12: "3.44"}
+# By minor version of Python: Debian 12's, and a recent one, whose planner differs.
+CONDA_SQLITE = {10: "3.40", 12: "3.54"}
 IS_OPTIMISED = "import sysconfig; exit('--enable-optimizations' not in sysconfig.get_config_var('CONFIG_ARGS'))"
 
 

@@ -87,7 +87,9 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["id"], condition=Q(state="unsettled"), name="sched_step_unsettled"),
                     models.Index(
-                        fields=["tenant", "key"], condition=Q(state="waiting", kind="wait"), name="sched_step_key"
+                        fields=["tenant", "key", "until"],
+                        condition=Q(state="waiting", kind="wait"),
+                        name="sched_step_key",
                     ),
                     models.Index(fields=["id"], condition=Q(state="waiting", kind="gather"), name="sched_step_gather"),
                 ],
@@ -101,13 +103,13 @@ class Migration(migrations.Migration):
                 ("key", NameField(max_length=200)),
                 ("value", models.TextField()),
                 ("resolved_at", UTCDateTimeField()),
-                ("unsettled", models.BooleanField(default=True)),
+                ("unsettled", models.SmallIntegerField(null=True)),
             ],
             {
                 "default_permissions": (),
                 "constraints": [models.UniqueConstraint(fields=("tenant", "key"), name="sched_key_name")],
                 "indexes": [
-                    models.Index(fields=["id"], condition=Q(unsettled=True), name="sched_key_unsettled"),
+                    models.Index(fields=["id"], condition=Q(unsettled=1), name="sched_key_unsettled"),
                     models.Index(fields=["resolved_at"], name="sched_key_age"),
                 ],
             },
@@ -152,7 +154,7 @@ class Migration(migrations.Migration):
         migrations.AddField("outboxevent", "gather_id", models.BigIntegerField(blank=True, null=True)),
         migrations.AddField("outboxevent", "gathers", models.BooleanField(blank=True, null=True)),
         migrations.AddField("outboxevent", "counted", models.BooleanField(blank=True, null=True)),
-        migrations.AddField("outboxevent", "unsettled", models.BooleanField(blank=True, null=True)),
+        migrations.AddField("outboxevent", "unsettled", models.SmallIntegerField(blank=True, null=True)),
         migrations.AddField("node", "format", models.IntegerField(db_default=1, default=2)),
         migrations.AddField("node", "connections", models.IntegerField(db_default=0, default=0)),
         migrations.AddField("node", "short_of_connections", models.BooleanField(db_default=False, default=False)),

@@ -41,6 +41,7 @@ class Migration(migrations.Migration):
             ),
         ),
         AddIndexConcurrently(
-            "outboxevent", models.Index(fields=["id"], condition=Q(unsettled=True), name="sched_event_unsettled")
+            "outboxevent",
+            models.Index(fields=["id"], condition=Q(unsettled=1), name="sched_event_unsettled"),
         ),
     ]

@@ -83,11 +83,11 @@ class OutboxEvent(models.Model):
         "self", models.DO_NOTHING, null=True, blank=True, related_name="children", db_constraint=False, db_index=False
     )
     gather_id = models.BigIntegerField(null=True, blank=True)
-    # These three are true or null. It has children; its gather counts it as finished; `store.waking` has yet to see
-    # its last change.
+    # These two are true or null: it has children, and its gather counts it as finished.
     gathers = models.BooleanField(null=True, blank=True)
     counted = models.BooleanField(null=True, blank=True)
-    unsettled = models.BooleanField(null=True, blank=True)
+    # 1 until `store.waking` has seen its last change. Not a boolean, which a planner takes to be often true.
+    unsettled = models.SmallIntegerField(null=True, blank=True)
 
     # Set while the event is running, and only then.
     lease_token = models.BigIntegerField(null=True, blank=True)
@@ -147,7 +147,7 @@ class OutboxEvent(models.Model):
                 condition=Q(parent__isnull=False),
                 name="sched_event_children",
             ),
-            models.Index(fields=["id"], condition=Q(unsettled=True), name="sched_event_unsettled"),
+            models.Index(fields=["id"], condition=Q(unsettled=1), name="sched_event_unsettled"),
             # For lists, through `lookups.having`. Every id is positive: that condition only keeps the planner from
             # choosing these for the engine's statements.
             models.Index(fields=["topic", "id"], condition=Q(id__gt=0), name="sched_event_topic"),

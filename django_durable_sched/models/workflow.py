@@ -6,6 +6,9 @@ from django.db.models import Q
 from .event import OutboxEvent
 from .fields import NameField, UTCDateTimeField
 
+#: The states of a step that has its outcome.
+ENDED = ("done", "failed")
+
 
 class StepRow(models.Model):
     """A finished step, or a wait. Only the holder of its event's lease adds or ends one. See `store.waking`."""
@@ -32,7 +35,9 @@ class StepRow(models.Model):
         constraints = [models.UniqueConstraint(fields=["event", "name"], name="sched_step_name")]
         indexes = [
             models.Index(fields=["id"], condition=Q(state="unsettled"), name="sched_step_unsettled"),
-            models.Index(fields=["tenant", "key"], condition=Q(state="waiting", kind="wait"), name="sched_step_key"),
+            models.Index(
+                fields=["tenant", "key", "until"], condition=Q(state="waiting", kind="wait"), name="sched_step_key"
+            ),
             models.Index(fields=["id"], condition=Q(state="waiting", kind="gather"), name="sched_step_gather"),
         ]
 
@@ -48,14 +53,14 @@ class Resolution(models.Model):
     # As the codec wrote it.
     value = models.TextField()
     resolved_at = UTCDateTimeField()
-    # Those who wait for it have yet to be found.
-    unsettled = models.BooleanField(default=True)
+    # 1 until those who wait for it have been found, and then null.
+    unsettled = models.SmallIntegerField(null=True)
 
     class Meta:
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["tenant", "key"], name="sched_key_name")]
         indexes = [
-            models.Index(fields=["id"], condition=Q(unsettled=True), name="sched_key_unsettled"),
+            models.Index(fields=["id"], condition=Q(unsettled=1), name="sched_key_unsettled"),
             models.Index(fields=["resolved_at"], name="sched_key_age"),
         ]
 

@@ -104,7 +104,8 @@ def by_id(event_id: int) -> QuerySet[OutboxEvent]:
     try:
         return database().objects(OutboxEvent).filter(id=int(str(event_id)))
     except ValueError:
-        raise InvalidInput(f"event_id must be an event's id, not {validate.show(event_id)}.", "event_id") from None
+        text = f"event_id must be an event's id, such as a task result's event_id, not {validate.show(event_id)}."
+        raise InvalidInput(text, "event_id") from None
 
 
 def existing(event_id: int, *deferred: str) -> OutboxEvent:
@@ -140,7 +141,6 @@ def _in_batches(events: object, states: Sequence[str], change: Callable[[QuerySe
     suitable = db.objects(OutboxEvent).filter(state__in=states)
     ids = suitable.filter(id__in=events.using(db.alias).values("id")).values_list("id", flat=True)
     for batch in lookups.batches(sorted(ids)):
-        with db.transaction():
-            changed += change(suitable.filter(id__in=batch))
+        changed += change(suitable.filter(id__in=batch))
         db.wake("events")
     return changed

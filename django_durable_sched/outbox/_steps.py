@@ -9,6 +9,7 @@ from django.db import connections
 
 from .. import validate
 from ..exceptions import InvalidInput
+from ..models.workflow import ENDED
 from ..store import database, steps
 from ..store.leases import Claim
 from ..store.steps import Kind, Step
@@ -44,7 +45,7 @@ class Journal:
                 "The code has changed under a running workflow: give the new one another name.",
                 field="name",
             )
-        if not (step and step.state in steps.ENDED):
+        if not (step and step.state in ENDED):
             if (may := steps.may_go_on(self.db, self.claim)) is None:
                 raise self.lost(name, "started")
             self._control.cancelled |= not may

@@ -9,9 +9,10 @@ from typing import Any
 from .. import codec, validate
 from ..exceptions import InvalidInput
 from ..lookups import UNFINISHED
+from ..models.workflow import ENDED
 from ..store import children, keys, steps
 from ..store.events import NewEvent
-from ..store.steps import ENDED, Step
+from ..store.steps import Step
 from . import _publish
 from ._call import Call
 from ._failed import EventFailed, WaitTimedOut

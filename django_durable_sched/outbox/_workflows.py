@@ -7,8 +7,9 @@ from typing import Any, Literal
 from .. import codec, validate
 from ..models import StepRow
 from ..models.event import RESULT
+from ..models.workflow import ENDED
 from ..store import database, keys
-from ..store.steps import ENDED, Kind
+from ..store.steps import Kind
 from ._manage import existing
 
 

@@ -198,6 +198,14 @@ class Database(ABC):
         """A condition that is true, and makes a statement that ends events tell any process that waits for one."""
         return Fragment("true", {})
 
+    @abstractmethod
+    def in_line(self, tenant: str, key: str, direction: str = "ASC") -> str:
+        """Ends a WHERE clause: the unfinished events of one ordering key, in order, from the index that has them so."""
+
+    def via(self, index: str) -> str:
+        """Follows a table's name, where SQLite's statistics could lead it to scan the table."""
+        return ""
+
     def impatient(self) -> str:
         """A condition that is true, and makes a statement that commits by itself give up at once on a held row."""
         return "true"

@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ..models import OutboxEvent, StepRow
 from ..models.event import RESULT
+from ..models.workflow import ENDED
 from . import cancellations
 from .base import EVENT, STEP, Database
 from .marks import MARK
@@ -91,14 +92,10 @@ def cancel(db: Database, parent_ids: Collection[int]) -> bool:
     return len(ids) < _AT_ONCE
 
 
-def reopen(parents: QuerySet[OutboxEvent]) -> list[tuple[int, int]]:
-    """For events that are about to be retried: open the gathers whose outcome is not fixed, and return each event's
-    id with its step's.
-    """
-    steps = StepRow.objects.using(parents.db)
+def unfixed_gathers(db: Database, parents: QuerySet[OutboxEvent]) -> dict[int, int]:
+    """The gathers of some events whose outcome a retry may change: each step's id, with its event's."""
+    steps = db.objects(StepRow)
     later = steps.filter(event=OuterRef("event"), id__gt=OuterRef("id"))
-    unfixed = Q(~Exists(later), state="failed") | ~Q(state__in=("done", "failed"))
+    unfixed = Q(~Exists(later), state="failed") | ~Q(state__in=ENDED)
     found = steps.filter(unfixed, kind="gather", event__in=parents.filter(gathers=True).values("id"))
-    if gathers := list(found.values_list("event_id", "id")):
-        steps.filter(id__in=[id for _, id in gathers]).update(state="woken", value=None)
-    return gathers
+    return dict(found.values_list("id", "event_id"))

@@ -1,6 +1,7 @@
 """Inserting published events, and changing those that no worker holds."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 
 from .. import uids
-from ..models import Cancellation, Job, OutboxEvent
+from ..models import Cancellation, Job, OutboxEvent, StepRow
 from . import children
 from .base import BATCH, EVENT, JOB_LINE, Database, Kind, columns_of, to_time
 from .marks import MARK, MARKED
@@ -92,12 +93,8 @@ def put_off(db: Database, call: NewEvent) -> int | None:
     None: that event has started or is held, so the call needs one of its own. `ordering.sort` merges the two if it can.
     While the caller's transaction holds the row, no worker claims it, so the run starts after the call's commit.
     """
-    # BETWEEN keeps the key in the sort order. With `=`, the planner may walk the primary key through all history.
-    last = f"""
-        SELECT id FROM {EVENT} WHERE ordering_key > '' AND finished_at IS NULL
-            AND tenant = %(tenant)s AND ordering_key BETWEEN %(ordering_key)s AND %(ordering_key)s
-        ORDER BY ordering_key DESC, id DESC LIMIT 1
-    """
+    line = db.in_line("%(tenant)s", "%(ordering_key)s", "DESC")
+    last = f"SELECT id FROM {EVENT} WHERE {line} LIMIT 1"
     copied = ", ".join(f"{name} = %({name})s" for name in ("payload", "context", "queue", "priority", "project"))
     sql = f"""
         UPDATE {EVENT} SET {copied}, expires_at = %(expires_at)s, created_at = {db.now_sql()},
@@ -134,19 +131,19 @@ def cancel(events: QuerySet[OutboxEvent], now: datetime, reason: str) -> int:
 def revive(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
     """Make finished events pending, with a fresh set of attempts, and so too the children that failed them.
 
-    Their errors and finished steps stay. Call it in a transaction.
+    Their errors and finished steps stay.
     """
-    requests, gathers = db.objects(Cancellation), children.reopen(events)
-    # A request may have come too late for the run that it was meant for. It must not stop the next.
-    requests.filter(event_id__in=events.values("id")).delete()
-    cleared = dict.fromkeys(("started_at", "finished_at", "progress"))
-    revived = events.update(
-        state="pending", attempts=0, reason="", alone=False, begun=True, **cleared, **MARKED, **changes
-    )
-    for parent_id, step_id in gathers:
-        theirs = db.objects(OutboxEvent).filter(parent_id=parent_id, gather_id=step_id)
-        requests.filter(event_id__in=theirs.filter(finished_at=None).values("id")).delete()
-        revive(db, theirs.exclude(state__in=("pending", "running", "done")), run_at=db.now())
+    requests, gathers = db.objects(Cancellation), children.unfixed_gathers(db, events)
+    fresh = {"state": "pending", "attempts": 0, "reason": "", "alone": False, "begun": True}
+    with db.transaction() if gathers else nullcontext():
+        # A request may have come too late for the run that it was meant for. It must not stop the next.
+        requests.filter(event_id__in=events.values("id")).delete()
+        revived = events.update(**fresh, started_at=None, finished_at=None, progress=None, **MARKED, **changes)
+        for step_id, parent_id in gathers.items():
+            db.objects(StepRow).filter(id=step_id).update(state="woken", value=None)
+            theirs = db.objects(OutboxEvent).filter(parent_id=parent_id, gather_id=step_id)
+            requests.filter(event_id__in=theirs.filter(finished_at=None).values("id")).delete()
+            revive(db, theirs.exclude(state__in=("pending", "running", "done")), run_at=db.now())
     return revived
 
 

@@ -161,7 +161,8 @@ def outlook(db: Database, apps: Sequence[str]) -> Outlook:
     """Whether anything is due, and how long the tick may sleep, in one statement."""
     now = db.now_sql()
     given = db.rows("served", {"app": ("text", apps)})
-    first = f"SELECT {_DUE_AT} FROM {JOB} WHERE {_ACTIVE} AND app = served.app AND {_DUE_AT} {{}} {now}"
+    jobs = f"{JOB} {db.via('sched_job_due')}"
+    first = f"SELECT {_DUE_AT} FROM {jobs} WHERE {_ACTIVE} AND app = served.app AND {_DUE_AT} {{}} {now}"
     past, future = (f"({first.format(side)} ORDER BY {_DUE_AT} LIMIT 1)" for side in ("<=", ">"))
     sql = f"SELECT {db.time(now)}, count({past}), {db.time(f'min({future})')} FROM {given.sql}"
     [(clock, due, next_at)] = db.query(sql, **given.params)

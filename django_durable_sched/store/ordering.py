@@ -15,8 +15,6 @@ from .base import BATCH, EVENT, Database, columns_of, to_time
 UNSTARTED = "state || '' = 'pending' AND attempts = 0 AND begun IS NULL"
 
 _Key = tuple[str, str]
-# BETWEEN keeps the key in the sort order. With `=`, the planner may walk the primary key through all history.
-_IN_LINE = "ordering_key > '' AND finished_at IS NULL AND tenant = whose AND ordering_key BETWEEN name AND name"
 
 
 class Sorted(NamedTuple):
@@ -71,7 +69,7 @@ def _merge(db: Database, keys: Collection[_Key]) -> set[_Key]:
     if not keys:
         return set()
     given = db.rows("line", columns_of({"whose": "text", "name": "text"}, list(keys)))
-    source = db.join_each(given.sql, EVENT, f"{_IN_LINE} AND {UNSTARTED} ORDER BY ordering_key, id LIMIT {BATCH}")
+    source = db.join_each(given.sql, EVENT, f"{UNSTARTED} AND {db.in_line('whose', 'name')} LIMIT {BATCH}")
     lines: dict[_Key, list[int]] = {}
     for tenant, key, id in db.query(
         f"SELECT whose, name, e.id FROM {source} ORDER BY e.created_at, e.id", **given.params
@@ -117,7 +115,7 @@ def _lines(db: Database, keys: Collection[_Key]) -> list[tuple[_Key, int, int | 
         return []
     given = db.rows("line", columns_of({"whose": "text", "name": "text"}, list(keys)))
     sql = f"""
-        SELECT whose, name, (SELECT id FROM {EVENT} WHERE {_IN_LINE} ORDER BY ordering_key, id LIMIT 1), (
+        SELECT whose, name, (SELECT id FROM {EVENT} WHERE {db.in_line("whose", "name")} LIMIT 1), (
             SELECT id FROM {EVENT} WHERE ordering_key > '' AND (state = 'running' OR (state = 'pending' AND turn = 0))
                 AND tenant = whose AND ordering_key = name
         )

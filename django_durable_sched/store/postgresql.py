@@ -165,6 +165,12 @@ class PostgreSQL(Database):
         ) IS NOT NULL"""
         return Fragment(sql, {"ended": f"{min(ids)} {max(ids)}"})
 
+    def in_line(self, tenant: str, key: str, direction: str = "ASC") -> str:
+        # BETWEEN keeps the key in the sort order. With `=`, the planner may walk the primary key through all history.
+        order = f"ordering_key {direction}, id {direction}"
+        theirs = f"tenant = {tenant} AND ordering_key BETWEEN {key} AND {key}"
+        return f"ordering_key > '' AND finished_at IS NULL AND {theirs} ORDER BY {order}"
+
     def impatient(self) -> str:
         # Cheaper than locking each row first with SKIP LOCKED. In a transaction it would outlast the statement.
         return "true" if self.connection.in_atomic_block else "(SELECT set_config('lock_timeout', '20ms', true)) > ''"

@@ -106,6 +106,15 @@ class SQLite(Database):
     def text_at(self, column: str, key: str) -> str:
         return f"""json_extract({column}, '$."{key}"')"""
 
+    def in_line(self, tenant: str, key: str, direction: str = "ASC") -> str:
+        # Given the other wording, each version's planner may start from the index's own `> ''`.
+        test = f"= {key}" if self.connection.get_database_version() >= (3, 45) else f"BETWEEN {key} AND {key}"
+        theirs, order = f"tenant = {tenant} AND ordering_key {test}", f"ordering_key {direction}, id {direction}"
+        return f"ordering_key > '' AND finished_at IS NULL AND {theirs} ORDER BY {order}"
+
+    def via(self, index: str) -> str:
+        return f"INDEXED BY {index}"
+
     def session_state(self, connection: Any) -> SessionState:
         try:
             return "in transaction" if connection.connection.in_transaction else "idle"

@@ -15,7 +15,6 @@ from .leases import INLINE_BYTES, Claim
 
 Kind = Literal["step", "sleep", "wait", "gather"]
 State = Literal["unsettled", "waiting", "woken", "done", "failed"]
-ENDED = ("done", "failed")
 _OURS = f"{EVENT}.id = %(event)s AND lease_token = %(token)s"
 
 

@@ -19,13 +19,17 @@ from .keys import KEY
 
 #: The `reason` of a pending event that waits.
 WAITING = "its workflow is waiting"
-_MARKED = {EVENT: "unsettled", KEY: "unsettled", STEP: "state = 'unsettled'"}
-#: An expression with one bit for each table that has marks.
-MARKS = " + ".join(
-    f"coalesce((SELECT {1 << n} FROM {table} WHERE {marked} ORDER BY id LIMIT 1), 0)"
-    for n, (table, marked) in enumerate(_MARKED.items())
-)
 _MOST_WAITERS = 5000
+_EVENTS, _KEYS, _STEPS = (
+    f"{EVENT} e WHERE unsettled = 1",
+    f"{KEY} WHERE unsettled = 1",
+    f"{STEP} step WHERE state = 'unsettled'",
+)
+#: An expression with one bit for each of those three that has any rows.
+MARKS = " + ".join(
+    f"CASE WHEN (SELECT id FROM {marked} ORDER BY id LIMIT 1) IS NULL THEN 0 ELSE {1 << n} END"
+    for n, marked in enumerate((_EVENTS, _KEYS, _STEPS))
+)
 
 
 class Settled(NamedTuple):
@@ -51,7 +55,7 @@ def mark_childless(db: Database, after: int) -> int | None:
     Return where the next page begins, or None at the end.
     """
     sql = f"""
-        SELECT id, {children.unfinished("step.event_id", "step.id")} FROM {STEP} step
+        SELECT id, {children.unfinished("step.event_id", "step.id")} FROM {STEP} step {db.via("sched_step_gather")}
         WHERE state = 'waiting' AND kind = 'gather' AND id > %(after)s ORDER BY id LIMIT {BATCH}
     """
     page = db.query(sql, after=after)
@@ -62,8 +66,8 @@ def mark_childless(db: Database, after: int) -> int | None:
 
 def _from_events(db: Database) -> int:
     sql = f"""
-        SELECT id, state, gather_id, gathers, counted FROM {EVENT} e
-        WHERE unsettled AND {_ours_or_gone(db, STEP, "e.gather_id")} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}
+        SELECT id, state, gather_id, gathers, counted FROM {_EVENTS}
+            AND {_ours_or_gone(db, STEP, "e.gather_id")} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}
     """
     if not (rows := db.query(sql)):
         return 0
@@ -73,8 +77,8 @@ def _from_events(db: Database) -> int:
     for _, state, step_id, _, counted in rows:
         if step_id and (change := (state not in ("pending", "running")) - bool(counted)):
             counts[step_id] += change
-    marks = [(id, True if id in kept else None, state not in ("pending", "running")) for id, state, *_ in rows]
-    given = db.rows("given", columns_of({"wanted": "int", "stays": "bool", "ended": "bool"}, marks))
+    marks = [(id, 1 if id in kept else None, state not in ("pending", "running")) for id, state, *_ in rows]
+    given = db.rows("given", columns_of({"wanted": "int", "stays": "int", "ended": "bool"}, marks))
     sql = f"UPDATE {EVENT} SET unsettled = stays, counted = nullif(ended, false) FROM {given.sql} WHERE id = wanted"
     db.execute(sql, **given.params)
     if counts:
@@ -87,12 +91,14 @@ def _from_events(db: Database) -> int:
 
 def _from_keys(db: Database) -> int:
     waits = "state = 'waiting' AND kind = 'wait' AND tenant = resolved.tenant AND key = resolved.key"
-    batch = f"(SELECT id, tenant, key FROM {KEY} WHERE unsettled ORDER BY id LIMIT {BATCH}) resolved"
-    source = db.join_each(batch, STEP, f"{waits} LIMIT {_MOST_WAITERS}")
+    batch = f"(SELECT id, tenant, key FROM {_KEYS} ORDER BY id LIMIT {BATCH}) resolved"
+    source = db.join_each(batch, STEP, f"{waits} ORDER BY until LIMIT {_MOST_WAITERS}")
     marked = _mark(db, [id for (id,) in db.query(f"SELECT e.id FROM {source} LIMIT {_MOST_WAITERS}")])
     # Only this pass makes a step `waiting`, and only if it does not see the key: so a key with none left is done with.
-    matched = f"SELECT resolved.id FROM {batch} WHERE (SELECT 1 FROM {STEP} WHERE {waits} LIMIT 1) IS NULL"
-    return marked + db.execute(f"UPDATE {KEY} SET unsettled = false WHERE id {db.ids_in(matched)}")
+    matched = (
+        f"SELECT resolved.id FROM {batch} WHERE (SELECT 1 FROM {STEP} WHERE {waits} ORDER BY until LIMIT 1) IS NULL"
+    )
+    return marked + db.execute(f"UPDATE {KEY} SET unsettled = NULL WHERE id {db.ids_in(matched)}")
 
 
 def _wake(db: Database) -> tuple[int, list[int]]:
@@ -102,7 +108,7 @@ def _wake(db: Database) -> tuple[int, list[int]]:
         SELECT id, event_id, name, finished, total, CASE WHEN kind = 'gather'
             THEN NOT {children.unfinished("step.event_id", "step.id")}
             ELSE (SELECT 1 FROM {KEY} WHERE tenant = step.tenant AND key = step.key) IS NOT NULL END
-        FROM {STEP} step WHERE state = 'unsettled' AND {parked} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}
+        FROM {_STEPS} AND {parked} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}
     """
     if not (rows := db.query(sql)):
         return 0, []

@@ -11,9 +11,12 @@ from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Daily, Every
-from django_durable_sched.store import database, events, fires, leases, ordering, ready
+from django_durable_sched.store import database, events, fires, leases, ordering, ready, waking
+from django_durable_sched.store.base import STEP
+from django_durable_sched.store.keys import KEY
 from django_durable_sched.store.survey import survey
 from tests.support.engine import prune
+from tests.support.stories import reloaded
 
 CROWD = 10_000
 SERIES = f"WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {CROWD})"
@@ -131,6 +134,44 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
     with reading_little("edit"):
         jobs.apply([jobs.Spec(f"due-{n}", Daily("09:00"), "work") for n in (0, 99)])
         jobs.update("skipping", cancel_pending=True)
+
+
+@pytest.mark.parametrize("statistics", ["none", "fresh"])
+def test_no_wait_reads_the_other_workflows(sim, statistics):
+    db = database()
+    if connection.vendor == "postgresql":
+        db.execute(f"TRUNCATE {TABLES[1]}, {STEP}, {KEY} CASCADE")
+    add_events(sim.now, "flow", days=9)
+    add_events(sim.now, "child", state="'done'", finished_at="%(now)s", parent_id="1", gather_id="1")
+    for kind, state in (("sleep", "waiting"), ("wait", "waiting"), ("step", "done")):
+        db.execute(
+            f"{SERIES} INSERT INTO {STEP} (event_id, name, kind, state, tenant, key, created_at)"
+            f" SELECT -i, '{kind}', '{kind}', '{state}', '', 'k' || i, %(now)s FROM n",
+            now=sim.now,
+        )
+    db.execute(
+        f"{SERIES} INSERT INTO {KEY} (tenant, key, value, resolved_at, unsettled)"
+        " SELECT '', 'old' || i, 'null', %(now)s, NULL FROM n",
+        now=sim.now,
+    )
+    if statistics == "fresh":
+        db.execute("ANALYZE")
+    outbox.handler("child")(lambda event: 1)
+    outbox.handler("flow")(lambda event: [event.wait_for("go", "go"), event.gather("all", [outbox.Call("child")] * 2)])
+    first, second = outbox.publish("flow"), outbox.publish("flow")
+
+    with reading_little("wait"):
+        assert sim.drain() == 2
+        assert waking.mark_childless(db, 0) is None
+    with reading_little("wake and gather"):
+        outbox.resolve("go"), outbox.pause(topic="child")
+        assert sim.drain() == 2
+    with reading_little("cancel and retry"):
+        assert (outbox.cancel(second.id), sim.drain()) == (True, 0)
+        outbox.retry(second.id), outbox.resume(topic="child")
+    with reading_little("collect"):
+        sim.drain()
+    assert reloaded(first).state == reloaded(second).state == "done"
 
 
 def test_a_tick_takes_as_many_statements_for_a_thousand_jobs_as_for_one(sim, runs, django_assert_num_queries):

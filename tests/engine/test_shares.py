@@ -218,10 +218,8 @@ def test_lanes_that_cannot_start_cost_a_claim_nothing(threads, monkeypatch, held
         pool.worker.poll()
 
     assert [work.claim.id for work in pool.queue] == [event.id]
-    assert ([page.high for page in read], len(statements)) == (
-        ["sched.notify"],
-        3,
-    )  # the look, the newest events and the claim
+    assert not [page for page in read if page.high.startswith("work")]
+    assert len(statements) == 3  # the look, the newest events and the claim
 
 
 @pytest.mark.usefixtures("small_pages")

@@ -4,7 +4,7 @@ from django_durable_sched import jobs, outbox, targets
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Weekly
-from django_durable_sched.store import leases
+from django_durable_sched.store import steps
 from tests.support.stories import reloaded
 
 
@@ -50,7 +50,7 @@ def test_a_parent_that_runs_again_after_its_children_were_pruned_publishes_none(
 def test_a_worker_that_lost_its_lease_leaves_no_children(lenient_sim, monkeypatch, atomic):
     outbox.handler("order", atomic=atomic)(targets.fanout("crm", "hooks"))
     outbox.publish("order")
-    monkeypatch.setattr(leases, "store_step", lambda *args: False)
+    monkeypatch.setattr(steps, "store", lambda *args, **kwargs: None)
     assert lenient_sim.drain() == 1
     assert list(OutboxEvent.objects.values_list("topic", flat=True)) == ["order"]
 
