@@ -14,7 +14,8 @@ def drain(topic, n, work, processes=1, publish=None, settle=None):
 
     def unfinished():
         running = "SELECT 1 FROM durable_sched_outboxevent WHERE state = 'running' ORDER BY worker LIMIT 1"
-        return survey(database(), [topic]).groups or ours.sql(running)
+        now, groups = survey(database(), [topic])
+        return any(group.run_at <= now for group in groups) or ours.sql(running)
 
     with ours.scheduler("--only", "worker", "--processes", processes, workers=processes) as node:
         if settle:

@@ -52,6 +52,9 @@ def targets(medians):
         ("Tasks with Django's decorator, share of the drain", of_the_drain("plain tasks"), ge, 0.5),
         ("The slower of those two, times the fastest other tasks backend", tasks_against_peers, ge, 10),
         ("From a return to its waiter, median ms", lambda: figure("result", name="median_ms"), lt, 10),
+        ("A gather of 10,000, share of the drain", of_the_drain("by a gather"), ge, 0.4),
+        ("Three-step workflows, times DBOS", against("three steps", "dbos"), ge, 2),
+        *workflow_targets(figure),
         ("Atomic handlers, share of a raw loop", against("atomic", "limit"), ge, 0.7),
         ("publish, statements", lambda: publish("statements"), le, 1),
         ("publish, times create() of the same data", lambda: publish("publish_us") / publish("create_us"), le, 1),
@@ -87,6 +90,20 @@ def targets(medians):
         ("Soak, last quarter over the third: rate", drift("per_second"), ge, 0.95),
         ("Soak, last quarter over the third: table size", drift("table_mb"), le, 1.05),
         ("Soak, last quarter over the third: memory", drift("megabytes"), le, 1.05),
+    ]
+
+
+def workflow_targets(figure):
+    def steps(count):
+        return figure("many steps", name=f"seconds_for_{count}")
+
+    def with_sleepers(work, name):
+        return lambda: figure(f"{work} beside sleepers", name=name) / figure(f"{work} before sleepers", name=name)
+
+    return [
+        ("1,000 steps, times 100", lambda: steps(1000) / steps(100), le, 12),
+        ("Drain beside 100,000 sleepers, share", with_sleepers("drain", "per_second"), ge, 0.9),
+        ("Idle statements beside them, times without", with_sleepers("idle", "statements"), le, 1.1),
     ]
 
 

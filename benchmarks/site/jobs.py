@@ -47,6 +47,21 @@ def clock(event):
     return time.time()
 
 
+@outbox.handler("flow.gather", keep_result=True)
+def gather(event):
+    return len(event.gather("all", (outbox.Call("noop", {"i": i}) for i in range(event.payload))))
+
+
+@outbox.handler("flow.steps", keep_result=True)
+def steps(event):
+    return len([event.step(str(n), lambda n=n: n) for n in range(event.payload)])
+
+
+@outbox.handler("flow.sleep")
+def nap(event):
+    event.sleep("nap", 86_400)
+
+
 @outbox.handler("stopwatch")
 def stopwatch(event):
     started = time.time()

@@ -73,7 +73,7 @@ def publish_many(topic: str, payloads: Iterable[Any], **options: "Unpack[CommonO
     if isinstance(payloads, str | bytes | Mapping) or not isinstance(payloads, Iterable):
         raise InvalidInput(f"payloads must be a list of payloads, not {validate.show(payloads)}.", "payloads")
     db = database()
-    return store_all(db, _each(new_event(topic, "", options, db.now), payloads))
+    return store_all(db, _each(_new_event(topic, options, db.now), payloads))
 
 
 def publish_calls(calls: Iterable[Call]) -> int:
@@ -82,10 +82,18 @@ def publish_calls(calls: Iterable[Call]) -> int:
     A call whose `key` was seen before makes none, nor does one that is debounced into an earlier call.
     """
     db = database()
-    clock = cache(db.now)
-    return store_all(
-        db, (new_event(each.topic, codec.encode(each.payload), each.options, clock) for each in only(calls))
-    )
+    return store_all(db, new_events(db, only(calls), {}))
+
+
+def new_events(db: Database, calls: Iterable[Call], defaults: Mapping[str, Any], **columns: Any) -> Iterator[NewEvent]:
+    clock, last = cache(db.now), None
+    for call in calls:
+        # Most calls differ from the one before only in their payload, and checking the rest is the slow part.
+        if last != (call.topic, call.options):
+            last = call.topic, call.options
+            template = _new_event(call.topic, {**defaults, **call.options}, clock)._replace(**columns)
+            keyed, rest = not uids.is_fresh(template.uid), template[3:]
+        yield NewEvent._make((template.uid if keyed else uids.fresh(), call.topic, codec.encode(call.payload), *rest))
 
 
 def only(calls: object) -> Iterator[Call]:
@@ -101,10 +109,10 @@ def only(calls: object) -> Iterator[Call]:
         yield call
 
 
-def new_event(topic: str, payload: str, options: Mapping[str, Any], clock: Callable[[], datetime]) -> NewEvent:
+def _new_event(topic: str, options: Mapping[str, Any], clock: Callable[[], datetime]) -> NewEvent:
     rest = {**_DEFAULTS, **options}
     later = [rest.pop(name) for name in ("key", "delay", "expires", "debounce")]
-    return _completed(_checked(topic, payload, **rest), clock, *later)
+    return _completed(_checked(topic, "", **rest), clock, *later)
 
 
 def store_all(db: Database, new: Iterable[NewEvent]) -> int:

@@ -1,7 +1,7 @@
 """The steps of one attempt: giving back those that an earlier attempt finished, and storing new ones."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import datetime
 
@@ -59,7 +59,7 @@ class Journal:
         """Around a step's function and its `finish`. One that raises leaves its name free for another try."""
         token = _inside.set((self.claim.id, name))
         try:
-            with self.transaction(atomic):
+            with self.db.transaction() if atomic else nullcontext():
                 yield
         except BaseException:
             self._used.discard(name)
@@ -67,19 +67,13 @@ class Journal:
         finally:
             _inside.reset(token)
 
-    def transaction(self, wanted: bool) -> AbstractContextManager[None]:
-        return self.db.transaction() if wanted else nullcontext()
-
     def finish(self, name: str, value: str) -> None:
         copy = name in _ALWAYS_COPIED or self._copied + len(value) < _COPIED_LENGTH or self._needs_copies()
-        with self.transaction(copy and not self.db.connection.in_atomic_block):
-            self.store(Step(name, "step", "done", value))
-            if copy:
-                steps.copy(self.db, self.claim, name, value)
-                self._copied += len(name) + len(value) + 8
+        self.store(Step(name, "step", "done", value), copy=copy)
+        self._copied += len(name) + len(value) + 8 if copy else 0
 
-    def store(self, step: Step, *, hold: bool = True) -> Step:
-        if (id := steps.store(self.db, self.claim, step, hold=hold)) is None:
+    def store(self, step: Step, *, hold: bool = True, copy: bool = False) -> Step:
+        if (id := steps.store(self.db, self.claim, step, hold=hold, copy=copy)) is None:
             raise self.lost(step.name, "stored")
         return step._replace(id=id)
 

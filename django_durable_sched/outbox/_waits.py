@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
-from functools import cache
 from typing import Any
 
 from .. import codec, validate
@@ -97,7 +96,17 @@ def _children(journal: Journal, step: Step, calls: Iterable[Call]) -> Iterator[N
         raise InvalidInput(f"gather {step.name!r} would nest children more than {MOST_DEPTH} deep.", "calls")
     held = {(each.tenant, each.ordering_key) for each in above if each.ordering_key}
     inherited = {name: getattr(claim, name) for name in ("tenant", "project", "queue", "priority")}
-    clock = cache(db.now)
+    for new in _publish.new_events(db, _allowed(step, calls), inherited, parent_id=claim.id, gather_id=step.id):
+        if (new.tenant, new.ordering_key) in held:
+            raise InvalidInput(
+                f"A call to gather has the ordering key {new.ordering_key!r}, and would wait for ever behind the "
+                "event that waits for it.",
+                field="ordering_key",
+            )
+        yield new
+
+
+def _allowed(step: Step, calls: Iterable[Call]) -> Iterator[Call]:
     for count, call in enumerate(_publish.only(calls)):
         if count == MOST_CHILDREN:
             raise InvalidInput(
@@ -108,14 +117,7 @@ def _children(journal: Journal, step: Step, calls: Iterable[Call]) -> Iterator[N
                 raise InvalidInput(
                     f"A call to gather has {option}, so its event might not be this one's child.", option
                 )
-        new = _publish.new_event(call.topic, codec.encode(call.payload), {**inherited, **call.options}, clock)
-        if (new.tenant, new.ordering_key) in held:
-            raise InvalidInput(
-                f"A call to gather has the ordering key {new.ordering_key!r}, and would wait for ever behind the "
-                "event that waits for it.",
-                field="ordering_key",
-            )
-        yield new._replace(parent_id=claim.id, gather_id=step.id)
+        yield call
 
 
 def _collect(journal: Journal, step: Step) -> Step:

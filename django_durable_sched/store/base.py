@@ -58,6 +58,8 @@ class Database(ABC):
     SKIP_IN_USE: ClassVar[str]
     #: An equality that the planner does not match to a partial index.
     IS: ClassVar[str]
+    #: Whether a WITH clause may change rows.
+    CHANGES_IN_WITH: ClassVar[bool] = False
 
     def __init__(self, alias: str) -> None:
         self.alias = alias

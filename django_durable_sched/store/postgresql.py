@@ -34,6 +34,7 @@ class PostgreSQL(Database):
     SKIP_LOCKED = f"{LOCKED} SKIP LOCKED"
     SKIP_IN_USE = "FOR UPDATE SKIP LOCKED"
     IS = "IS NOT DISTINCT FROM"
+    CHANGES_IN_WITH = True
 
     def __init__(self, alias: str) -> None:
         super().__init__(alias)

@@ -5,6 +5,7 @@ and gets a copy of each step while it is small, or while one of those nodes is a
 """
 
 import json
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -55,24 +56,27 @@ def may_go_on(db: Database, claim: Claim) -> bool | None:
     return next((reason is None for (reason,) in db.query(sql, event=claim.id, token=claim.token)), None)
 
 
-def store(db: Database, claim: Claim, step: Step, *, hold: bool = True) -> int | None:
+def store(db: Database, claim: Claim, step: Step, *, hold: bool = True, copy: bool = False) -> int | None:
     """Add a step, or change the state and value of one, and return its id. None: the lease was lost.
 
-    Unless the event's row is held, the lease may be lost before the commit: `adopt` must then follow.
+    With `copy`, its value goes in the event's own column too. Without `hold`, the event's row is not locked, and the
+    lease may be lost before the commit: `adopt` must then follow.
     """
+    params = {**step._asdict(), "event": claim.id, "token": claim.token}
+    ours = f"SELECT id, tenant FROM {EVENT} WHERE {_OURS} {db.LOCKED if hold else ''}"
+    update = f"UPDATE {EVENT} SET steps = {db.with_key('steps', '%(name)s', '%(value)s')} WHERE {_OURS}"
+    apart = copy and not db.CHANGES_IN_WITH
     sql = f"""
+        WITH ours AS ({f"{update} RETURNING id, tenant" if copy and not apart else ours})
         INSERT INTO {STEP} (event_id, tenant, name, kind, state, value, key, until, created_at)
         SELECT id, tenant, %(name)s, %(kind)s, %(state)s, %(value)s, %(key)s, %(until)s, {db.now_sql()}
-        FROM {EVENT} WHERE {_OURS} {db.LOCKED if hold else ""}
+        FROM ours WHERE true
         ON CONFLICT (event_id, name) DO UPDATE SET state = excluded.state, value = excluded.value RETURNING id
     """
-    return next((id for (id,) in db.query(sql, **step._asdict(), event=claim.id, token=claim.token)), None)
-
-
-def copy(db: Database, claim: Claim, name: str, value: str) -> bool:
-    """Put a step in the event's own column. False: the lease was lost."""
-    sql = f"UPDATE {EVENT} SET steps = {db.with_key('steps', '%(name)s', '%(value)s')} WHERE {_OURS}"
-    return bool(db.execute(sql, name=name, value=value, event=claim.id, token=claim.token))
+    with db.transaction() if apart else nullcontext():
+        if apart:
+            db.execute(update, **params)
+        return next((id for (id,) in db.query(sql, **params)), None)
 
 
 def adopt(db: Database, claim: Claim, step_id: int) -> bool:

@@ -155,7 +155,7 @@ def _returned(handler: Handler, event: Event, result: Any) -> None:
         raise TypeError("the handler returned a coroutine or a generator. Declare it with async def, or do not yield.")
     if event._steps and event._suspended_until():
         raise Suspended  # it was caught, but the rest of the workflow has not run
-    if (handler.keep_result or event._claim.parent_id) and event._result is None:
+    if event._result is None and (handler.keep_result or (result is not None and event._claim.parent_id)):
         try:
             event._keep(result)
         except InvalidInput as error:
