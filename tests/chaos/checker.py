@@ -1,12 +1,15 @@
 """Judges a run from its tables alone. It knows nothing of how the scheduler works."""
 
+import json
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import NamedTuple
 
 #: How many events of each topic a run of the job "spawn" publishes.
-EACH_SECOND = {"plain": 10, "ordered": 6, "at-most-once": 4, "rated": 4, "few-at-once": 4}
+EACH_SECOND = {"plain": 10, "ordered": 6, "at-most-once": 4, "rated": 4, "few-at-once": 4, "flow": 1, "answer": 1}
+#: What each workflow gathers, and how many. A child's payload is its parent's, a dot, and its place among the calls.
+GATHERS, FAN_OUT = {"flow": "branch", "branch": "leaf"}, 2
 LINES = 3
 #: Each tenant may start `RATE` "rated" events in any `PER`, and `AT_ONCE` of "few-at-once" may run in the whole fleet.
 RATE, PER, AT_ONCE = 3, timedelta(seconds=0.5), 2
@@ -58,6 +61,10 @@ class Records(NamedTuple):
     #: ("ran" or "left", the event's id), in the order written.
     ledger: list[tuple[str, int]]
     harms: list[Harm]
+    #: What each "flow" returned, by its id.
+    results: dict[int, object]
+    #: The names of the steps that have no outcome, and the keys that were never matched with those who wait.
+    unsettled: list[str]
 
 
 class Verdict(NamedTuple):
@@ -69,6 +76,8 @@ class Verdict(NamedTuple):
     over_the_rate: int = 0
     too_many_at_once: int = 0
     attempts_wasted: int = 0
+    wrong_results: int = 0
+    unsettled: int = 0
 
 
 def check(records):
@@ -79,6 +88,7 @@ def check(records):
     _check_runs(found, records)
     _check_order(found, records)
     _check_limits(found, records)
+    _check_workflows(found, records)
     return Verdict(**found)
 
 
@@ -101,6 +111,24 @@ def _children(events):
         if event.topic == "spawn" and event.state == "done":
             for topic, count in EACH_SECOND.items():
                 yield from [(topic, str(event.id))] * count
+        elif event.topic in GATHERS and event.state == "done":
+            for payload in _below(json.loads(event.payload)):
+                yield GATHERS[event.topic], json.dumps(payload)
+
+
+def _below(payload):
+    return [f"{payload}.{n}" for n in range(FAN_OUT)]
+
+
+def _check_workflows(found, records):
+    """A workflow's first atomic step writes "ran", which `_check_runs` counts. Its last writes "left"."""
+    parents = {event.id: event for event in records.events if event.topic in GATHERS and event.state == "done"}
+    _compare(found, list(parents), [id for kind, id in records.ledger if kind == "left" and id in parents])
+    for event in parents.values():
+        if event.topic == "flow":
+            payload = json.loads(event.payload)
+            found["wrong_results"] += records.results.get(event.id) != [payload, list(map(_below, _below(payload)))]
+    found["unsettled"] = len(records.unsettled)
 
 
 def _check_runs(found, records):

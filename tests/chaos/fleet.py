@@ -1,5 +1,6 @@
 """Three real nodes on one database."""
 
+import json
 from contextlib import ExitStack
 from datetime import datetime, timedelta, timezone
 
@@ -12,10 +13,18 @@ from .databases import moment
 
 NODES = 3
 PATIENCE = 120
+UNSETTLED = (
+    "SELECT name FROM durable_sched_steprow WHERE state NOT IN ('done', 'failed')"
+    " UNION ALL SELECT key FROM durable_sched_resolution WHERE unsettled = 1"
+)
 
 
 def now():
     return datetime.now(timezone.utc)
+
+
+def _result(steps):
+    return json.loads(json.loads(steps or "{}").get("return value", "null"))
 
 
 class Fleet(ExitStack):
@@ -83,16 +92,21 @@ class Fleet(ExitStack):
         self.sites[0].run("shell", "-c", "from tests.chaos.workload import pause_jobs; pause_jobs()")
         unfinished = "SELECT 1 FROM durable_sched_outboxevent WHERE finished_at IS NULL LIMIT 1"
         deadline = now() + timedelta(seconds=PATIENCE)  # what is left after it is reported as stuck
-        wait_until(lambda: not execute(unfinished) or now() > deadline, 2 * PATIENCE, interval=0.5)
+        wait_until(
+            lambda: not (execute(unfinished) or execute(UNSETTLED)) or now() > deadline, 2 * PATIENCE, interval=0.5
+        )
         jobs = execute("SELECT name, created_at, next_fire_at FROM durable_sched_job")
         events = execute(
             f"SELECT {', '.join(EventRow._fields)} FROM durable_sched_outboxevent WHERE audited_job_id IS NULL"
         )
+        flows = execute("SELECT id, CAST(steps AS text) FROM durable_sched_outboxevent WHERE topic = 'flow'")
         return Records(
             [JobRow(name, moment(created), moment(next_fire)) for name, created, next_fire in jobs],
             [EventRow(*row[:4], moment(row[4]), *row[5:-3], *map(moment, row[-3:])) for row in events],
             execute("SELECT label, value FROM testapp_ledger ORDER BY id"),
             harms,
+            {id: _result(steps) for id, steps in flows},
+            [name for (name,) in execute(UNSETTLED)],
         )
 
     def wait(self, predicate):

@@ -18,7 +18,7 @@ def result(tmp_path_factory):
 
 def test_nothing_is_lost_doubled_falsely_dead_out_of_order_or_stuck_on_postgresql(result):
     assert len(result.lateness) == 14
-    assert {event.topic for event in result.records.events} == {"fire", "spawn", *EACH_SECOND}
+    assert {event.topic for event in result.records.events} == {"fire", "spawn", "branch", "leaf", *EACH_SECOND}
     assert result.verdict == Verdict()
 
 
@@ -86,6 +86,37 @@ def test_the_checker_finds_ordered_events_that_overlapped(result):
     ledger[left], ledger[entered] = ledger[entered], ledger[left]
 
     assert check(result.records._replace(ledger=ledger)) == Verdict(out_of_order=2)
+
+
+@pytest.mark.parametrize("topic", ["flow", "branch"])
+@pytest.mark.parametrize("step", ["ran", "left"])
+def test_the_checker_finds_an_atomic_step_that_was_skipped_and_one_that_happened_twice(result, topic, step):
+    skipped, twice = events_of(result, topic)[:2]
+    ledger = [row for row in result.records.ledger if row != (step, skipped.id)] + [(step, twice.id)]
+
+    assert check(result.records._replace(ledger=ledger)) == Verdict(lost=1, doubled=1)
+
+
+def test_the_checker_finds_a_child_that_was_not_published_and_one_that_was_published_twice(result):
+    gone, twice = events_of(result, "leaf")[:2]
+    events = [event for event in result.records.events if event != gone] + [twice._replace(id=0)]
+    ledger = [*result.records.ledger, ("ran", 0)]
+
+    assert check(result.records._replace(events=events, ledger=ledger)) == Verdict(lost=1, doubled=1)
+
+
+def test_the_checker_finds_results_out_of_order_another_flows_answer_and_no_result(result):
+    results = dict(result.records.results)
+    first, second, third = list(results)[:3]
+    results[first] = [results[first][0], results[first][1][::-1]]
+    results[second] = [results[third][0], results[second][1]]
+    results[third] = None
+
+    assert check(result.records._replace(results=results)) == Verdict(wrong_results=3)
+
+
+def test_the_checker_finds_a_step_that_was_left_unsettled(result):
+    assert check(result.records._replace(unsettled=["branches"])) == Verdict(unsettled=1)
 
 
 def test_both_limits_were_reached(result):

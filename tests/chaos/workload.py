@@ -12,9 +12,10 @@ from django_durable_sched.schedules import Every
 from tests.support.gate import Gate
 from tests.testapp.models import Ledger
 
-from .checker import AT_ONCE, EACH_SECOND, LINES, OWN_STATEMENT_FAILED, PER, RATE
+from .checker import AT_ONCE, EACH_SECOND, FAN_OUT, LINES, OWN_STATEMENT_FAILED, PER, RATE
 
 PATIENT = {"max_attempts": 100, "backoff": 0.2}
+NAP = 0.2
 _bystander = threading.Lock()
 
 if "FAKETIME" in os.environ:
@@ -42,6 +43,9 @@ def spawn(event):
     outbox.publish_many("rated", [event.id] * EACH_SECOND["rated"], tenant=f"tenant-{event.scheduled_for.second % 10}")
     for n in range(EACH_SECOND["ordered"]):
         outbox.publish("ordered", event.id, ordering_key=f"line-{n % LINES}")
+    outbox.publish("flow", event.id)
+    # The key comes before the flow's wait, at about the same time, or after it.
+    outbox.publish("answer", event.id, delay=event.scheduled_for.second % 5 * NAP / 2)
 
 
 @outbox.handler("plain", **PATIENT)
@@ -79,6 +83,40 @@ def few_at_once(event):
     note("ran", event)
     time.sleep(0.02)
     note("left", event)
+
+
+@outbox.handler("flow", keep_result=True, **PATIENT)
+def flow(event):
+    event.step("first", lambda: note("ran", event), atomic=True)
+    event.sleep("nap", NAP)
+    answered = event.wait_for("answer", f"answer-{event.payload}")  # no timeout, so a lost wake-up leaves it stuck
+    branches = event.gather("branches", calls("branch", event))
+    event.step("last", lambda: note("left", event), atomic=True)
+    return [answered, branches]
+
+
+@outbox.handler("answer", atomic=True, **PATIENT)
+def answer(event):
+    note("ran", event)
+    outbox.resolve(f"answer-{event.payload}", event.payload)
+
+
+@outbox.handler("branch", **PATIENT)
+async def branch(event):
+    await event.astep("first", lambda: note("ran", event), atomic=True)
+    leaves = await event.agather("leaves", calls("leaf", event))
+    await event.astep("last", lambda: note("left", event), atomic=True)
+    return leaves
+
+
+@outbox.handler("leaf", atomic=True, **PATIENT)
+def leaf(event):
+    note("ran", event)
+    return event.payload
+
+
+def calls(topic, parent):
+    return [outbox.Call(topic, f"{parent.payload}.{n}") for n in range(FAN_OUT)]
 
 
 def create_jobs(count):
