@@ -123,5 +123,5 @@ $(PEERS)/.ready: $(METADATA)
 	@touch $@
 
 $(DEMO)/.ready: $(METADATA)
-	$(PYTHON) scripts/environment.py $(DEMO) --extras all
+	$(PYTHON) scripts/environment.py $(DEMO) --extras all,tasks
 	@touch $@

@@ -28,6 +28,9 @@ if on_sqlite:
     # PostgreSQL wakes the workers at each commit. On SQLite they poll, and the order page waits for one of them.
     DURABLE_SCHED["POLL_INTERVAL"] = 0.1
 
+# On Django 5.2 this needs the `tasks` extra.
+TASKS = {"default": {"BACKEND": "django_durable_sched.task_backend.DurableBackend"}}
+
 if env.str("REPLICA_URL", default=""):
     if on_sqlite:
         raise ImproperlyConfigured("REPLICA_URL is set, but SQLite has no replicas. Set DATABASE_URL to its primary.")
@@ -35,8 +38,9 @@ if env.str("REPLICA_URL", default=""):
     DATABASE_ROUTERS = ["django_durable_sched.consistency.ReplicaRouter"]
     DURABLE_SCHED["REPLICAS"] = ["replica"]
 
-# A real shop would wait a day.
+# A real shop would wait a day for each.
 SHOP_REMIND_AFTER = timedelta(seconds=env.float("REMIND_AFTER_SECONDS", default=20))
+SHOP_APPROVE_WITHIN = timedelta(seconds=env.float("APPROVE_WITHIN_SECONDS", default=600))
 
 INSTALLED_APPS = [
     "example_project.shop",

@@ -13,6 +13,7 @@ from django_durable_sched.schedules import Daily, Every, Weekly
 
 from . import courier
 from .models import Order, Product, Tally
+from .prices import workflow  # noqa: F401 (workers must know its tasks before they claim one)
 
 logger = logging.getLogger(__name__)
 

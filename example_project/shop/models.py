@@ -2,6 +2,8 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
+from django_durable_sched import outbox
+
 
 class Product(models.Model):
     name = models.CharField(max_length=100, unique=True)
@@ -55,3 +57,49 @@ class Tally(models.Model):
 
     def __str__(self):
         return f"Tally of {self.customer}"
+
+
+class PriceList(models.Model):
+    """An uploaded file, and what came of it. It outlives its workflow's event, which is pruned."""
+
+    class Status(models.TextChoices):
+        CHECKING = "checking"
+        INVALID = "invalid", "Has errors"
+        WAITING = "waiting", "Needs approval"
+        DECIDED = "decided", "Finishing"
+        APPLIED = "applied"
+        REJECTED = "rejected"
+        EXPIRED = "expired"
+        CANCELLED = "cancelled"
+
+    name = models.CharField(max_length=200)
+    rows = models.JSONField()
+    report = models.JSONField(default=dict)
+    status = models.CharField(max_length=10, choices=Status, default=Status.CHECKING)
+    event_id = models.BigIntegerField(null=True)
+    uploaded_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self):
+        return f"Price list {self.pk}"
+
+    def get_absolute_url(self):
+        return reverse("shop:price-list", args=[self.pk])
+
+    @property
+    def approval_key(self):
+        return f"approve-price-list-{self.pk}"
+
+    @property
+    def approve_by(self):
+        return next((step.until for step in outbox.steps(self.event_id) if step.name == "approval"), None)
+
+    @property
+    def is_open(self):
+        return self.status in (self.Status.CHECKING, self.Status.WAITING, self.Status.DECIDED)
+
+    def move(self, sources, status, **fields):
+        """Change the status if it is one of `sources`. Of a cancel and an approval that race, only one gets True."""
+        return bool(PriceList.objects.filter(pk=self.pk, status__in=sources).update(status=status, **fields))

@@ -123,6 +123,20 @@ def test_the_api_runs_the_clearsessions_job_for_staff_and_is_closed_to_others(de
     assert page.request.get(f"{api}/jobs/").status == 403
 
 
+def test_the_sample_price_list_is_checked_approved_and_on_the_shelf(demo, page):
+    page.get_by_role("link", name="Prices").click()
+    page.get_by_label("CSV file").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"name,cost"})
+    press(page, "Upload")
+    expect(page.get_by_role("alert")).to_contain_text("one column “price”")
+
+    press(page, "Try the sample")
+    expect(page.get_by_role("row", name="Assam breakfast")).to_contain_text("€9.50€9.90")
+    press(page, "Approve")
+    expect(page.get_by_role("main")).to_contain_text("Changed 3 prices.")
+    page.get_by_role("link", name="The Tea Shop").click()
+    expect(page.locator("form", has_text="Assam breakfast")).to_contain_text("€9.90")
+
+
 def test_a_busy_port_is_explained(running, tmp_path):
     with Demo(tmp_path, running.port) as second:
         assert second.wait(60) == 1
