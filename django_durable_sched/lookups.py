@@ -1,5 +1,6 @@
 """ORM conditions, written so that our indexes serve them."""
 
+from datetime import datetime, timezone
 from typing import Any
 
 from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
@@ -8,10 +9,12 @@ from .models import OutboxEvent
 from .store import ready
 from .store.base import batches
 
-__all__ = ["RETRYABLE", "UNFINISHED", "batches", "having", "in_state", "listed", "starts_with"]
+__all__ = ["NEVER", "RETRYABLE", "UNFINISHED", "batches", "having", "in_state", "listed", "starts_with"]
 
 UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")
+#: The `run_at` of an event that waits with no time limit.
+NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)
 #: So many rows are quick to count in an index, and to sort.
 FEW = 10_000
 # Every pending event is in one of two partial indexes.
@@ -41,12 +44,14 @@ def listed(
     topic: str | None = None,
     state: str | None = None,
     job: Q | None = None,
+    parent: int | None = None,
     by_finish: bool = False,
 ) -> Q:
     """The events that match all that is given, for a list in the order of their ids, or else of `finished_at`."""
-    given = {"tenant": tenant, "topic": topic, "state": state}
+    given = {"tenant": tenant, "topic": topic, "state": state, "parent": parent}
     plain = Q(**{name: value for name, value in given.items() if value is not None})
-    named = [each for each in (job, having(tenant=tenant or None), having(topic=topic)) if each]
+    children = None if parent is None else Q(parent=parent)
+    named = [each for each in (children, job, having(tenant=tenant or None), having(topic=topic)) if each]
     if state is None and len(named) < 2:
         return Q(plain, *named)
     everything, indexes = Q(plain, *named), [_ids(each) for each in named]

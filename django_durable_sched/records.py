@@ -1,10 +1,12 @@
 """Jobs, events and pauses as the REST API and the command line report them. Each encodes times and durations itself."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from . import codec, paging
 from .exceptions import InvalidSchedule
+from .lookups import NEVER
 from .models import Job, OutboxEvent
 from .schedules import Schedule
 
@@ -36,7 +38,13 @@ def of_job(job: Job) -> dict[str, Any]:
 
 def of_event(event: OutboxEvent) -> dict[str, Any]:
     record = {name: getattr(event, name) for name in (*_SHARED, *_EVENT)}
-    return record | {"job": event.job_id} | decoded(payload=event.payload, result=paging.result_of(event))
+    related = {"job": event.job_id, "parent": event.parent_id}
+    return record | related | decoded(payload=event.payload, result=paging.result_of(event))
+
+
+def due(event: OutboxEvent) -> datetime | None:
+    """Its `run_at`, as people are shown it. None: it waits, or waited, with no time limit."""
+    return None if event.run_at == NEVER else event.run_at
 
 
 def not_cancelled(event: OutboxEvent, option: str, *, given: bool) -> str:

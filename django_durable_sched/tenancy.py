@@ -56,11 +56,17 @@ class Scope:
 
     def new_row(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values for a new job or event, in the request's tenant."""
+        own = self.in_tenant(values)
+        if self.tenant is not None:
+            _check_app(values.get("app"))
+            self._check_topic(values["topic"])
+        return own
+
+    def in_tenant(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments of a call, in the request's tenant."""
         if self.tenant is None:
             return dict(values)
         self._check_tenant(values.get("tenant"))
-        _check_app(values.get("app"))
-        self._check_topic(values["topic"])
         return {**values, "tenant": self.tenant}
 
     def check_changes(self, job: "Job", changes: Mapping[str, Any]) -> None:

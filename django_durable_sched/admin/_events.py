@@ -15,7 +15,7 @@ from django.utils.dateparse import parse_datetime
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, db, lookups, outbox, registry, tenancy
+from .. import codec, db, lookups, outbox, records, registry, tenancy
 from ..exceptions import SchedError
 from ..lookups import RETRYABLE
 from ..models import Job, OutboxEvent
@@ -89,14 +89,13 @@ class EventAdmin(Table):
         ]
 
     def details(self, request: HttpRequest, row: OutboxEvent, now: datetime) -> dict[str, Any]:
-        steps = row.steps if isinstance(row.steps, dict) else {}
         return {
             "job_url": self._job_url(request, row),
             "waiting": outbox.why_waiting(row.id) if row.state == "pending" else [],
             "payload": _display.payload(row.payload),
             "repair_url": self.url("outboxevent_change", row.pk) if self._may_repair(request, row) else "",
             "failures": [_failure(error, now) for error in reversed(row.errors) if isinstance(error, dict)],
-            "steps": [(name, _display.pretty(codec.decode(text))) for name, text in steps.items()],
+            "steps": _finished_steps(row),
             "facts": _facts(row, now),
         }
 
@@ -149,10 +148,16 @@ def _identity(text: str) -> Q | None:
     return None
 
 
-def _moment(event: OutboxEvent) -> datetime:
+def _moment(event: OutboxEvent) -> datetime | None:
     """When it finished, or started, or is due."""
-    moment: datetime = event.finished_at or (event.state == "running" and event.started_at) or event.run_at
-    return moment
+    return event.finished_at or (event.started_at if event.state == "running" else None) or records.due(event)
+
+
+def _finished_steps(event: OutboxEvent) -> list[tuple[str, str]]:
+    """Each one's name, and its result if it is among the first few, which the event's own row holds."""
+    held = event.steps if isinstance(event.steps, dict) else {}
+    shown = {step.name: "" for step in outbox.steps(event.id) if step.state == "done"}
+    return list((shown | {name: _display.pretty(codec.decode(text)) for name, text in held.items()}).items())
 
 
 def _failure(error: dict[str, Any], now: datetime) -> dict[str, Any]:
@@ -176,7 +181,7 @@ def _facts(event: OutboxEvent, now: datetime) -> list[tuple[str, object]]:
         (gettext("missed before it"), event.missed_count),
         (gettext("scheduled for"), _display.when(event.scheduled_for, now)),
         (gettext("created"), _display.when(event.created_at, now)),
-        (gettext("Due"), event.state == "pending" and _display.when(event.run_at, now)),
+        (gettext("Due"), event.state == "pending" and _display.when(records.due(event), now)),
         (gettext("expires"), _display.when(event.expires_at, now)),
         (gettext("started"), _display.when(event.started_at, now)),
         (gettext("finished"), _display.when(event.finished_at, now)),

@@ -89,6 +89,12 @@ class CancelSerializer(Body):
     running = fields.Flag(required=False, help_text="If it is running, ask it to stop.")
 
 
+class ResolutionSerializer(Body):
+    key = fields.Name()
+    value = fields.Value(required=False, allow_null=True, help_text="What `wait_for` returns.")
+    tenant = fields.Name(required=False, blank=True, help_text="By default, the caller's, or else none.")
+
+
 class PauseMatchSerializer(Body):
     """Give at least one. A pause holds the events that match all that are given."""
 

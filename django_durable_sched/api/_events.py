@@ -1,5 +1,6 @@
-"""The routes under `events/`."""
+"""The routes under `events/` and `keys/`."""
 
+from collections.abc import Collection
 from typing import Any
 
 from django.db.models import QuerySet
@@ -26,6 +27,25 @@ _KEY = OpenApiParameter(
 class _Events(Endpoint):
     def rows(self) -> QuerySet[OutboxEvent]:
         return self.scope.limit(db.objects(OutboxEvent).defer("context"))
+
+    def visible_parents(self, ids: Collection[int]) -> set[int]:
+        """Those of the ids that the caller may know of. A child may have another tenant than its parent."""
+        if self.scope.tenant is None:
+            return set(ids)
+        # Not `scope.limit`, with which SQLite may read all of the tenant's events.
+        parents = db.objects(OutboxEvent).filter(id__in=ids).only("tenant", "app")
+        return {parent.pk for parent in parents if self.scope.reaches(parent)}
+
+    def shown(self, events: list[OutboxEvent]) -> list[OutboxEvent]:
+        """The events, without the parents that are out of the caller's reach."""
+        visible = self.visible_parents({event.parent_id for event in events if event.parent_id})
+        for event in events:
+            if event.parent_id not in visible:
+                event.parent_id = None
+        return events
+
+    def paginate_queryset(self, queryset: Any) -> list[Any]:
+        return self.shown(super().paginate_queryset(queryset) or [])
 
 
 class EventListView(_Events):
@@ -62,8 +82,9 @@ class EventListView(_Events):
 class EventDetailView(_Events):
     @Operation("get_event", needs=["view_outboxevent"], returns=_results.EventDetailSerializer)
     def get(self, request: Request, **route: Any) -> Response:
-        """Read an event, and why it waits if it is pending."""
-        return Response(_results.EventDetailSerializer(self.one(self.rows())).data)
+        """Read an event, its steps, and why it waits if it is pending."""
+        [event] = self.shown([self.one(self.rows())])
+        return Response(_results.EventDetailSerializer(event).data)
 
 
 class RetryView(_Events):
@@ -73,7 +94,7 @@ class RetryView(_Events):
         event, _ = self.one(self.rows()), self.body()
         with self.writing():
             try:
-                event = outbox.retry(event.pk)
+                [event] = self.shown([outbox.retry(event.pk)])
             except InvalidInput as error:
                 raise Conflict(str(error)) from None
         return self.written_row(event, event)
@@ -93,7 +114,23 @@ class CancelView(_Events):
         event, body = self.one(self.rows()), self.body()
         with self.writing():
             cancelled = outbox.cancel(event.pk, **body)
-            event = self.one(self.rows())
+            [event] = self.shown([self.one(self.rows())])
         if not cancelled:
             raise Conflict(records.not_cancelled(event, '{"running": true}', given=body.get("running", False)))
         return self.written_row(event)
+
+
+class ResolveView(Endpoint):
+    @Operation(
+        "resolve_key",
+        needs=["change_outboxevent"],
+        body=_bodies.ResolutionSerializer,
+        returns=_results.ResolvedSerializer,
+        writes=True,
+    )
+    def post(self, request: Request, **route: Any) -> Response:
+        """Wake the tenant's events that wait for a key, now or later."""
+        arguments = self.scope.in_tenant(self.body())
+        with self.writing():
+            resolved = outbox.resolve(**arguments)
+        return self.written({"resolved": resolved})

@@ -115,16 +115,20 @@ class JobFilters(_Filters):
 class EventFilters(_Filters):
     state = filters.ChoiceFilter(choices=[(value, value) for value in OutboxEvent.State.values])
     job = _Id("job_id", min_value=1, max_value=MAX_ID, help_text="The id of the job that fired it.")
+    parent = _Id("parent_id", min_value=1, max_value=MAX_ID, help_text="The id of the event that gathers it.")
     prefix = _Prefix("job_name", help_text="The start of the name of the job that fired it.")
 
     def filter_queryset(self, rows: QuerySet[OutboxEvent]) -> QuerySet[OutboxEvent]:
         """The filters have said what matches. This says it again, in the terms of the indexes."""
-        given, own = self.form.cleaned_data, self.request.parser_context["view"].scope.tenant
+        given, view = self.form.cleaned_data, self.request.parser_context["view"]
+        if given["parent"] and not view.visible_parents([given["parent"]]):
+            return rows.none()
         indexed = lookups.listed(
-            tenant=own or given["tenant"] or None,
+            tenant=view.scope.tenant or given["tenant"] or None,
             topic=given["topic"] or None,
             state=given["state"] or None,
             job=given["job"] and Q(job=given["job"]),
+            parent=given["parent"],
         )
         matching: QuerySet[OutboxEvent] = super().filter_queryset(rows)
         return matching.filter(indexed)

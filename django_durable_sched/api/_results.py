@@ -110,13 +110,14 @@ class EventSerializer(OccurrenceSerializer, _Work):
     ordering_key = fields.Text()
     job = fields.Id(allow_null=True)
     job_name = fields.Text()
+    parent = fields.Id(allow_null=True, help_text="The event that gathers it, if in reach.")  # type: ignore[assignment]
     missed_count = fields.Integer()
     attempts = fields.Integer()
     reason = fields.Text()
     errors = fields.Value(_ERRORS)  # type: ignore[assignment]
     result = fields.Value(allow_null=True, help_text="What a task, or a handler with `keep_result`, returned.")
     progress = ProgressSerializer(allow_null=True)
-    run_at = fields.Moment()
+    run_at = fields.Moment(help_text="In the year 9998 for a wait with no time limit.")
     expires_at = fields.Moment(allow_null=True, help_text="If it has not started by then, it is missed.")
     started_at = fields.Moment(allow_null=True)
     finished_at = fields.Moment(allow_null=True)
@@ -129,13 +130,31 @@ class ReasonSerializer(Result):
     behind = fields.Id(allow_null=True, help_text="The event that holds this one up.")
 
 
+class StepSerializer(Result):
+    """A step or wait that an event has stored."""
+
+    name = fields.Text()
+    kind = fields.Choice(["step", "sleep", "wait", "gather"])
+    state = fields.Choice(["waiting", "done", "failed"])
+    created_at = fields.Moment(allow_null=True)
+    key = fields.Text(help_text="The key of a wait.")
+    until = fields.Moment(allow_null=True, help_text="The end of a sleep, or the timeout of a wait.")
+    total = fields.Integer(0, help_text="How many children a gather has.")
+    finished = fields.Integer(0, help_text="How many of those have finished.")
+
+
 class EventDetailSerializer(EventSerializer):
     why_waiting = ReasonSerializer(many=True, help_text="Empty unless the event is pending.")
+    steps = StepSerializer(many=True, help_text="In the order in which it reached them.")
 
     @staticmethod
     def record(event: models.OutboxEvent) -> dict[str, Any]:
         reasons = outbox.why_waiting(event.pk) if event.state == "pending" else []
-        return records.of_event(event) | {"why_waiting": reasons}
+        return records.of_event(event) | {"why_waiting": reasons, "steps": outbox.steps(event.pk)}
+
+
+class ResolvedSerializer(Result):
+    resolved = fields.Flag(help_text="False if the key was resolved already. It keeps its first value.")
 
 
 class HeldSerializer(Result):

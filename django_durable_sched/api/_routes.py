@@ -14,6 +14,7 @@ urlpatterns = [
     path("events/<id>/", _events.EventDetailView.as_view(), name="event-detail"),
     path("events/<id>/retry/", _events.RetryView.as_view(), name="event-retry"),
     path("events/<id>/cancel/", _events.CancelView.as_view(), name="event-cancel"),
+    path("keys/resolve/", _events.ResolveView.as_view(), name="key-resolve"),
     path("pauses/", _pauses.PauseListView.as_view(), name="pause-list"),
     path("pauses/resume/", _pauses.ResumeView.as_view(), name="pause-resume"),
     path("preview/", _preview.PreviewView.as_view(), name="preview"),

@@ -22,19 +22,21 @@ def find(
     topic: str | None = None,
     queue: str | None = None,
     job: Job | str | int | None = None,
+    parent: int | None = None,
     audit: bool = False,
 ) -> QuerySet[OutboxEvent]:
-    """The events of this application and the unowned, or else those of `job`, newest first. None matches any value."""
+    """This application's events and the unowned, or else those of `job` or `parent`, newest first. None matches any."""
     by_finish = state not in (None, *lookups.UNFINISHED)
     matching = lookups.listed(
         tenant=_name(tenant, "tenant"),
         topic=_name(topic, "topic"),
         state=None if state is None else validate.choice(state, "state", OutboxEvent.State.values),
         job=None if job is None else _fired_by(job),
+        parent=None if parent is None else validate.integer(parent, "parent", least=1, most=2**63 - 1),
         by_finish=by_finish,
     )
     events = database().objects(OutboxEvent).filter(matching)
-    if job is None:
+    if job is None and parent is None:
         events = events.filter(app__in=conf.get().apps)
     if queue is not None:
         events = events.filter(queue=_name(queue, "queue"))

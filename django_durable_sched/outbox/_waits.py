@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any
 
 from .. import codec, validate
 from ..exceptions import InvalidInput
-from ..lookups import UNFINISHED
+from ..lookups import NEVER, UNFINISHED
 from ..models.workflow import ENDED
 from ..store import children, keys, steps
 from ..store.events import NewEvent
@@ -18,8 +18,6 @@ from ._failed import EventFailed, WaitTimedOut
 from ._handlers import Abort
 from ._steps import Journal
 
-#: The `run_at` of an event that waits with no time limit.
-NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)
 MOST_CHILDREN = 100_000
 MOST_DEPTH = 32
 MOST_RESULT_BYTES = 16 * 2**20

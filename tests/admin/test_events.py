@@ -75,6 +75,19 @@ def test_the_page_shows_the_payload_each_traceback_and_the_steps(operator, lenie
     assert page.text.count("Traceback (most recent call last)") == 2
 
 
+def test_a_workflow_shows_every_finished_step_and_no_due_time_if_it_has_none(operator, lenient_sim):
+    @outbox.handler("import")
+    def run(event):
+        event.step("download", lambda: "x" * 10_000)
+        event.wait_for("approval", "list-7")
+
+    event = outbox.publish("import")
+    lenient_sim.drain()
+    page = page_of(operator, event)
+    assert "Finished steps download" in page.text
+    assert "9998" not in page.text + Page(operator.get(EVENTS)).text
+
+
 def test_retry_and_cancel_in_bulk_take_the_events_that_they_suit(operator, lenient_sim):
     done = outbox.publish("work")
     lenient_sim.drain()

@@ -111,6 +111,7 @@ def test_rows_with_an_unreadable_payload_still_list_and_open(api, stored):
         row = api.get(f"{path}{id}/").json()
         assert (row["payload"], list(row["unreadable"])) == (None, ["payload"])
         row.pop("why_waiting", None)
+        row.pop("steps", None)
         assert row in api.get(path).json()["results"]
     assert list(api.get("inbox/").json()["results"][0]["unreadable"]) == ["meta"]
     assert api.patch(f"jobs/{job.id}/", {"payload": 1}).json()["unreadable"] == {}

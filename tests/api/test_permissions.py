@@ -38,6 +38,7 @@ ROUTES = [
     Route("get", "events/{event}/", ("view_outboxevent",), 200),
     Route("post", "events/{cancelled}/retry/", ("change_outboxevent",), 200),
     Route("post", "events/{event}/cancel/", ("change_outboxevent",), 200),
+    Route("post", "keys/resolve/", ("change_outboxevent",), 200, {"key": "approved"}),
     Route("get", "pauses/", ("view_outboxevent",), 200),
     Route("post", "pauses/", ("change_outboxevent",), 201, {"queue": "mail"}),
     Route("post", "pauses/resume/", ("change_outboxevent",), 409, {"queue": "default"}),

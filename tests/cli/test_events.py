@@ -103,7 +103,7 @@ def test_a_result_and_progress_are_shown_as_text(sched, lenient_sim):
     lenient_sim.drain()
 
     assert "1,500 of 2,000: rows\\x1b[2J\\n" in sched("events")
-    assert 'Result:      {"file": "a\\u202e\\x9b"}' in sched("events", id)
+    assert 'Result:    {"file": "a\\u202e\\x9b"}' in sched("events", id)
     assert "1,500 of 2,000" in sched.stdout
     assert sched.stdout.replace("\n", "").isprintable()
     for shown in (sched.json("events", id), *sched.json("events")):

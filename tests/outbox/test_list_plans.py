@@ -67,6 +67,26 @@ def test_no_list_reads_the_crowd(lenient_sim, client, settings, monkeypatch, cro
                 assert way(**query) == expected
 
 
+def test_children_are_listed_without_reading_the_crowd(lenient_sim, client, settings, monkeypatch):
+    monkeypatch.setattr(lookups, "FEW", 100)
+    if connection.vendor == "postgresql":
+        database().execute("TRUNCATE durable_sched_outboxevent CASCADE")
+    parent, child = (outbox.publish("work", tenant="acme") for _ in "12")
+    OutboxEvent.objects.filter(id=child.id).update(parent=parent)
+    add_events(lenient_sim.now, "work", tenant="'acme'", parent_id=str(child.id))
+    if connection.vendor == "postgresql":
+        database().execute("ANALYZE")
+    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"TENANT_RESOLVER": RESOLVER}
+    settings.ROOT_URLCONF = "tests.api.urls"
+    client.force_login(User.objects.create_superuser("operator", last_name="acme"))
+
+    for more in ({}, {"state": "pending"}, {"topic": "work", "tenant": "acme"}):
+        with reading_little(more):
+            assert list(outbox.find(parent=parent.id, **more)[:50]) == [child]
+            [row] = client.get("/api/events/", {"parent": parent.id, **more}).json()["results"]
+            assert row["id"] == child.id
+
+
 def test_where_every_index_holds_many_the_same_events_are_found(lenient_sim, monkeypatch, django_assert_num_queries):
     monkeypatch.setattr(lookups, "FEW", 1)
     first, second = (outbox.publish("work", tenant="acme", ordering_key="k") for _ in "12")

@@ -20,6 +20,7 @@ SUBCOMMANDS: dict[str, type[Subcommand]] = {
     "events": events.Events,
     "retry": events.Retry,
     "cancel": events.Cancel,
+    "resolve": events.Resolve,
     "export": transfer.Export,
     "apply": transfer.Apply,
     "import-beat": import_beat.ImportBeat,

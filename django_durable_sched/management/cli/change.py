@@ -93,7 +93,7 @@ def _job_options(options: Namespace) -> dict[str, Any]:
     for name in given.keys() & {"starts_at", "ends_at"}:
         found[name] = values.moment(given[name], _flag(name), options.timezone)
     if (text := options.payload) is not None:
-        found["payload"] = files.read_json(text[1:]) if text.startswith("@") else files.parse_json(text, "--payload")
+        found["payload"] = files.json_option(text, "--payload")
     return found
 
 

@@ -1,11 +1,11 @@
 """How jobs and events look, as text and as JSON."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
-from ... import codec, jobs, records
+from ... import codec, jobs, outbox, records
 from ...exceptions import InvalidSchedule
 from ...models import Job, OutboxEvent
 from ...schedules import Every, Schedule
@@ -71,12 +71,23 @@ def progress_text(progress: Mapping[str, Any] | None) -> str:
     return f"{counts}: {progress['note']}" if progress["note"] else counts
 
 
+def step_table(out: Output, steps: Sequence[outbox.Step]) -> None:
+    out.table(
+        ["step", "kind", "state", "key", "until", "children"],
+        (
+            [s.name, s.kind, s.state, s.key, s.until, f"{s.finished:,} of {s.total:,} finished" if s.total else ""]
+            for s in steps
+        ),
+        optional=["key", "until", "children"],
+    )
+
+
 def event_table(out: Output, events: Iterable[OutboxEvent], empty: str = "") -> None:
     out.table(
         ["id", "state", "topic", "tenant", "queue", "job", "run at", "attempts", "progress", "reason"],
         (
             [
-                *(e.id, e.state, e.topic, e.tenant, e.queue, e.job_name, e.run_at, e.attempts),
+                *(e.id, e.state, e.topic, e.tenant, e.queue, e.job_name, records.due(e), e.attempts),
                 *(shortened(progress_text(e.progress), 40), shortened(e.reason)),
             ]
             for e in events

@@ -1,8 +1,9 @@
-"""`sched events`, `retry` and `cancel`."""
+"""`sched events`, `retry`, `cancel` and `resolve`."""
 
 from abc import abstractmethod
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import ClassVar
 
 from django.db.models import QuerySet
@@ -11,16 +12,16 @@ from ... import db, outbox, paging, records
 from ...exceptions import InvalidInput
 from ...lookups import batches
 from ...models import OutboxEvent
-from . import display, values
+from . import display, files, values
 from .base import Subcommand, add_tenant_filter, existing_job
 from .output import Output, counted
 
 _ID = values.whole_number(1, 2**63 - 1)
-_FILTERS = ("topic", "queue", "job")
+_FILTERS = ("topic", "queue", "job", "parent")
 
 
 class Events(Subcommand):
-    help = "List events, newest first, or show one with its payload, result and tracebacks."
+    help = "List events, newest first, or show one with its payload, steps, result and tracebacks."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("id", nargs="?", type=_ID, help="The event to show.")
@@ -124,17 +125,36 @@ class Cancel(_OnEvents):
         return sorted(cancelled + [id for id in rest if outbox.cancel(id, running=True)])
 
 
+class Resolve(Subcommand):
+    help = "Wake the events that wait for a key, now or later."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("key")
+        parser.add_argument("--value", metavar="JSON", help="What wait_for returns: JSON, or @FILE. Default: null.")
+        parser.add_argument("--tenant", default="", help="The tenant of those events. Default: none.")
+
+    def run(self, options: Namespace, out: Output) -> None:
+        value = None if options.value is None else files.json_option(options.value, "--value")
+        resolved = outbox.resolve(options.key, value, tenant=options.tenant)
+        key = f"key {options.key!r} of " + (f"tenant {options.tenant!r}" if options.tenant else "no tenant")
+        out.json({"resolved": resolved})
+        out.line(f"Resolved the {key}." if resolved else f"The {key} was resolved already, and keeps its first value.")
+
+
 def _add_filters(parser: ArgumentParser) -> None:
     add_tenant_filter(parser)
     parser.add_argument("--topic")
     parser.add_argument("--queue")
     parser.add_argument("--job", metavar="NAME", help="Only the runs of this job.")
+    parser.add_argument("--parent", metavar="ID", type=_ID, help="Only the children of this event.")
 
 
 def _matching(options: Namespace, state: str | None, *, audit: bool) -> QuerySet[OutboxEvent]:
     job = None if options.job is None else existing_job(options.job, options.tenant or "")
     tenant, topic, queue = options.tenant, options.topic, options.queue
-    return outbox.find(tenant=tenant, state=state, topic=topic, queue=queue, job=job, audit=audit)
+    return outbox.find(
+        tenant=tenant, state=state, topic=topic, queue=queue, job=job, parent=options.parent, audit=audit
+    )
 
 
 def _existing(event_id: int, tenant: str | None) -> OutboxEvent:
@@ -148,7 +168,8 @@ def _existing(event_id: int, tenant: str | None) -> OutboxEvent:
 def _show(event: OutboxEvent, out: Output) -> None:
     reasons = outbox.why_waiting(event.id) if event.state == "pending" else []
     waiting = [{"code": r.code, "text": str(r), "stuck": r.stuck, "behind": r.behind} for r in reasons]
-    out.json({**display.event_json(event), "why_waiting": waiting})
+    steps = outbox.steps(event.id)
+    out.json({**display.event_json(event), "why_waiting": waiting, "steps": list(map(asdict, steps))})
     out.fields(
         {
             "Event": event.id,
@@ -157,22 +178,26 @@ def _show(event: OutboxEvent, out: Output) -> None:
             "Queue": event.queue,
             "Ordering key": event.ordering_key,
             "Job": event.job_name,
+            "Parent": event.parent_id,
+            "Children": f"sched events --parent {event.id}" if event.gathers else "",
             "Period": event.period,
             "State": event.state,
             "Reason": event.reason,
             "Waiting": " ".join(map(str, reasons)),
             "Attempts": event.attempts,
             "Created": event.created_at,
-            "Run at": event.run_at,
+            "Run at": records.due(event),
             "Expires": event.expires_at,
             "Started": event.started_at,
             "Finished": event.finished_at,
             "Progress": display.progress_text(event.progress),
-            "Steps done": ", ".join(event.steps or ()),
             "Payload": display.payload_text(event.payload),
             "Result": display.payload_text(event.result),
         }
     )
+    if steps:
+        out.line()
+        display.step_table(out, steps)
     for error in event.errors:
         out.line()
         out.line(f"Attempt {error.get('attempt')} failed at {error.get('at')}:")

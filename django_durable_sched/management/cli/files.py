@@ -77,3 +77,8 @@ def _advice(error: json.JSONDecodeError) -> str:
     # Pythons differ on whether a trailing comma is reported at the comma or at the bracket.
     places = [error.pos, len(before) - 1] if before.endswith(",") else [error.pos]
     return next((f" {advice}" for slip, advice in _JSON_SLIPS for at in places if slip.match(error.doc, at)), "")
+
+
+def json_option(text: str, flag: str) -> object:
+    """The value of an option that takes JSON, or @FILE."""
+    return read_json(text[1:]) if text.startswith("@") else parse_json(text, flag)
