@@ -22,6 +22,7 @@ nav:
   - How to:
       - how-to/send-a-reminder.md
       - how-to/do-something-once.md
+      - how-to/write-a-workflow.md
       - how-to/run-events-in-order.md
       - how-to/limit-a-partners-api.md
       - how-to/debounce-a-re-index.md
