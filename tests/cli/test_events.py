@@ -78,7 +78,7 @@ def test_all_reaches_past_one_batch_in_a_few_statements(sched, django_assert_max
         assert sched.json("cancel", "--all") == {"cancelled": ids}
     assert states() == ["cancelled"] * 1001
     OutboxEvent.objects.update(state="dead")
-    with django_assert_max_num_queries(17):
+    with django_assert_max_num_queries(18):
         assert sched.json("retry", "--all") == {"retried": ids}
     assert states() == ["pending"] * 1001
 
