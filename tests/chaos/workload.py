@@ -45,7 +45,7 @@ def spawn(event):
         outbox.publish("ordered", event.id, ordering_key=f"line-{n % LINES}")
     outbox.publish("flow", event.id)
     # The key comes before the flow's wait, at about the same time, or after it.
-    outbox.publish("answer", event.id, delay=event.scheduled_for.second % 5 * NAP / 2)
+    outbox.publish("answer", event.id, delay=event.scheduled_for.second % 5 * NAP)
 
 
 @outbox.handler("plain", **PATIENT)
