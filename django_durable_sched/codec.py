@@ -21,6 +21,10 @@ MAX_DEPTH = 64
 _BYTES = "\x02"
 
 
+class TooLarge(InvalidInput):
+    pass
+
+
 class Serializer(Protocol):
     def dumps(self, value: Any, /) -> str | bytes: ...
     def loads(self, data: Any, /) -> Any: ...
@@ -112,4 +116,4 @@ def _inspect_number(value: object, field: str) -> None:
 
 
 def _too_large(field: str) -> InvalidInput:
-    return InvalidInput(f"{field} is larger than 1 MiB. Store the data elsewhere and pass its id.", field)
+    return TooLarge(f"{field} is larger than 1 MiB. Store the data elsewhere and pass its id.", field)

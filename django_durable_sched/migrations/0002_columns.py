@@ -63,7 +63,7 @@ class Migration(migrations.Migration):
                     "event",
                     models.ForeignKey(
                         "durable_sched.outboxevent",
-                        models.CASCADE,
+                        models.DO_NOTHING,
                         related_name="+",
                         db_constraint=False,
                         db_index=False,

@@ -13,7 +13,8 @@ ENDED = ("done", "failed")
 class StepRow(models.Model):
     """A finished step, or a wait. Only the holder of its event's lease adds or ends one. See `store.waking`."""
 
-    event = models.ForeignKey(OutboxEvent, models.CASCADE, related_name="+", db_constraint=False, db_index=False)
+    # A cascade would make Django load every event that a site deletes. Pruning finds the steps that are left.
+    event = models.ForeignKey(OutboxEvent, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
     name = NameField(max_length=200)
     # "step", "sleep", "wait" or "gather".
     kind = models.CharField(max_length=10)

@@ -1,15 +1,14 @@
 """What a handler is given."""
 
 import asyncio
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from datetime import datetime
 from decimal import Decimal
 from inspect import isawaitable, iscoroutine
 from numbers import Integral, Real
 from typing import Any
-from urllib.parse import quote
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -20,10 +19,10 @@ from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from ..store import database, leases, steps
 from ..store.base import to_time
-from . import _waits
+from . import _envelope, _waits
 from ._call import Call
 from ._steps import Journal
-from .control import Cancelled, Control, LeaseLost, Progress
+from .control import Cancelled, Control, LeaseLost, Progress, Suspended
 
 #: Set while a handler is being called.
 running: ContextVar["Event | None"] = ContextVar("durable_sched_event", default=None)
@@ -41,6 +40,7 @@ class Event:
     """One attempt at an event. It is read-only."""
 
     __slots__ = (
+        "_async_steps",
         "_atomic",
         "_claim",
         "_committed",
@@ -71,6 +71,7 @@ class Event:
         self._result: str | None = None
         self._progress: Progress | None = None
         self._steps: Journal | None = None
+        self._async_steps: tuple[asyncio.Future[None], ...] = ()
 
     def __repr__(self) -> str:
         return f"<Event {self.id} {self.topic!r}, attempt {self.attempt}>"
@@ -170,45 +171,31 @@ class Event:
 
     async def astep(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> Any:
         """`step`, for an async handler. Unless it is `atomic`, `fn` may be async too."""
-        if atomic:
-            return await sync_to_async(self.step)(name, fn, atomic=True)
-        if (encoded := await sync_to_async(self._finished)(name)) is None:
-            with self._journal().running(name):
-                value = fn() if iscoroutinefunction(fn) else await sync_to_async(fn)()
-                encoded = _encoded(name, await value if isawaitable(value) else value)
-                await sync_to_async(self._journal().finish)(name, encoded)
-        return codec.decode(encoded)
+        async with self._beside_others(is_step=True):
+            if atomic:
+                return await sync_to_async(self.step)(name, fn, atomic=True)
+            if (encoded := await sync_to_async(self._finished)(name)) is None:
+                with self._journal().running(name):
+                    value = fn() if iscoroutinefunction(fn) else await sync_to_async(fn)()
+                    encoded = _encoded(name, await value if isawaitable(value) else value)
+                    await sync_to_async(self._journal().finish)(name, encoded)
+            return codec.decode(encoded)
 
     async def asleep(self, name: str, duration_or_datetime: validate.Duration | datetime) -> None:
-        await sync_to_async(self.sleep)(name, duration_or_datetime)
+        async with self._beside_others():
+            await sync_to_async(self.sleep)(name, duration_or_datetime)
 
     async def await_for(self, name: str, key: str, *, timeout: validate.Duration | None = None) -> Any:
-        return await sync_to_async(self.wait_for)(name, key, timeout=timeout)
+        async with self._beside_others():
+            return await sync_to_async(self.wait_for)(name, key, timeout=timeout)
 
     async def agather(self, name: str, calls: Iterable[Call], *, return_exceptions: bool = False) -> list[Any]:
-        return await sync_to_async(self.gather)(name, calls, return_exceptions=return_exceptions)
+        async with self._beside_others():
+            return await sync_to_async(self.gather)(name, calls, return_exceptions=return_exceptions)
 
     def envelope(self) -> dict[str, Any]:
         """The event as a CloudEvents 1.0 dict."""
-        claim = self._claim
-        extensions = {
-            "tenant": claim.tenant,
-            "project": claim.project,
-            "partitionkey": claim.tenant,
-            "correlationid": str(claim.job_id or ""),
-            **self._fire_extensions(),
-            **self._context(),
-        }
-        return {
-            "specversion": "1.0",
-            "id": str(self.uid),
-            "source": f"/durable-sched/{quote(claim.app, safe='')}".rstrip("/"),
-            "type": claim.topic,
-            "time": _rfc3339(to_time(claim.created_at)),
-            "datacontenttype": "application/json",
-            "data": self._payload,
-            **{name: value for name, value in extensions.items() if value != ""},
-        }
+        return _envelope.of(self._claim, self._payload)
 
     def _once(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> None:
         """`step` for a target, which the site may register as atomic. The result then commits with the handler."""
@@ -240,6 +227,22 @@ class Event:
         """If the call ended in a wait: when it is due. `error` may be a group, or None if the wait was caught."""
         return None if self._steps is None or isinstance(error, Exception) else self._steps.suspended_until
 
+    @asynccontextmanager
+    async def _beside_others(self, *, is_step: bool = False) -> AsyncIterator[None]:
+        """A wait ends the call only when the steps of the handler's other tasks are stored, or they would run again."""
+        ended = asyncio.get_running_loop().create_future()
+        self._async_steps += (ended,) if is_step else ()
+        try:
+            try:
+                yield
+            finally:
+                ended.set_result(None)
+                self._async_steps = tuple(each for each in self._async_steps if each is not ended)
+        except Suspended:
+            while self._async_steps:
+                await asyncio.wait(self._async_steps)
+            raise
+
     def _journal(self) -> Journal:
         if self._steps is None:
             self._steps = Journal(self._claim, self._control, atomic=self._atomic)
@@ -257,23 +260,6 @@ class Event:
             return rows.get(id=self.id, lease_token=self._claim.token)
         except OutboxEvent.DoesNotExist:
             raise LeaseLost(f"event {self.id} is no longer this worker's, so its work was not started") from None
-
-    def _context(self) -> dict[str, str]:
-        return json.loads(self._claim.context or "null") or {}
-
-    def _fire_extensions(self) -> dict[str, Any]:
-        if self.scheduled_for is None:
-            return {}
-        return {
-            "actor": "scheduler",
-            "authmethod": "system",
-            "operation": "fired",
-            "outcome": "success",
-            "jobname": self.job_name,
-            "scheduledfor": _rfc3339(self.scheduled_for),
-            "period": self.period,
-            "missedcount": self.missed_count,
-        }
 
 
 def _current_task() -> "asyncio.Task[Any] | None":
@@ -296,7 +282,3 @@ def _amount(value: Any, field: str) -> float:
     if isinstance(value, bool) or not isinstance(value, Real | Decimal) or not 0 <= float(value) < 2**63:
         raise InvalidInput(f"{field} must be a number, 0 or more, not {validate.show(value)}.", field)
     return int(value) if isinstance(value, Integral) else float(value)
-
-
-def _rfc3339(moment: datetime) -> str:
-    return moment.isoformat().replace("+00:00", "Z")

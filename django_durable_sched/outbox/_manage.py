@@ -76,7 +76,8 @@ def cancel(event_id: int, *, running: bool = False) -> bool:
             # An UPDATE that waited for a claim keeps its lock on the row, which is now running.
             transaction.set_rollback(not (changed := _cancel(row)), using=db.alias)
         if changed and (parents := list(row.filter(gathers=True).values_list("id", flat=True))):
-            children.cancel(db, parents)  # a worker would too, a moment later, and will do what this leaves
+            while children.cancel(db, parents)[0]:  # a worker would too, a moment later, and does what this leaves
+                pass
         elif running and not changed and (ids := list(row.values_list("id", flat=True))):
             changed = cancellations.request(db, ids, _origin.signed("cancelled"))
     if changed:

@@ -36,7 +36,7 @@ class Journal:
     def begin(self, name: str, kind: Kind) -> Step | None:
         """What is stored under a name, if anything. Unless that has ended, the lease is known to be still ours."""
         name = validate.name(name, "name")
-        if self.suspended_until:
+        if self.suspended_until and not self._step_around():
             raise Suspended  # so that a `finally` takes no step that belongs after the wait
         self._refuse_misuse(name, kind)
         if (step := self._stored.get(name)) and step.kind != kind:
@@ -84,6 +84,10 @@ class Journal:
     def lost(self, name: str, verb: str) -> LeaseLost:
         return LeaseLost(f"event {self.claim.id} is no longer this worker's, so step {name!r} was not {verb}")
 
+    def _step_around(self) -> str | None:
+        event_id, name = _inside.get() or (None, None)
+        return name if event_id == self.claim.id else None
+
     def _needs_copies(self) -> bool:
         if self._copies_needed is None:
             self._copies_needed = steps.any_node_needs_copies(self.db)
@@ -105,8 +109,8 @@ class Journal:
             )
         if kind == "step":
             return
-        if (inside := _inside.get()) and inside[0] == self.claim.id:
-            raise InvalidInput(f"{what} is inside step {inside[1]!r}, which would run again. Wait between steps.")
+        if around := self._step_around():
+            raise InvalidInput(f"{what} is inside step {around!r}, which would run again. Wait between steps.")
         for connection in connections.all(initialized_only=True):
             blocks = getattr(connection, "atomic_blocks", ())
             if blocks and not hasattr(blocks[-1], AROUND_HANDLER):

@@ -9,7 +9,8 @@ from django.utils.translation import gettext, ngettext
 from .. import conf, human_time, registry, versions
 from ..limits import Limit
 from ..models import Node, OutboxEvent
-from ..store import Database, database, fleet, leases, pauses, waking
+from ..store import Database, database, fleet, leases, pauses
+from ..store.marks import WAITING
 from ._manage import existing
 from ._pauses import as_pause
 from ._workflows import steps
@@ -62,7 +63,7 @@ def handling(nodes: Sequence[Node], topic: str) -> list[Node]:
 def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
     if event.run_at <= now:
         return
-    if event.reason == waking.WAITING:
+    if event.reason == WAITING:
         yield from _waits(event, now)
         return
     if event.reason == leases.SNOOZED:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from .. import codec, validate
@@ -24,8 +25,7 @@ MOST_RESULT_BYTES = 16 * 2**20
 
 
 def sleep(journal: Journal, name: str, until: validate.Duration | datetime) -> None:
-    when = validate.moment(until, "until") if isinstance(until, datetime) else validate.duration(until, "duration")
-    step = journal.begin(name, "sleep")
+    when, step = end_of_sleep(until), journal.begin(name, "sleep")
     if step and step.state in ENDED:
         return
     now = journal.db.now()
@@ -34,6 +34,10 @@ def sleep(journal: Journal, name: str, until: validate.Duration | datetime) -> N
         journal.store(Step(str(name), "sleep", "done" if end <= now else "waiting", until=end))
     if end > now:
         raise journal.suspend(end)
+
+
+def end_of_sleep(given: object) -> timedelta | datetime:
+    return validate.moment(given, "datetime") if isinstance(given, datetime) else validate.duration(given, "duration")
 
 
 def wait_for(journal: Journal, name: str, key: str, timeout: validate.Duration | None) -> Any:
@@ -77,7 +81,8 @@ def raise_first(results: list[Any]) -> list[Any]:
 
 
 def _publish_children(journal: Journal, name: str, calls: Iterable[Call]) -> Step:
-    db = journal.db
+    # Read first: a generator is the site's code, which may be slow, or take steps of its own.
+    db, calls = journal.db, allowed(name, calls)
     with db.transaction():
         step = journal.store(Step(name, "gather", "unsettled"), hold=False)
         if not _publish.store_all(db, _children(journal, step, calls)):
@@ -94,7 +99,7 @@ def _children(journal: Journal, step: Step, calls: Iterable[Call]) -> Iterator[N
         raise InvalidInput(f"gather {step.name!r} would nest children more than {MOST_DEPTH} deep.", "calls")
     held = {(each.tenant, each.ordering_key) for each in above if each.ordering_key}
     inherited = {name: getattr(claim, name) for name in ("tenant", "project", "queue", "priority")}
-    for new in _publish.new_events(db, _allowed(step, calls), inherited, parent_id=claim.id, gather_id=step.id):
+    for new in _publish.new_events(db, calls, inherited, parent_id=claim.id, gather_id=step.id):
         if (new.tenant, new.ordering_key) in held:
             raise InvalidInput(
                 f"A call to gather has the ordering key {new.ordering_key!r}, and would wait for ever behind the "
@@ -104,18 +109,14 @@ def _children(journal: Journal, step: Step, calls: Iterable[Call]) -> Iterator[N
         yield new
 
 
-def _allowed(step: Step, calls: Iterable[Call]) -> Iterator[Call]:
-    for count, call in enumerate(_publish.only(calls)):
-        if count == MOST_CHILDREN:
-            raise InvalidInput(
-                f"gather {step.name!r} has over {MOST_CHILDREN:,} calls. Gather them in groups.", "calls"
-            )
-        for option in ("key", "debounce"):
-            if call.options.get(option) is not None:
-                raise InvalidInput(
-                    f"A call to gather has {option}, so its event might not be this one's child.", option
-                )
-        yield call
+def allowed(name: str, given: Iterable[Call]) -> list[Call]:
+    calls = list(islice(_publish.only(given), MOST_CHILDREN + 1))
+    if len(calls) > MOST_CHILDREN:
+        raise InvalidInput(f"gather {name!r} has over {MOST_CHILDREN:,} calls. Gather them in groups.", "calls")
+    for option in ("key", "debounce"):
+        if any(call.options.get(option) is not None for call in calls):
+            raise InvalidInput(f"A call to gather has {option}, so its event might not be this one's child.", option)
+    return calls
 
 
 def _collect(journal: Journal, step: Step) -> Step:

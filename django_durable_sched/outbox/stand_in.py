@@ -16,8 +16,7 @@ from ..store.leases import Claim
 from ._call import Call
 from ._event import Event, running
 from ._failed import EventFailed, WaitTimedOut
-from ._publish import only
-from ._waits import raise_first
+from ._waits import allowed, end_of_sleep, raise_first
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -49,15 +48,17 @@ class _StandIn(Event):
 
     def sleep(self, name: str, duration_or_datetime: validate.Duration | datetime) -> None:
         validate.name(name, "name")
+        end_of_sleep(duration_or_datetime)
 
     def wait_for(self, name: str, key: str, *, timeout: validate.Duration | None = None) -> Any:
+        validate.optional(validate.duration)(timeout, "timeout")
         *_, value = keys.look_up(database(), self.tenant, validate.name(key, "key"))
         if value is None:
             raise WaitTimedOut(f"wait {name!r} timed out: with no worker, the key {key!r} must be resolved beforehand")
         return codec.decode(value)
 
     def gather(self, name: str, calls: Iterable[Call], *, return_exceptions: bool = False) -> list[Any]:
-        results = list(map(self._run_child, only(calls)))
+        results = list(map(self._run_child, allowed(validate.name(name, "name"), calls)))
         return results if return_exceptions else raise_first(results)
 
     def _run_child(self, call: Call) -> Any:

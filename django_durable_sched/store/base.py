@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta, timezone
 from functools import cache
 from itertools import islice
@@ -211,6 +211,10 @@ class Database(ABC):
     def impatient(self) -> str:
         """A condition that is true, and makes a statement that commits by itself give up at once on a held row."""
         return "true"
+
+    def briefly(self) -> AbstractContextManager[None]:
+        """In a transaction: a block that is undone and left, with no error, if it has to wait for a lock."""
+        return nullcontext()
 
     def gave_up_on_a_lock(self, error: Error) -> bool:
         return False

@@ -11,7 +11,7 @@ from ..models.event import RESULT
 from ..models.workflow import ENDED
 from . import cancellations
 from .base import EVENT, STEP, Database
-from .marks import MARK
+from .marks import mark
 
 #: The most children that one statement cancels.
 _AT_ONCE = 5000
@@ -66,30 +66,33 @@ def ancestors(db: Database, event_id: int) -> list[Ancestor]:
     return list(map(Ancestor._make, db.query(sql, id=event_id)))
 
 
-def cancel(db: Database, parent_ids: Collection[int]) -> bool:
-    """Cancel a batch of each generation below some events. False: more is left to do for those events.
+def cancel(db: Database, parent_ids: Collection[int]) -> tuple[int, bool]:
+    """Cancel a batch of each generation below some cancelled events, whose rows the caller holds.
 
-    A child that is running, or held, is asked to stop. Each one that is cancelled is marked, so `waking.settle`
-    comes back for whatever this leaves below it.
+    Return how many children it reached, and whether those were the last. One that is running, or held, is asked to
+    stop. One that has children of its own is marked, so `waking.settle` comes back for whatever this leaves below it.
     """
     given = db.rows("given", {"parent": ("int", list(parent_ids))})
     unasked = f"parent_id = given.parent AND finished_at IS NULL AND {cancellations.reason_for(f'{EVENT}.id')} IS NULL"
     source = db.join_each(given.sql, EVENT, f"{unasked} LIMIT {_AT_ONCE}")
     if not (ids := [id for (id,) in db.query(f"SELECT e.id FROM {source} LIMIT {_AT_ONCE}", **given.params)]):
-        return True
+        return 0, True
     given = db.rows("given", {"wanted": ("int", ids)})
     pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND state {db.IS} 'pending' {db.SKIP_LOCKED}"
     sql = f"""
-        UPDATE {EVENT} SET state = 'cancelled', finished_at = {db.now_sql()}, reason = %(reason)s, {MARK}
+        UPDATE {EVENT} SET state = 'cancelled', finished_at = {db.now_sql()}, reason = %(reason)s,
+            {mark(concerns_parent="unsettled = 1")}
         WHERE id {db.ids_in(f"SELECT ({pending}) FROM {given.sql}")} RETURNING id, gathers
     """
     cancelled = dict(db.query(sql, **given.params, reason=_REASON))
     if others := [id for id in ids if id not in cancelled]:
-        cancellations.request(db, others, _REASON)
+        with db.briefly():  # an open transaction of the site's may be asking the same
+            cancellations.request(db, others, _REASON)
+            others = []
     if parents := [id for id, gathers in cancelled.items() if gathers]:
         cancel(db, parents)
     db.wake("events")
-    return len(ids) < _AT_ONCE
+    return len(ids) - len(others), len(ids) < _AT_ONCE and not others
 
 
 def unfixed_gathers(db: Database, parents: QuerySet[OutboxEvent]) -> dict[int, int]:

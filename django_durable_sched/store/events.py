@@ -138,12 +138,20 @@ def revive(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
     with db.transaction() if gathers else nullcontext():
         # A request may have come too late for the run that it was meant for. It must not stop the next.
         requests.filter(event_id__in=events.values("id")).delete()
-        revived = events.update(**fresh, started_at=None, finished_at=None, progress=None, **MARKED, **changes)
+        revived = events.update(**fresh, started_at=None, finished_at=None, progress=None, **MARKED | changes)
         for step_id, parent_id in gathers.items():
-            db.objects(StepRow).filter(id=step_id).update(state="woken", value=None)
+            step = db.objects(StepRow).filter(id=step_id)
+            step.update(state="woken", value=None)  # first: while we hold it, nobody else counts its children
             theirs = db.objects(OutboxEvent).filter(parent_id=parent_id, gather_id=step_id)
             requests.filter(event_id__in=theirs.filter(finished_at=None).values("id")).delete()
-            revive(db, theirs.exclude(state__in=("pending", "running", "done")), run_at=db.now())
+            revive(
+                db,
+                theirs.exclude(state__in=("pending", "running", "done")),
+                run_at=db.now(),
+                counted=None,
+                unsettled=None,
+            )
+            step.update(finished=theirs.filter(counted=True).count())
     return revived
 
 

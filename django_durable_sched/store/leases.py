@@ -16,14 +16,14 @@ from ..models import OutboxEvent
 from ..models.event import RESULT
 from . import cancellations
 from .base import EVENT, Database, Fragment, Kind, columns_of
-from .marks import MARK
+from .marks import MARK, WAITING, mark
 from .ready import IN_GIVEN_LANE, KEY, LaneKey
 
 # A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
 INLINE_BYTES = 4096
 KEPT_ERRORS = 100
 SNOOZED = "its handler snoozed it"
-_LET_GO = f"lease_token = NULL, lease_until = NULL, {MARK}"
+_LET_GO = "lease_token = NULL, lease_until = NULL"
 _ASKED = cancellations.reason_for(f"{EVENT}.id")
 _FAILED: Mapping[str, Kind] = {
     "id": "int",
@@ -159,7 +159,7 @@ def renew(db: Database, claims: Sequence[Claim], lease: timedelta) -> set[int]:
 
 def acknowledge(db: Database, claims: Sequence[Claim], kept: Sequence[Kept | None] = (), *, wait: bool = True) -> int:
     """Mark events done, each with what it has `kept`, and return how many were still ours."""
-    changes = f"state = 'done', finished_at = {db.now_sql()}, reason = ''"
+    changes = f"state = 'done', finished_at = {db.now_sql()}, reason = '', {MARK}"
     if not any(kept):
         return _let_go(db, claims, changes, wait)
     results = [(each and each.result) or None for each in kept]
@@ -234,7 +234,8 @@ def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> dic
             state = CASE WHEN failed.cancelled OR failed.asked IS NOT NULL THEN 'cancelled'
                 WHEN failed.retry_at IS NULL THEN 'dead' ELSE 'pending' END,
             finished_at = CASE WHEN {ends} THEN %(now)s END, progress = coalesce(failed.progress, {EVENT}.progress),
-            run_at = CASE WHEN {ends} THEN run_at ELSE failed.retry_at END, {_LET_GO}
+            run_at = CASE WHEN {ends} THEN run_at ELSE failed.retry_at END, {_LET_GO},
+            {mark(stays_in_front=f"(failed.reason = '{WAITING}' AND failed.asked IS NULL)")}
         FROM (SELECT given.*, {cancellations.reason_for("given.id")} AS asked FROM {given.sql}) failed
         WHERE {EVENT}.id = failed.id AND lease_token = failed.token AND {_patience(db, wait)} AND {told.sql}
         RETURNING {EVENT}.id, state
@@ -269,7 +270,8 @@ def _given_back(db: Database, reason: str) -> str:
     """It gets its attempt back and is pending, unless someone has asked for it to be cancelled."""
     return f"""
         attempts = attempts - 1, state = CASE WHEN {_ASKED} IS NULL THEN 'pending' ELSE 'cancelled' END,
-        finished_at = CASE WHEN {_ASKED} IS NOT NULL THEN {db.now_sql()} END, reason = coalesce({_ASKED}, {reason})
+        finished_at = CASE WHEN {_ASKED} IS NOT NULL THEN {db.now_sql()} END, reason = coalesce({_ASKED}, {reason}),
+        {mark(stays_in_front=f"({EVENT}.reason = '{WAITING}' AND {_ASKED} IS NULL)")}
     """
 
 

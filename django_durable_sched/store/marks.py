@@ -5,7 +5,18 @@ It marks the row for `ordering.sort` if it has an ordering key, and for `waking.
 
 from django.db.models import Case, When
 
-MARK = "turn = CASE WHEN ordering_key = '' THEN 0 ELSE 1 END, unsettled = CASE WHEN parent_id > 0 OR gathers THEN 1 END"
+#: The `reason` of an event that waits, from then until its next failure or its end.
+WAITING = "its workflow is waiting"
+
+
+def mark(*, stays_in_front: str = "false", concerns_parent: str = "parent_id > 0") -> str:
+    return f"""
+        turn = CASE WHEN ordering_key = '' OR {stays_in_front} THEN 0 ELSE 1 END,
+        unsettled = CASE WHEN {concerns_parent} OR gathers THEN 1 END
+    """
+
+
+MARK = mark()
 MARKED = {
     "turn": Case(When(ordering_key="", then=0), default=1),
     "unsettled": Case(When(parent_id__gt=0, then=1), When(gathers=True, then=1)),

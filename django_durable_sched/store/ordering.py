@@ -10,6 +10,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from .base import BATCH, EVENT, Database, columns_of, to_time
+from .marks import WAITING
 
 #: No handler has been called for it. It is worded so that it matches no partial index.
 UNSTARTED = "state || '' = 'pending' AND attempts = 0 AND begun IS NULL"
@@ -100,9 +101,11 @@ def _advance(db: Database, keys: Collection[_Key]) -> tuple[set[int], set[_Key]]
     """Return the events that came to the front, and the lines that must be looked at again."""
     lines = [(key, first, front) for key, first, front in _lines(db, keys) if first not in (None, front)]
     pending = f"state {db.IS} 'pending'"
-    # An earlier event was retried, or committed late. It takes the front, unless the one there has started: that one
-    # leaves a mark when it ends.
-    stepped_back = _set_turn(db, {front for _, _, front in lines if front is not None}, 2, pending)
+    # An earlier event was retried, or committed late. It takes the front, unless the one there is running or
+    # is a workflow that waits: that one leaves a mark when it ends.
+    stepped_back = _set_turn(
+        db, {front for _, _, front in lines if front is not None}, 2, f"{pending} AND reason <> '{WAITING}'"
+    )
     next_up = {first: key for key, first, front in lines if front is None or front in stepped_back}
     promoted = _set_turn(db, next_up, 0, pending)
     # Someone holds the first event, perhaps to cancel it. If they roll back they leave no mark, so ours must stay.

@@ -176,6 +176,19 @@ class PostgreSQL(Database):
         # Cheaper than locking each row first with SKIP LOCKED. In a transaction it would outlast the statement.
         return "true" if self.connection.in_atomic_block else "(SELECT set_config('lock_timeout', '20ms', true)) > ''"
 
+    @contextmanager
+    def briefly(self) -> Iterator[None]:
+        try:
+            with self.transaction():
+                [(usual, _)] = self.query(
+                    "SELECT current_setting('lock_timeout'), set_config('lock_timeout', '20ms', true)"
+                )
+                yield
+                self.query("SELECT set_config('lock_timeout', %(usual)s, true)", usual=usual)
+        except Error as error:
+            if not self.gave_up_on_a_lock(error):
+                raise
+
     def gave_up_on_a_lock(self, error: Error) -> bool:
         return drivers.sqlstate(error) == "55P03"
 

@@ -104,6 +104,14 @@ def prune(db: Database, history: History, app: str, since: datetime, before: dat
         since = to_time(max(at for _, at in found))
 
 
+def orphaned_steps(db: Database) -> Iterator[int]:
+    """Delete the steps of events that the site, or the first release, deleted. Ids are never used twice."""
+    older = f"event_id < coalesce((SELECT min(id) FROM {EVENT}), {2**63 - 1})"
+    batch = f"SELECT id FROM {STEP} WHERE {older} ORDER BY event_id LIMIT {PRUNE_BATCH}"
+    while db.query(batch):
+        yield db.execute(f"DELETE FROM {STEP} WHERE id {db.ids_in(batch)}")
+
+
 def _delete(db: Database, history: History, app: str, ids: list[int]) -> None:
     given = db.rows("given", {"id": ("int", ids)})
     sql = f"""

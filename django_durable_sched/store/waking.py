@@ -16,9 +16,8 @@ from typing import NamedTuple
 from . import children
 from .base import BATCH, EVENT, STEP, Database, columns_of
 from .keys import KEY
+from .marks import WAITING
 
-#: The `reason` of a pending event that waits.
-WAITING = "its workflow is waiting"
 _MOST_WAITERS = 5000
 _EVENTS, _KEYS, _STEPS = (
     f"{EVENT} e WHERE unsettled = 1",
@@ -72,11 +71,12 @@ def _from_events(db: Database) -> int:
     if not (rows := db.query(sql)):
         return 0
     cancelled = {id for id, state, _, gathers, _ in rows if gathers and state == "cancelled"}
-    kept = cancelled if cancelled and not children.cancel(db, cancelled) else ()
+    stopped, all_stopped = children.cancel(db, cancelled) if cancelled else (0, True)
+    kept = () if all_stopped else cancelled
     counts: Counter[int] = Counter()
     for _, state, step_id, _, counted in rows:
-        if step_id and (change := (state not in ("pending", "running")) - bool(counted)):
-            counts[step_id] += change
+        if step_id:  # also if that is no change: it may have been retried, and have finished again, since the last pass
+            counts[step_id] += (state not in ("pending", "running")) - bool(counted)
     marks = [(id, 1 if id in kept else None, state not in ("pending", "running")) for id, state, *_ in rows]
     given = db.rows("given", columns_of({"wanted": "int", "stays": "int", "ended": "bool"}, marks))
     sql = f"UPDATE {EVENT} SET unsettled = stays, counted = nullif(ended, false) FROM {given.sql} WHERE id = wanted"
@@ -86,7 +86,7 @@ def _from_events(db: Database) -> int:
         state = "CASE WHEN state = 'waiting' THEN 'unsettled' ELSE state END"
         sql = f"UPDATE {STEP} SET finished = finished + more, state = {state} FROM {given.sql} WHERE id = wanted"
         db.execute(sql, **given.params)
-    return len(rows)
+    return len(rows) - len(kept) + stopped
 
 
 def _from_keys(db: Database) -> int:

@@ -6,7 +6,7 @@ import pytest
 from django.db import transaction
 
 from django_durable_sched import outbox
-from django_durable_sched.models import OutboxEvent, StepRow
+from django_durable_sched.models import Cancellation, OutboxEvent, StepRow
 from django_durable_sched.outbox import Call
 from django_durable_sched.store import database, keys, leases, steps
 from tests.support.engine import claim
@@ -140,3 +140,19 @@ def test_a_gather_whose_lease_is_lost_publishes_nothing(drain, elsewhere):
     drain()
 
     assert (states(), StepRow.objects.count()) == ({"pending": 1}, 0)
+
+
+def test_an_open_request_to_cancel_a_child_holds_up_no_worker(drain, while_open):
+    ran = []
+    outbox.handler("parent")(lambda event: event.gather("all", [Call("child")]))
+    outbox.publish("parent")
+    drain()
+    outbox.handler("child")(print), outbox.handler("other")(ran.append)
+    [child] = claim(database(), ["child"])
+    outbox.cancel_many(outbox.find(topic="parent")), outbox.publish("other")
+
+    while_open(lambda: outbox.cancel(child.id, running=True), drain, commit=False)
+    assert (len(ran), Cancellation.objects.count()) == (1, 0)
+    drain()
+
+    assert Cancellation.objects.get().event_id == child.id

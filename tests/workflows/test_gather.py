@@ -202,3 +202,24 @@ def test_results_may_be_16_mib_in_all(sim, count, state):
 
     assert reloaded(event).state == state
     assert ("over 16 MiB" in event.reason) == (state == "dead")
+
+
+def test_a_childs_result_that_is_too_large_is_not_passed_off_as_none(sim):
+    outbox.handler("large")(lambda event: "x" * 2**21)
+    event = parent(lambda event: event.gather("all", [Call("large")]))
+
+    sim.drain()
+
+    assert (reloaded(event).state, "larger than 1 MiB" in event.reason) == ("dead", True)
+
+
+def test_steps_that_make_the_calls_do_not_stand_in_the_way_of_repair(sim, squares):
+    event = parent(lambda event: event.gather("all", (Call("square", event.step(n, lambda: 2)) for n in "ab")))
+    squares.broken.add(2)
+    sim.drain()
+    squares.broken.clear()
+    outbox.retry(event.id)
+
+    sim.drain()
+
+    assert reloaded(event).result == [4, 4]

@@ -59,6 +59,7 @@ def test_a_step_that_raises_may_be_tried_again_under_its_name(sim):
 
     assert reloaded(event).result == 2
     OutboxEvent.objects.all().delete()
+    sim.advance()
     assert not StepRow.objects.exists()
 
 

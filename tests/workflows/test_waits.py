@@ -258,3 +258,42 @@ def test_a_name_that_a_deploy_gives_to_another_kind_is_a_clear_error(sim):
 
     with pytest.raises(InvalidInput, match=r"'pause' was stored by sleep\(\), and is now given to step\(\)"):
         sim.advance(minutes=1)
+
+
+def test_a_wait_lets_a_step_in_another_task_finish(sim):
+    ran = []
+
+    @outbox.handler("both")
+    async def both(event):
+        async def slow():
+            ran.append(1)
+            while not event._suspended_until():
+                await asyncio.sleep(0.001)
+            await event.astep("inner", int)
+
+        await asyncio.gather(event.astep("slow", slow), event.asleep("nap", 10))
+
+    event = outbox.publish("both")
+    sim.advance(seconds=10)
+
+    assert (reloaded(event).state, len(ran)) == ("done", 1)
+
+
+def test_a_retried_event_does_not_come_between_the_halves_of_a_later_one(sim):
+    ran = []
+
+    @outbox.handler("halves")
+    def halves(event):
+        if not ran:
+            ran.append("a dies")
+            raise outbox.Abort("not yet")
+        event.step("first", lambda: ran.append(f"{event.payload}1"))
+        event.sleep("nap", 60)
+        ran.append(f"{event.payload}2")
+
+    first, _ = (outbox.publish("halves", name, ordering_key="k") for name in "ab")
+    sim.drain()
+    outbox.retry(first.id)
+    sim.advance(minutes=2)
+
+    assert ran == ["a dies", "b1", "b2", "a1", "a2"]

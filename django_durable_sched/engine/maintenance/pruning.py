@@ -32,11 +32,11 @@ def due(db: Database, progress: Progress, *, full: bool = True) -> list[Iterator
         yield from pruning.prune(db, history, app, progress.get((history, app), LONG_AGO), before)
         progress[history, app] = before
 
-    old_keys = [keys.prune(db, now - kept[""][0])] if full else []  # they belong to no application
+    ownerless = [keys.prune(db, now - kept[""][0]), pruning.orphaned_steps(db)] if full else []
     histories = [
         task(history, app, before)
         for history, oldest in zip(pruning.HISTORIES, pruning.oldest(db), strict=True)
         for app, (finished, dead) in kept.items()
         if oldest and oldest < (before := now - (dead if history.dead else finished))
     ]
-    return [*histories, rates.prune(db), *old_keys]
+    return [*histories, rates.prune(db), *ownerless]

@@ -14,6 +14,7 @@ from django.db import DEFAULT_DB_ALIAS, transaction
 from ... import codec, signals, tracing
 from ...exceptions import InvalidInput
 from ...outbox import Abort
+from ...outbox._envelope import context
 from ...outbox._event import Event, running
 from ...outbox.control import Cancelled, Control, LeaseLost, Suspended
 from ...registry import Handler
@@ -104,7 +105,7 @@ async def invoke_async(handler: Handler, event: Event) -> BaseException | None:
 
 
 def _span(event: Event) -> Any:
-    return tracing.span(event.topic, str(event.uid), event.attempt, event._context(), harmless=Suspended)
+    return tracing.span(event.topic, str(event.uid), event.attempt, context(event._claim), harmless=Suspended)
 
 
 def _call(db: Database, handler: Handler, event: Event) -> None:
@@ -159,7 +160,7 @@ def _returned(handler: Handler, event: Event, result: Any) -> None:
         try:
             event._keep(result)
         except InvalidInput as error:
-            if not handler.keep_result:
-                return
+            if not (handler.keep_result or isinstance(error, codec.TooLarge)):
+                return  # a child's, which may never have been meant as a result
             # Another attempt would do the work again, and fail in the same way.
             raise Abort(f"its handler ran to the end, but its result cannot be kept. {error}") from None

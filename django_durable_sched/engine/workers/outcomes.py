@@ -14,7 +14,7 @@ from ...outbox.control import Cancelled, LeaseLost, Suspended
 from ...registry import Handler
 from ...store import Database, leases
 from ...store.leases import Failure
-from ...store.waking import WAITING
+from ...store.marks import WAITING
 from ..errors import HandlerStopped
 from ..processes.backoff import persistently
 from ..processes.connections import refusal_behind
