@@ -42,6 +42,7 @@ def create(
     paused: bool = False,
     app: str | None = None,
     expires: validate.Duration | None = None,
+    max_runs: int | None = None,
 ) -> Job:
     """Create a job that publishes `topic`, or a call, on `schedule`. Raises `JobExists` if the name is taken."""
     spec = Spec(**locals())

@@ -105,7 +105,7 @@ def _resume(db: Database, job: Job, now: datetime) -> None:
     if job.status not in (Job.Status.PAUSED, Job.Status.DEAD):
         return
     was_due, paused_at, schedule = job.next_fire_at, job.paused_at, readable_schedule(job)
-    skips = job.paused and job.missed == Job.Missed.LATEST and not isinstance(schedule, Once)
+    skips = job.paused and job.missed == Job.Missed.LATEST and type(schedule) is not Once
     job.status, job.paused_at = Job.Status.ACTIVE, None
     if skips and schedule and was_due and was_due <= now:
         if paused_at and was_due <= paused_at:

@@ -12,7 +12,7 @@ from ..store import Database, events, fires, job_rows
 from . import _audit, _timing
 from ._spec import Options
 
-TIMING = frozenset({"schedule", "starts_at", "ends_at"})
+TIMING = frozenset({"schedule", "starts_at", "ends_at", "max_runs"})
 
 
 def differences(job: Job, options: Options) -> Options:

@@ -1,7 +1,7 @@
 """Firing: the one routine that turns what locked jobs owe into rows. The tick, an edit and a backfill all call it."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 from hashlib import sha256
@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 from .. import schedules, uids
 from ..models import Job
+from ..schedules import kinds
 from ..schedules._periods import period_over
-from ..store import Database, fires
+from ..store import Database, events, fires
 from ..store.base import NO_TIME, to_time
 from ..store.fires import Advance, DueJob, NewFire
+from . import _deadline
 from ._plan import Owed, Plan, Rule, Terms, punctual_until
 
 Planner = Callable[[Terms], Plan]
@@ -46,6 +48,8 @@ class _Shared(NamedTuple):
 
     rows: list[_Columns]
     fired_at: datetime | None
+    #: How many of the rows are to run.
+    runs: int
     next_fire_at: datetime | None
     used_periods: str
     holds_until: datetime | None
@@ -70,8 +74,9 @@ def fire(
     deadline = monotonic() + seconds
     busy = fires.busy_jobs(db, [job.id for job in jobs if job.overlap == "skip"])
     plans: dict[tuple[Any, ...], _Shared | Exception] = {}
-    rows, advances, unreadable = [], [], []
-    for job in jobs:
+    planned, unreadable = [], []
+    # A site's own kinds go last, since one may use up all the time.
+    for job in sorted(jobs, key=lambda job: not _is_ours(job.schedule)):
         terms = job.terms
         if (plan := plans.get(terms)) is None:
             if plans and monotonic() > deadline:
@@ -82,11 +87,14 @@ def fire(
             continue
         if job.id in busy and plan.fired_at:
             skipped = [row._replace(state="skipped", reason=_SKIPPED) for row in plan.rows]
-            plan = plan._replace(rows=skipped, fired_at=None)
+            plan = plan._replace(rows=skipped, fired_at=None, runs=0)
+        planned.append((job, plan))
+    rows, advances = [], []
+    for job, plan in _up_to_max_runs(db, planned):
         rows += _job_rows(job, plan.rows)
         # A job with a backlog goes to the back of the due ones, so that it makes no other job late.
         revisit_at = now if plan.next_fire_at and plan.next_fire_at <= now else None
-        advances.append(Advance(job.id, plan.next_fire_at, plan.fired_at, plan.used_periods, revisit_at))
+        advances.append(Advance(job.id, plan.next_fire_at, plan.fired_at, plan.used_periods, revisit_at, plan.runs))
     written = fires.insert(db, rows, now)
     replacing = {job.id for job in jobs if job.overlap == "replace"}
     fires.replace_earlier(
@@ -110,41 +118,66 @@ def as_due(job: Job) -> DueJob:
     return DueJob(schedule=json.dumps(job.schedule_data), **values)
 
 
+def _up_to_max_runs(db: Database, planned: list[tuple[DueJob, _Shared]]) -> Iterator[tuple[DueJob, _Shared]]:
+    # An occurrence that a backfill or a namesake has used gets no row now, and must not count.
+    used = events.existing_uids(db, [_uid(job, row) for job, plan in planned if job.max_runs for row in plan.rows])
+    for job, plan in planned:
+        if job.max_runs:
+            runs: list[datetime] = []
+            rows, left = [], job.max_runs - job.runs
+            for row in plan.rows:
+                if len(runs) < left and (uid := _uid(job, row)) not in used:
+                    used.add(uid)
+                    rows.append(row)
+                    runs += [row.scheduled_for] * (row.state == "pending")
+            plan = plan._replace(rows=rows, runs=len(runs), fired_at=max(runs, default=None))
+            if len(runs) >= left:
+                plan = plan._replace(next_fire_at=None, used_periods="")
+        yield job, plan
+
+
 def _recalled(job: DueJob, now: datetime, planner: Planner, earlier: Plans) -> _Shared | Exception:
     kept = earlier.get(job.terms)
     if kept and kept.holds_until and now < kept.holds_until:
         return kept
-    plan = _planned(job, planner)
-    if isinstance(plan, _Shared) and plan.holds_until:
+    try:
+        if not _is_ours(job.schedule):
+            return _deadline.within(lambda: _planned(job, _parsed.__wrapped__(job.schedule), now, planner))
+        plan = _planned(job, _parsed(job.schedule), now, planner)
+    except Exception as error:  # whatever is wrong with one stored rule must not hold up the others
+        return error
+    if plan.holds_until:
         if len(earlier) >= _MOST_RULES:
             earlier.clear()
         earlier[job.terms] = plan
     return plan
 
 
-def _planned(job: DueJob, planner: Planner) -> _Shared | Exception:
-    try:
-        schedule = _parsed(job.schedule)
-        rule = Rule(schedule, to_time(job.ends_at), frozenset(job.used_periods.split()))
-        terms = Terms(rule, rule.exact(to_time(job.next_fire_at)), job.missed, _duration(job.catch_up))
-        plan = planner(terms)
-        return _Shared(
-            rows=[_columns(schedule, row) for row in plan.rows],
-            fired_at=max((row.at for row in plan.rows if row.state == "pending"), default=None),
-            next_fire_at=plan.next_fire_at,
-            used_periods=still_ahead(rule, plan.next_fire_at),
-            holds_until=punctual_until(terms, plan),
-        )
-    except Exception as error:  # whatever is wrong with one stored rule must not hold up the others
-        return error
+def _planned(job: DueJob, schedule: schedules.Schedule, now: datetime, planner: Planner) -> _Shared:
+    rule, stored = Rule(schedule, to_time(job.ends_at), frozenset(job.used_periods.split())), to_time(job.next_fire_at)
+    if (due := rule.exact(stored)) is None or due > max(now, stored):
+        return _Shared([], None, 0, due, still_ahead(rule, due), None)
+    terms = Terms(rule, due, job.missed, _duration(job.catch_up))
+    plan = planner(terms)
+    runs = [row.at for row in plan.rows if row.state == "pending"]
+    return _Shared(
+        rows=[_columns(schedule, row) for row in plan.rows],
+        fired_at=max(runs, default=None),
+        runs=len(runs),
+        next_fire_at=plan.next_fire_at,
+        used_periods=still_ahead(rule, plan.next_fire_at),
+        holds_until=punctual_until(terms, plan),
+    )
 
 
 def still_ahead(rule: Rule, next_fire_at: datetime | None) -> str:
-    """The used periods that a job has yet to pass. Periods of one kind sort in the order of time."""
-    if not rule.used_periods or next_fire_at is None:
+    """The used periods that a job has yet to pass."""
+    schedule, used = rule.schedule, rule.used_periods
+    if not used or next_fire_at is None:
         return ""
-    current = rule.schedule.period(next_fire_at)
-    return " ".join(sorted(period for period in rule.used_periods if period > current))
+    if schedule._ours:  # the periods of each of our kinds sort in the order of time
+        return " ".join(sorted(filter(schedule.period(next_fire_at).__lt__, used)))
+    return " ".join(sorted(used.intersection(map(schedule.period, schedule.upcoming(next_fire_at, 2 * len(used) + 4)))))
 
 
 @lru_cache(maxsize=_MOST_RULES)
@@ -152,16 +185,32 @@ def _parsed(text: str) -> schedules.Schedule:
     return schedules.from_dict(json.loads(text))
 
 
+@lru_cache(maxsize=_MOST_RULES)
+def _is_ours(text: str) -> bool:
+    try:
+        return kinds.is_ours(json.loads(text))
+    except (ValueError, RecursionError):
+        return True  # parsing it says what is wrong
+
+
 def _columns(schedule: schedules.Schedule, row: Owed) -> _Columns:
     period = schedule.period(row.at)
-    return _Columns(row.state, row.reason, row.at, period, schedule.timezone, row.missed_count, period_over(period))
+    over = period_over(period)
+    if schedule._dated and not schedule._ours:
+        # We cannot tell when a site's own period ends, but it is likely to last until the next fire.
+        over = max(filter(None, (over, schedule.next_after(row.at))), default=None)
+    return _Columns(row.state, row.reason, row.at, period, schedule.timezone, row.missed_count, over)
+
+
+def _uid(job: DueJob, row: _Columns) -> str:
+    return uids.occurrence(job.tenant, job.name, row.period)
 
 
 def _job_rows(job: DueJob, rows: Sequence[_Columns]) -> list[NewFire]:
     delay = (job.jitter and _delay(job)) or NO_TIME
     expires = _duration(job.expires) if job.expires else None
     return [
-        NewFire(job.id, uids.occurrence(job.tenant, job.name, row.period), at, at + expires if expires else None, *row)
+        NewFire(job.id, _uid(job, row), at, at + expires if expires else None, *row)
         for row in rows
         for at in [row.scheduled_for + delay]
     ]

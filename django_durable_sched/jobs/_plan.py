@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ..schedules import Daily, Every, Monthly, Once, Schedule, Weekly
+from ..exceptions import InvalidSchedule
+from ..schedules import Every, Once, Schedule
 
 MISSED_COUNT_CAP = 1000
-CALENDAR_KINDS = (Daily, Weekly, Monthly)
-_CALENDAR_CATCH_UP = timedelta(hours=24)
+_MOST_IN_A_PERIOD = 10_000
 INSTANT = timedelta(microseconds=1)
 
 
@@ -21,25 +21,27 @@ class Rule:
     used_periods: frozenset[str] = frozenset()
 
     def after(self, moment: datetime) -> datetime | None:
-        at = self.schedule.next_after(moment)
+        at, passed = self.schedule.next_after(moment), 0
         while at and self.used_periods and self.schedule.period(at) in self.used_periods:
-            at = self.schedule.next_after(at)
+            at, passed = self.schedule.next_after(at), passed + 1
+            if passed > len(self.used_periods) + _MOST_IN_A_PERIOD:
+                raise InvalidSchedule(f"the schedule does not get past its period {self.schedule.period(moment)!r}.")
         return None if at is None or (self.ends_at and at > self.ends_at) else at
 
     def first(self, now: datetime, starts_at: datetime | None) -> datetime | None:
         """Where a job starts that is given this rule now. Only a `Once` may start in the past."""
-        since = self.schedule.at - INSTANT if isinstance(self.schedule, Once) else now
+        since = self.schedule.at - INSTANT if type(self.schedule) is Once else now
         return self.after(max(since, starts_at - INSTANT) if starts_at else since)
 
-    def exact(self, stored: datetime) -> datetime:
-        """The occurrence that a stored time means. `dumpdata` cuts times to milliseconds, and both would fire."""
-        at = self.schedule.next_after(stored - INSTANT) if isinstance(self.schedule, Once | Every) else None
-        return at if at and at - stored < timedelta(milliseconds=1) else stored
+    def exact(self, stored: datetime) -> datetime | None:
+        """The occurrence that a stored next fire stands for. Newer holiday data may have moved it, or taken it away."""
+        at = self.schedule._aim_again(stored)
+        return at if at is None or at == stored else self.after(at - INSTANT)
 
     def latest(self, first: datetime, until: datetime) -> tuple[datetime, int]:
         """The last occurrence from `first` to `until`, and how many came before it, up to the cap."""
         last, earlier, upper = first, 0, until
-        if isinstance(self.schedule, Every) and not self.used_periods and (second := self.after(first)):
+        if type(self.schedule) is Every and not self.used_periods and (second := self.after(first)):
             # No walk is needed. It counts from the second, since a stored time may lie between two occurrences.
             end, third = min(until, self.ends_at or until), self.schedule.next_after(second)
             if third and second <= end:
@@ -116,8 +118,8 @@ def passed_over(terms: Terms, until: datetime, state: str, reason: str) -> Plan:
 
 
 def _catch_up(terms: Terms) -> timedelta | None:
-    if terms.catch_up is None and terms.missed == "latest" and isinstance(terms.rule.schedule, CALENDAR_KINDS):
-        return _CALENDAR_CATCH_UP
+    if terms.catch_up is None and terms.missed == "latest":
+        return terms.rule.schedule._catch_up or None
     return terms.catch_up
 
 

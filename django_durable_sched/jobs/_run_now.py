@@ -1,6 +1,5 @@
 """Running a job outside its schedule: once now, or for a stretch of the past."""
 
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import NamedTuple
@@ -12,7 +11,6 @@ from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
 from ..outbox import _origin
 from ..records import readable_schedule
-from ..schedules import Daily, Monthly, Weekly
 from ..schedules._periods import period_over
 from ..store import Database, database, events, fires, job_rows, pruning
 from ..store.base import batches
@@ -21,11 +19,7 @@ from ._find import lock
 from ._plan import INSTANT, Owed, Rule
 
 _NOT_RUN = ("missed", "skipped")
-# The longest time from a fire to the end of its period in the last zone: the period's length (and a week, for
-# `next_week`), plus the distance between zones.
-_FIRED_WITHIN: Mapping[type, timedelta] = {
-    kind: timedelta(days=days, hours=50) for kind, days in ((Daily, 1), (Weekly, 14), (Monthly, 31))
-}
+_BETWEEN_ZONES = timedelta(hours=50)
 
 
 class Occurrence(NamedTuple):
@@ -123,7 +117,7 @@ def _check_not_pruned(db: Database, job: Job, first: datetime, now: datetime) ->
     schedule = job.schedule
     over = period_over(schedule.period(first))
     rule_since = job.rule_changed_at or job.created_at
-    if over and over <= now and over - _FIRED_WITHIN[type(schedule)] <= min(pruned_until, rule_since):
+    if over and over <= now and over - schedule._fired_within - _BETWEEN_ZONES <= min(pruned_until, rule_since):
         raise _cannot_tell(f"history that may hold period {schedule.period(first)} was pruned", pruned_until)
 
 

@@ -7,9 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import codec, conf, registry, validate
-from ..exceptions import InvalidInput, InvalidSchedule
+from ..exceptions import InvalidInput
 from ..outbox import Call
-from ..schedules import Schedule
+from ..schedules import Schedule, kinds
 from . import _calls
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Spec:
     paused: bool = False
     app: str | None = None
     expires: validate.Duration | None = None
+    max_runs: int | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.topic, Call):
@@ -70,21 +71,13 @@ class Spec:
         return options
 
 
-def _schedule(value: object, field: str) -> Schedule:
-    if not isinstance(value, Schedule):
-        raise InvalidSchedule(
-            f"schedule must be a Cron, Every, Once, Daily, Weekly or Monthly, not {validate.show(value)}.", field
-        )
-    return value
-
-
 def _topic(value: object, field: str) -> str:
     _calls.refuse_task(value, field, "Give it {}, with the task's arguments.")
     return validate.name(value, field)
 
 
 OPTIONS: Mapping[str, Callable[[Any, str], Any]] = {
-    "schedule": _schedule,
+    "schedule": kinds.as_stored,
     "topic": _topic,
     "payload": lambda value, field: codec.decode(codec.encode(value)),
     "project": partial(validate.name, blank=True),
@@ -95,6 +88,7 @@ OPTIONS: Mapping[str, Callable[[Any, str], Any]] = {
     "overlap": partial(validate.choice, choices=("allow", "skip", "queue", "replace")),
     "jitter": validate.optional(validate.duration),
     "expires": validate.optional(partial(validate.duration, zero=False)),
+    "max_runs": validate.optional(partial(validate.integer, least=1)),
     "starts_at": validate.optional(validate.moment),
     "ends_at": validate.optional(validate.moment),
     "paused": validate.flag,

@@ -10,7 +10,7 @@ from ..models import Job
 from ..schedules import Once, Schedule
 from ..store import Database, events, pruning
 from . import _fire, _plan
-from ._plan import CALENDAR_KINDS, Owed, Plan, Rule, Terms
+from ._plan import Owed, Plan, Rule, Terms
 
 MOST_FIRES = 100_000
 # An earlier rule may have used a period or two ahead: zones are up to 26 hours apart, and `next_week` looks a week on.
@@ -49,6 +49,10 @@ def unused_rules(db: Database, jobs: Sequence[tuple[Job, Schedule]], now: dateti
         for job, schedule in jobs
     ]
     taken = events.existing_uids(db, [uid for periods in candidates for uid in periods])
+    for (job, _), periods in zip(jobs, candidates, strict=True):
+        if job.moved and periods:  # its earlier fires have the uids of another tenant
+            used = set(job.events.using(db.alias).filter(period__in=periods.values()).values_list("period", flat=True))
+            taken |= {uid for uid, period in periods.items() if period in used}
     return [
         (job, Rule(schedule, job.ends_at, frozenset(periods[uid] for uid in taken.intersection(periods))))
         for (job, schedule), periods in zip(jobs, candidates, strict=True)
@@ -65,6 +69,8 @@ def point_at_first(jobs: Sequence[tuple[Job, Rule]], now: datetime) -> None:
 
 def point_at(job: Job, next_fire_at: datetime | None, now: datetime) -> None:
     """Move a job and set its status to match. A dead one stays dead while it has something left."""
+    if job.max_runs is not None and job.runs >= job.max_runs:
+        next_fire_at = None
     job.next_fire_at, job.revisit_at, job.failures = next_fire_at, None, 0
     if job.paused_at:
         job.status = Job.Status.PAUSED
@@ -90,9 +96,9 @@ def write_off_forgotten(db: Database, jobs: Sequence[Job], now: datetime) -> lis
 
 def _periods_ahead(schedule: Schedule, starts_at: datetime | None, now: datetime) -> list[str]:
     """The coming periods that an earlier schedule may have used. A cron has none: its periods are instants."""
-    if isinstance(schedule, Once):
+    if type(schedule) is Once:
         return [schedule.period(schedule.at)]
-    if not isinstance(schedule, CALENDAR_KINDS):
+    if not schedule._dated:
         return []
     since = max(now, starts_at - _plan.INSTANT) if starts_at else now
     return [schedule.period(at) for at in schedule.upcoming(since, LOOK_AHEAD)]
@@ -122,6 +128,7 @@ def _move(db: Database, jobs: Sequence[Job], now: datetime, planner: _fire.Plann
             )
     for advance in fired.advances:
         job = by_id[advance.id]
+        job.runs += advance.runs
         point_at(job, advance.next_fire_at, now)
         job.used_periods, job.last_fired_at = advance.used_periods, advance.fired_at or job.last_fired_at
     return [by_id[due.id] for due, _ in fired.unreadable]

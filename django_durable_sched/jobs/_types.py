@@ -28,6 +28,7 @@ class _Options(TypedDict, total=False):
     paused: bool
     app: str | None
     expires: Duration | None
+    max_runs: int | None
 
 
 class Changes(_Options, total=False):

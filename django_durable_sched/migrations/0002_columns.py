@@ -115,6 +115,10 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.AddField("job", "expires", models.DurationField(blank=True, null=True, verbose_name="expires")),
+        migrations.AddField("job", "max_runs", models.IntegerField(blank=True, null=True, verbose_name="most runs")),
+        migrations.AddField("job", "runs", models.BigIntegerField(db_default=0, default=0, verbose_name="runs")),
+        migrations.AddField("job", "owned", models.BooleanField(db_default=False, default=False)),
+        migrations.AddField("job", "moved", models.BooleanField(db_default=False, default=False)),
         migrations.AlterField(
             "job",
             "overlap",

@@ -59,6 +59,13 @@ class Job(models.Model):
     starts_at = UTCDateTimeField(_("starts at"), null=True, blank=True)
     ends_at = UTCDateTimeField(_("ends at"), null=True, blank=True)
 
+    max_runs = models.IntegerField(_("most runs"), null=True, blank=True)
+    # How many occurrences it has fired. It is never lowered.
+    runs = models.BigIntegerField(_("runs"), default=0, db_default=0)
+    # It follows a row of the site's, so it is not pruned; and it has followed that row from another tenant.
+    owned = models.BooleanField(default=False, db_default=False)
+    moved = models.BooleanField(default=False, db_default=False)
+
     status = models.CharField(_("status"), max_length=10, choices=Status.choices, default="active")
     # The first occurrence that has no row yet. It stands still while the job is paused or unreadable.
     next_fire_at = UTCDateTimeField(_("next fire"), null=True, blank=True)

@@ -6,5 +6,7 @@ from ._dated import Daily, Monthly, Weekly
 from ._elapsed import Every, Once
 from ._from_dict import from_dict
 from ._zones import read_zone, zone_names
+from .kinds import register
 
-__all__ = ["Cron", "Daily", "Every", "Monthly", "Once", "Schedule", "Weekly", "from_dict", "read_zone", "zone_names"]
+__all__ = ["Cron", "Daily", "Every", "Monthly", "Once", "Schedule", "Weekly"]
+__all__ += ["from_dict", "read_zone", "register", "zone_names"]

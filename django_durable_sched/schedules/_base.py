@@ -1,7 +1,7 @@
 """What every schedule can do."""
 
 from abc import ABC, abstractmethod
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django_durable_sched.exceptions import InvalidSchedule
@@ -14,6 +14,16 @@ class Schedule(ABC):
     """A rule that names instants: a frozen, hashable value that is checked when it is built."""
 
     timezone: str
+
+    # What the planner needs to know of a kind.
+    #: False: some of its code is the site's.
+    _ours = True
+    #: Its periods are not instants, so an earlier schedule may have used one that lies ahead.
+    _dated = False
+    #: If it is dated: the longest time from a fire to the end of its period.
+    _fired_within = timedelta(0)
+    #: Under `missed="latest"`, how late a fire may be found if the job does not say. Zero: there is no limit.
+    _catch_up = timedelta(0)
 
     def next_after(self, moment: datetime) -> datetime | None:
         """The first fire strictly after the aware `moment`, in UTC, or None if there is no more."""
@@ -46,9 +56,18 @@ class Schedule(ABC):
     def to_dict(self) -> dict[str, Any]:
         """The kind and the arguments, ready for JSON. `from_dict()` reverses it."""
 
-    @abstractmethod
     def _next_after(self, moment: datetime) -> datetime | None:
         """Answer for a moment in UTC. Raising OverflowError means that the calendar has ended."""
+        raise NotImplementedError
+
+    def _aim_again(self, stored: datetime) -> datetime | None:
+        """The occurrence that a job's stored next fire stands for, if what the rule names can differ from it."""
+        return stored
+
+    def _within_a_millisecond(self, stored: datetime) -> datetime:
+        """`dumpdata` cuts times to milliseconds, and both the stored time and the true one would fire."""
+        at = self.next_after(stored - timedelta(microseconds=1))
+        return at if at and at - stored < timedelta(milliseconds=1) else stored
 
     def _set(self, **attributes: object) -> None:
         """Fill in a frozen instance while it is being built."""

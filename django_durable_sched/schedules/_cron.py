@@ -10,8 +10,10 @@ from ._base import Schedule
 from ._cron_english import describe_pattern
 from ._cron_pattern import Pattern
 from ._zones import SECOND, clock_change, offsets_around, read_zone, wall_time
+from .kinds import built_in
 
 
+@built_in("cron")
 @dataclass(frozen=True, init=False)
 class Cron(Schedule):
     """Fires when the zone's clock matches the expression. If both day fields are restricted, both must match."""

@@ -15,6 +15,7 @@ from ._calendar import WEEKDAY_NUMBERS, WEEKDAYS, month_length
 from ._english import clock_text, ordinal
 from ._periods import month_period, week_period
 from ._zones import read_zone
+from .kinds import built_in
 
 _DAY = timedelta(days=1)
 
@@ -22,6 +23,7 @@ _DAY = timedelta(days=1)
 class _Dated(Schedule):
     at: time
     _zone: ZoneInfo
+    _dated, _catch_up = True, timedelta(hours=24)
 
     def _set_clock(self, at: object, timezone: object) -> None:
         zone = read_zone(timezone)
@@ -67,12 +69,14 @@ class _Dated(Schedule):
     def _period_of(self, day: date) -> str: ...
 
 
+@built_in("daily")
 @dataclass(frozen=True, init=False)
 class Daily(_Dated):
     """Fires each day at a local time. Its period is the local date."""
 
     at: time
     timezone: str
+    _fired_within = _DAY
 
     def __init__(self, at: time | str, timezone: str | ZoneInfo = "UTC") -> None:
         self._set_clock(at, timezone)
@@ -90,6 +94,7 @@ class Daily(_Dated):
         return day.isoformat()
 
 
+@built_in("weekly")
 @dataclass(frozen=True, init=False)
 class Weekly(_Dated):
     """Fires on one weekday at a local time. Its period is the ISO week, or with `next_week` the week after."""
@@ -98,6 +103,7 @@ class Weekly(_Dated):
     at: time
     timezone: str
     next_week: bool
+    _fired_within = 14 * _DAY  # with `next_week`
 
     def __init__(self, day: str, at: time | str, timezone: str | ZoneInfo = "UTC", next_week: bool = False) -> None:
         name = day.strip().lower() if isinstance(day, str) else ""
@@ -133,6 +139,7 @@ class Weekly(_Dated):
         return week_period(day, next_week=self.next_week)
 
 
+@built_in("monthly")
 @dataclass(frozen=True, init=False)
 class Monthly(_Dated):
     """Fires on one day of the month, or the last day of a shorter month, at a local time. Its period is the month."""
@@ -140,6 +147,7 @@ class Monthly(_Dated):
     day: int
     at: time
     timezone: str
+    _fired_within = 31 * _DAY
 
     def __init__(self, day: int, at: time | str, timezone: str | ZoneInfo = "UTC") -> None:
         if isinstance(day, bool) or not isinstance(day, int) or not 1 <= day <= 31:

@@ -10,6 +10,7 @@ from ._arguments import LAST_INSTANT, UTC, read_instant, show
 from ._base import Schedule
 from ._english import instant_text, listed
 from ._periods import instant_period
+from .kinds import built_in
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {
@@ -20,6 +21,7 @@ _UNITS = {
 }
 
 
+@built_in("every")
 @dataclass(frozen=True, init=False)
 class Every(Schedule):
     """Fires at `start`, which defaults to the Unix epoch, and at each whole number of intervals after it."""
@@ -33,6 +35,7 @@ class Every(Schedule):
     _first: datetime = field(init=False, repr=False)
 
     timezone = "UTC"
+    _aim_again = Schedule._within_a_millisecond
 
     def __init__(
         self,
@@ -89,6 +92,7 @@ def _read_interval(amounts: dict[str, float]) -> timedelta:
     return interval
 
 
+@built_in("once")
 @dataclass(frozen=True, init=False)
 class Once(Schedule):
     """Fires one time. A job whose `at` has already passed fires at once."""
@@ -96,6 +100,7 @@ class Once(Schedule):
     at: datetime
 
     timezone = "UTC"
+    _aim_again = Schedule._within_a_millisecond
 
     def __init__(self, at: datetime | str) -> None:
         self._set(at=read_instant(at, "at"))

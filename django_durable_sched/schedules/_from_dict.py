@@ -1,25 +1,17 @@
 """Building a schedule from the dict that `to_dict()` gives, or from anything that claims to be one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cache
 from inspect import Parameter, signature
 
 from django_durable_sched.exceptions import InvalidSchedule
 
 from ._arguments import show
 from ._base import Schedule
-from ._cron import Cron
-from ._dated import Daily, Monthly, Weekly
-from ._elapsed import Every, Once
+from ._site_kinds import blaming
+from .kinds import KINDS
 
-_KINDS: dict[str, Callable[..., Schedule]] = {
-    "cron": Cron,
-    "every": Every,
-    "once": Once,
-    "daily": Daily,
-    "weekly": Weekly,
-    "monthly": Monthly,
-}
-_PARAMETERS = {kind: signature(build).parameters for kind, build in _KINDS.items()}
+_signature = cache(signature)
 
 
 def from_dict(data: object) -> Schedule:
@@ -31,17 +23,25 @@ def from_dict(data: object) -> Schedule:
     arguments = dict(data)
     given = arguments.pop("kind", None)
     kind = given.strip().lower() if isinstance(given, str) else ""
-    if kind not in _KINDS:
+    if kind not in KINDS:
         problem = f"kind {show(given)} is unknown" if "kind" in data else "the schedule has no 'kind'"
-        raise InvalidSchedule(f"{problem}. Give one of {', '.join(_KINDS)}.", field="kind")
+        raise InvalidSchedule(f"{problem}. Give one of {', '.join(KINDS)}.", field="kind")
     _check_keys(kind, arguments)
-    return _KINDS[kind](**arguments)
+    if KINDS[kind].ours:
+        return KINDS[kind].schedule(**arguments)
+    with blaming(kind, "Building a schedule"):
+        schedule = KINDS[kind].schedule(**arguments)
+    schedule.to_dict()  # checks its zone
+    return schedule
 
 
 def _check_keys(kind: str, arguments: Mapping[object, object]) -> None:
-    parameters = _PARAMETERS[kind]
+    every = _signature(KINDS[kind].schedule).parameters
+    parameters = {
+        name: each for name, each in every.items() if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+    }
     for key in arguments:
-        if key not in parameters:
+        if key not in parameters and not any(each.kind is each.VAR_KEYWORD for each in every.values()):
             # The field is echoed in forms and responses, so a key that is not a plain name is not used as one.
             is_name = isinstance(key, str) and key.isidentifier() and len(key) <= 40
             raise InvalidSchedule(

@@ -22,6 +22,8 @@ class DueJob(NamedTuple):
     jitter: Any
     expires: Any
     failures: int
+    max_runs: int | None
+    runs: int
     schedule: str
     next_fire_at: Any
     missed: str
@@ -55,6 +57,8 @@ class Advance(NamedTuple):
     fired_at: datetime | None
     used_periods: str
     revisit_at: datetime | None
+    #: How many more occurrences it has fired.
+    runs: int
 
 
 class Outlook(NamedTuple):
@@ -70,7 +74,12 @@ _FIRE: Mapping[str, Kind] = {
     **dict.fromkeys(("run_at", "expires_at", "scheduled_for", "keep_until"), "time"),
     "uid": "uuid",
 }
-_ADVANCE: Mapping[str, Kind] = {**dict.fromkeys(Advance._fields, "time"), "id": "int", "used_periods": "text"}
+_ADVANCE: Mapping[str, Kind] = {
+    **dict.fromkeys(Advance._fields, "time"),
+    "id": "int",
+    "runs": "int",
+    "used_periods": "text",
+}
 
 
 def claim_due(db: Database, app: str, now: datetime, limit: int, *, since: datetime | None = None) -> list[DueJob]:
@@ -82,7 +91,7 @@ def claim_due(db: Database, app: str, now: datetime, limit: int, *, since: datet
         "" if since is None else f"AND {_DUE_AT} > %(since)s AND CASE WHEN revisit_at IS NULL THEN 1 ELSE 0 END <> 0"
     )
     sql = f"""
-        SELECT id, tenant, name, overlap, jitter, expires, failures,
+        SELECT id, tenant, name, overlap, jitter, expires, failures, max_runs, runs,
             CAST(schedule_data AS text), {db.time("next_fire_at")}, missed, catch_up, {db.time("ends_at")}, used_periods
         FROM {JOB} WHERE {_ACTIVE} AND app = %(app)s AND {_DUE_AT} <= %(now)s {newly}
         ORDER BY {_DUE_AT} {"DESC" if since else ""} LIMIT %(limit)s {db.SKIP_LOCKED}
@@ -146,13 +155,14 @@ def replace_earlier(db: Database, newest: Sequence[tuple[int, datetime]], now: d
 def advance(db: Database, advances: Sequence[Advance], now: datetime) -> None:
     if not advances:
         return
-    given = db.rows("moved", columns_of(_ADVANCE, advances))
+    given = db.rows("later", columns_of(_ADVANCE, advances))
     sql = f"""
-        UPDATE {JOB} SET next_fire_at = moved.next_fire_at, last_fired_at = coalesce(moved.fired_at, last_fired_at),
-            used_periods = moved.used_periods, revisit_at = moved.revisit_at, failures = 0,
-            status = CASE WHEN moved.next_fire_at IS NULL THEN 'completed' ELSE status END,
-            completed_at = CASE WHEN moved.next_fire_at IS NULL THEN %(now)s END
-        FROM {given.sql} WHERE {JOB}.id = moved.id
+        UPDATE {JOB} SET next_fire_at = later.next_fire_at, last_fired_at = coalesce(later.fired_at, last_fired_at),
+            used_periods = later.used_periods, revisit_at = later.revisit_at, failures = 0,
+            runs = {JOB}.runs + later.runs,
+            status = CASE WHEN later.next_fire_at IS NULL THEN 'completed' ELSE status END,
+            completed_at = CASE WHEN later.next_fire_at IS NULL THEN %(now)s END
+        FROM {given.sql} WHERE {JOB}.id = later.id
     """
     db.execute(sql, **given.params, now=now)
 

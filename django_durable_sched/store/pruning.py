@@ -40,7 +40,7 @@ def _events(state: str) -> History:
 #: Events come before jobs, which stay while they have any.
 HISTORIES = [
     *map(_events, ("done", "cancelled", "missed", "skipped", "dead")),
-    History(Job, "completed_at", "true", _NO_EVENTS, "deleted_at"),
+    History(Job, "completed_at", "true", f"(NOT owned OR deleted_at IS NOT NULL) AND {_NO_EVENTS}", "deleted_at"),
     History(Job, "deleted_at", "true", _NO_EVENTS, "deleted_at"),
     History(ParkedNotification, "finished_at", "state = 'delivered'"),
     History(ParkedNotification, "finished_at", "state = 'dropped'", dead=True),

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from django_durable_sched import registry
+from django_durable_sched.schedules import kinds
 from django_durable_sched.task_backend import _install
 
 
@@ -16,6 +17,7 @@ def isolated():
             patch.dict(registry.declared),
             patch.dict(registry.routes),
             patch.dict(_install.declared),
+            patch.dict(kinds.KINDS),
         ):
             yield
     finally:

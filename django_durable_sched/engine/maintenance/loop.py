@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from time import monotonic
 
 from ... import conf
+from ...jobs._reaim import aim_again
 from ...store import Database, events, ordering, waking
 from ..processes.backoff import Backoff
 from ..processes.heartbeat import Heartbeat, beat_seconds
@@ -97,6 +98,8 @@ class Maintenance(Loop):
 
     def _plan_prunes(self) -> None:
         full = self._prune_count % _PRUNES_BETWEEN_FULL_ONES == 0
+        if not self._prune_count:  # this node leads for the first time, and may have come with newer holiday data
+            self._batches.append(aim_again(self.db))
         self._prune_count += 1
         self._batches.extend(pruning.due(self.db, self._progress, full=full))
 

@@ -1,0 +1,52 @@
+"""Jobs that follow a row of the site's, for `fields.ScheduleField`. Each call joins the caller's transaction.
+
+Such a job is known by its name alone, since its row may have been given another tenant. With `within`, names are only
+unique within a tenant, as under django-tenants, and no other tenant's job is touched.
+"""
+
+from collections.abc import Collection, Sequence
+
+from ..models import Job, OutboxEvent
+from ..store import Database, database, job_rows
+from ..store.base import batches
+from ..store.marks import MARKED
+from . import _audit, _edit
+from ._apply import apply
+from ._spec import Spec
+
+
+def find(names: Collection[str], *, within: str | None = None) -> dict[str, Job]:
+    jobs = Job.objects.using(database().alias).filter(owned=True, **({} if within is None else {"tenant": within}))
+    return {job.name: job for batch in batches(names) for job in jobs.filter(name__in=batch)}
+
+
+def put(specs: Sequence[Spec], *, within: str | None = None) -> None:
+    """Create the jobs, or make them match. One that does already is not written to, and each keeps its pause."""
+    db = database()
+    found = find([spec.name for spec in specs], within=within)
+    with db.transaction():
+        for spec in specs:
+            if (job := found.get(spec.name)) and job.tenant != (tenant := spec._key()[0]):
+                _move(db, job, tenant)
+        for batch in batches(job.id for job in apply(specs) if not job.owned):
+            db.objects(Job).filter(id__in=batch).update(owned=True)
+
+
+def drop(names: Collection[str], *, within: str | None = None) -> None:
+    """Delete the jobs, and cancel what they have pending."""
+    db = database()
+    for name, found in sorted(find(names, within=within).items()):
+        with db.transaction():
+            if job := job_rows.lock(db, found.tenant, name):
+                _edit.remove(db, job, db.now(), cancel_pending=True)
+
+
+def _move(db: Database, found: Job, tenant: str) -> None:
+    """The job itself moves, so that it keeps its pause, its count of runs and what it owes."""
+    if (job := job_rows.lock(db, found.tenant, found.name)) is None:
+        return
+    db.objects(Job).filter(id=job.id).update(tenant=tenant, moved=True)
+    db.objects(OutboxEvent).filter(job=job, finished_at=None, state="pending").update(tenant=tenant, **MARKED)
+    entry = {"fields": ["tenant"], "changes": {"tenant": {"from": job.tenant, "to": tenant}}}
+    job.tenant = tenant
+    _audit.record(db, "updated", [(job, {**entry, "next_fire_at": job.next_fire_at})], db.now())

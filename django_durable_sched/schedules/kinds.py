@@ -1,0 +1,89 @@
+"""The one registry of kinds: ours, and those that a site registers. The planner, admin, REST and CLI all ask it."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from django_durable_sched.exceptions import InvalidSchedule
+
+from . import _site_kinds
+from ._arguments import show
+from ._base import Schedule
+
+_Class = TypeVar("_Class", bound=type[Schedule])
+_NAME = re.compile(r"[a-z][a-z0-9_.-]{0,63}")
+_RULE = ("next_after", "period", "_next_after", "_period_of", "_first_date_from", "_fire_on")
+
+
+class Kind(NamedTuple):
+    name: str
+    schedule: type[Schedule]
+    #: False: it is a site's, so it may be slow, or wrong.
+    ours: bool
+
+
+#: By the name that `to_dict()` gives as "kind".
+KINDS: dict[str, Kind] = {}
+
+
+def built_in(name: str) -> Callable[[_Class], _Class]:
+    def add(cls: _Class) -> _Class:
+        KINDS[name] = Kind(name, cls, ours=True)
+        return cls
+
+    return add
+
+
+def register(kind: str) -> Callable[[_Class], _Class]:
+    """Make a site's own subclass of `Schedule` work wherever ours do. `kind` is stored, so never change it."""
+    if not (isinstance(kind, str) and _NAME.fullmatch(kind)):
+        raise InvalidSchedule(
+            f"kind {show(kind)} is not a name. Give a short one in lower case, as in @register('sunrise').", "kind"
+        )
+
+    def add(cls: _Class) -> _Class:
+        if not (isinstance(cls, type) and issubclass(cls, Schedule)):
+            raise InvalidSchedule(f"{show(cls)} is not a subclass of Schedule, so it cannot be a kind.", "kind")
+        for other in KINDS.values():
+            # The same path is the same class, in a module that is being imported again.
+            if (other.name == kind) != (_path(other.schedule) == _path(cls)) and (
+                other.name == kind or other.schedule is cls
+            ):
+                raise InvalidSchedule(f"{_path(other.schedule)} is registered as {other.name!r} already.", "kind")
+        _site_kinds.adapt(cls, kind)
+        KINDS[kind] = Kind(kind, cls, ours=False)
+        return cls
+
+    return add
+
+
+def as_stored(value: object, field: str = "schedule") -> Schedule:
+    """A schedule as it will be read back. One that would come back as another rule is refused."""
+    if not isinstance(value, Schedule):
+        raise InvalidSchedule(f"{field} must be a Cron, Every or another Schedule, not {show(value)}.", field)
+    known = {kind.schedule: kind for kind in KINDS.values()}
+    if type(value) in known and known[type(value)].ours:
+        return value
+    stored = next((cls for cls in type(value).__mro__ if cls in known), None)
+    if stored is None or any(getattr(type(value), name, None) is not getattr(stored, name, None) for name in _RULE):
+        raise InvalidSchedule(
+            f"{_path(type(value))} has a rule of its own, which would be lost when it is stored. "
+            "Give it @schedules.register('a-name').",
+            field,
+        )
+    from ._from_dict import from_dict
+
+    return from_dict(json.loads(json.dumps(value.to_dict())))
+
+
+def is_ours(data: Any) -> bool:
+    """Whether reading and evaluating a stored schedule runs none of the site's code."""
+    if not isinstance(data, Mapping):
+        return True
+    kind = KINDS.get(str(data.get("kind")).strip().lower())
+    return bool(kind and kind.ours and is_ours(data.get("schedule")))
+
+
+def _path(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
