@@ -1,13 +1,18 @@
 """What every schedule can do."""
 
 from abc import ABC, abstractmethod
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from django_durable_sched.exceptions import InvalidSchedule
 
-from ._arguments import show, to_utc
+from ._arguments import UTC, show, to_utc
 from ._periods import instant_period
+from ._zones import offset_at, read_zone
+
+# Calendar code has no clock, so a sample of fires starts on a fixed day.
+_SAMPLE_FROM = datetime(2026, 1, 1, tzinfo=UTC)
+_SAMPLE_FIRES, _SAMPLE_YEARS = 400, 12
 
 
 class Schedule(ABC):
@@ -59,6 +64,19 @@ class Schedule(ABC):
     def _next_after(self, moment: datetime) -> datetime | None:
         """Answer for a moment in UTC. Raising OverflowError means that the calendar has ended."""
         raise NotImplementedError
+
+    def _shortest_gap(self) -> timedelta | None:
+        """The least time on the wall clock from one fire to the next. A kind that cannot work it out is sampled."""
+        zone, gaps = read_zone(self.timezone), list[timedelta]()
+        first = earlier = self.next_after(_SAMPLE_FROM)
+        while first and earlier and (fire := self.next_after(earlier)) and fire.date() < date.max:
+            # Add what the clock skipped. That may have been just before the earlier fire, and have delayed it.
+            skipped = offset_at(fire, zone) - offset_at(earlier - timedelta(days=1), zone)
+            gaps.append(fire - earlier + max(skipped, timedelta(0)))
+            if len(gaps) == _SAMPLE_FIRES or fire.year - first.year > _SAMPLE_YEARS:
+                break
+            earlier = fire
+        return min(gaps, default=None)
 
     def _aim_again(self, stored: datetime) -> datetime | None:
         """The occurrence that a job's stored next fire stands for, if what the rule names can differ from it."""

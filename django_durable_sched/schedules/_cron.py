@@ -1,7 +1,7 @@
 """The cron schedule: a pattern of wall times, placed in a zone whose clock may jump."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -58,6 +58,9 @@ class Cron(Schedule):
             if match is not None and match < end:
                 return match - offset
         return self._first_pass_from(end)
+
+    def _shortest_gap(self) -> timedelta:
+        return self._pattern.shortest_gap()
 
     def _first_pass_from(self, wall: datetime) -> datetime | None:
         """When the clock first reaches, or jumps over, the first match at or after `wall`."""

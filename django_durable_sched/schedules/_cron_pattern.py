@@ -1,8 +1,9 @@
 """A whole cron expression, and the search for the wall times that it matches. No zone is involved."""
 
 from bisect import bisect_left
-from datetime import MAXYEAR, date, datetime
+from datetime import MAXYEAR, date, datetime, timedelta
 from functools import lru_cache
+from itertools import pairwise
 
 from django_durable_sched.exceptions import InvalidSchedule
 
@@ -41,6 +42,27 @@ class Pattern:
                 return datetime(year, month, day, *clock, tzinfo=UTC)
         later = self._first_date_from(year, month, day + 1)
         return later and datetime(*later, self.hours[0], self.minutes[0], self.seconds[0], tzinfo=UTC)
+
+    def shortest_gap(self) -> timedelta:
+        """The least time between two matches."""
+        gaps: list[int] = []
+        span = 0  # from the first match to the last within one minute, then one hour, then one day
+        for values, unit in (self.seconds, 1), (self.minutes, 60), (self.hours, 3600):
+            gaps += [(later - earlier) * unit - span for earlier, later in pairwise(values)]
+            span += (values[-1] - values[0]) * unit
+        return timedelta(seconds=min([*gaps, self._fewest_days_apart() * 86400 - span]))
+
+    def _fewest_days_apart(self) -> int:
+        fewest, previous = date.max.toordinal(), None
+        # Twenty-nine years hold every pair of years in a row. Only a rarer match needs the calendar's whole cycle.
+        for year in range(_COMMON_YEAR, _COMMON_YEAR + 440):
+            if fewest == 1 or (fewest <= 366 and year > _COMMON_YEAR + 29):
+                break
+            for month in self.months:
+                for day in self._days_in(year, month):
+                    number = date(year, month, day).toordinal()
+                    fewest, previous = min(fewest, number - previous) if previous else fewest, number
+        return fewest
 
     def _first_time_from(self, hour: int, minute: int, second: int) -> tuple[int, int, int] | None:
         if hour in self.hours:

@@ -90,6 +90,9 @@ class Daily(_Dated):
     def _first_date_from(self, day: date) -> date:
         return day
 
+    def _shortest_gap(self) -> timedelta:
+        return _DAY
+
     def _period_of(self, day: date) -> str:
         return day.isoformat()
 
@@ -135,6 +138,9 @@ class Weekly(_Dated):
     def _first_date_from(self, day: date) -> date:
         return day + (WEEKDAY_NUMBERS[self.day] - day.isoweekday()) % 7 * _DAY
 
+    def _shortest_gap(self) -> timedelta:
+        return 7 * _DAY
+
     def _period_of(self, day: date) -> str:
         return week_period(day, next_week=self.next_week)
 
@@ -169,6 +175,9 @@ class Monthly(_Dated):
         if day.day > self.day:
             return self._first_date_from(day + (length - day.day + 1) * _DAY)
         return date(day.year, day.month, min(self.day, length))
+
+    def _shortest_gap(self) -> timedelta:
+        return 28 * _DAY  # from January or from February, whatever the day
 
     def _period_of(self, day: date) -> str:
         return month_period(day)

@@ -8,17 +8,12 @@ from django_durable_sched.exceptions import InvalidSchedule
 
 from ._arguments import LAST_INSTANT, UTC, read_instant, show
 from ._base import Schedule
-from ._english import instant_text, listed
+from ._english import UNITS, instant_text, interval_text
 from ._periods import instant_period
 from .kinds import built_in
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {
-    "days": timedelta(days=1),
-    "hours": timedelta(hours=1),
-    "minutes": timedelta(minutes=1),
-    "seconds": timedelta(seconds=1),
-}
+_UNITS = {"weeks": timedelta(weeks=1), **UNITS}
 
 
 @built_in("every")
@@ -40,6 +35,7 @@ class Every(Schedule):
     def __init__(
         self,
         *,
+        weeks: float = 0,
         days: float = 0,
         hours: float = 0,
         minutes: float = 0,
@@ -48,28 +44,31 @@ class Every(Schedule):
     ) -> None:
         amounts = {"days": days, "hours": hours, "minutes": minutes, "seconds": seconds}
         start = None if start is None else read_instant(start, "start")
-        self._set(**amounts, start=start, _interval=_read_interval(amounts), _first=start or _EPOCH)
+        interval = _read_interval({"weeks": weeks, **amounts})
+        if weeks:
+            # Kept as days, so that every release can read what is stored.
+            amounts["days"] += 7 * weeks
+            interval = _read_interval(amounts)
+        self._set(**amounts, start=start, _interval=interval, _first=start or _EPOCH)
 
     def describe(self) -> str:
-        parts = []
-        rest = self._interval
-        for name, unit in _UNITS.items():
-            amount = rest / unit if name == "seconds" else rest // unit
-            rest %= unit
-            if amount:
-                parts.append(f"1 {name[:-1]}" if amount == 1 else f"{amount:f}".rstrip("0").rstrip(".") + f" {name}")
-        interval = parts[0].removeprefix("1 ") if len(parts) == 1 else listed(parts)
+        interval = interval_text(self._interval)
+        if " and " not in interval:
+            interval = interval.removeprefix("1 ")
         start = f", starting at {instant_text(self.start)}" if self.start else ""
         return f"Every {interval}{start} (UTC)"
 
     def to_dict(self) -> dict[str, Any]:
-        amounts = {name: getattr(self, name) for name in _UNITS}
+        amounts = {name: getattr(self, name) for name in UNITS}
         return {"kind": "every", **amounts, "start": instant_period(self.start) if self.start else None}
 
     def _next_after(self, moment: datetime) -> datetime:
         if moment < self._first:
             return self._first
         return moment + (self._interval - (moment - self._first) % self._interval)
+
+    def _shortest_gap(self) -> timedelta:
+        return self._interval
 
 
 def _read_interval(amounts: dict[str, float]) -> timedelta:
@@ -113,3 +112,6 @@ class Once(Schedule):
 
     def _next_after(self, moment: datetime) -> datetime | None:
         return self.at if self.at > moment else None
+
+    def _shortest_gap(self) -> None:
+        return None

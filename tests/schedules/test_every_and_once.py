@@ -1,6 +1,9 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import pytest
+
+from django_durable_sched.exceptions import InvalidSchedule
 from django_durable_sched.schedules import Every, Once
 
 from .instants import utc
@@ -43,3 +46,12 @@ def test_the_two_passes_of_a_repeated_hour_are_different_instants():
     assert Once(FIRST_PASS) != Once(SECOND_PASS)
     assert {Once(SECOND_PASS)} == {Once(utc("2026-10-25T01:30"))}
     assert Once(SECOND_PASS).next_after(FIRST_PASS) == utc("2026-10-25T01:30")
+
+
+def test_weeks_are_kept_as_days():
+    assert Every(weeks=2, days=1).to_dict() == Every(days=15).to_dict()
+    assert Every(weeks=2) == Every(days=14)
+    for weeks in -1, True, "2", 10**9:
+        with pytest.raises(InvalidSchedule) as refusal:
+            Every(weeks=weeks)
+        assert refusal.value.field == "weeks"
