@@ -8,7 +8,7 @@ from django_durable_sched.exceptions import InvalidSchedule
 
 from ._arguments import UTC, show, to_utc
 from ._periods import instant_period
-from ._zones import offset_at, read_zone
+from ._zones import offset_at, read_zone, wall_time
 
 # Calendar code has no clock, so a sample of fires starts on a fixed day.
 _SAMPLE_FROM = datetime(2026, 1, 1, tzinfo=UTC)
@@ -77,6 +77,10 @@ class Schedule(ABC):
                 break
             earlier = fire
         return min(gaps, default=None)
+
+    def _named_time(self, fire: datetime) -> datetime:
+        """The wall time that the rule named for a fire. The clock reads another if it skipped that one."""
+        return wall_time(fire, read_zone(self.timezone))
 
     def _aim_again(self, stored: datetime) -> datetime | None:
         """The occurrence that a job's stored next fire stands for, if what the rule names can differ from it."""

@@ -62,6 +62,12 @@ class Cron(Schedule):
     def _shortest_gap(self) -> timedelta:
         return self._pattern.shortest_gap()
 
+    def _named_time(self, fire: datetime) -> datetime:
+        wall, unbroken = wall_time(fire, self._zone), wall_time(fire - SECOND, self._zone) + SECOND
+        if unbroken < wall and self._pattern.first_from(wall) != wall:
+            return min(wall, self._pattern.first_from(unbroken) or wall)
+        return wall
+
     def _first_pass_from(self, wall: datetime) -> datetime | None:
         """When the clock first reaches, or jumps over, the first match at or after `wall`."""
         match = self._pattern.first_from(wall)

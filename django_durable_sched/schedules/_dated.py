@@ -30,14 +30,20 @@ class _Dated(Schedule):
         self._set(at=read_time_of_day(at), timezone=zone.key, _zone=zone)
 
     def period(self, fire_time: datetime) -> str:
-        fire_time = to_utc(fire_time, "fire_time")
+        return self._period_of(self._named_date(to_utc(fire_time, "fire_time")))
+
+    def _named_time(self, fire: datetime) -> datetime:
+        day = self._named_date(fire)
+        return datetime.combine(day, self.at, UTC) if self._is_fire_of(day, fire) else super()._named_time(fire)
+
+    def _named_date(self, fire_time: datetime) -> date:
         day = self._local_date(fire_time)
         with suppress(OverflowError):
             # A clock change can push a fire over midnight. If a zone skips a whole date, that date's fire may
             # coincide with the next date's. They fire once, with the period of the date that exists.
             if not self._is_fire_of(day, fire_time) and self._is_fire_of(day - _DAY, fire_time):
                 day -= _DAY
-        return self._period_of(day)
+        return day
 
     def _next_after(self, moment: datetime) -> datetime:
         today = self._local_date(moment)
