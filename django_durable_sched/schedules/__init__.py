@@ -5,9 +5,10 @@ from ._cron import Cron
 from ._dated import Daily, Monthly, Weekly
 from ._elapsed import Every, Once
 from ._from_dict import from_dict
+from ._rrule import RRule
 from ._workdays import Workdays
 from ._zones import read_zone, zone_names
 from .kinds import register
 
-__all__ = ["Cron", "Daily", "Every", "Monthly", "Once", "Schedule", "Weekly", "Workdays"]
+__all__ = ["Cron", "Daily", "Every", "Monthly", "Once", "RRule", "Schedule", "Weekly", "Workdays"]
 __all__ += ["from_dict", "read_zone", "register", "zone_names"]

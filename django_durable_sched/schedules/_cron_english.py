@@ -1,12 +1,12 @@
 """A cron pattern in English."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import time
-from itertools import groupby, product
+from itertools import product
 
 from ._calendar import MONTHS, WEEKDAYS
 from ._cron_pattern import Pattern
-from ._english import clock_text, listed, ordinal
+from ._english import clock_text, listed, ordinal, runs, spans
 from .cron_fields import LAST, Field
 
 _MOST_TIMES_LISTED = 6
@@ -14,14 +14,14 @@ _WEEKS = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth", LAST: "l
 
 
 def describe_pattern(pattern: Pattern) -> str:
-    times, dates = _times(pattern.hours, pattern.minutes, pattern.seconds), _dates(pattern)
+    times, dates = describe_times(pattern.hours, pattern.minutes, pattern.seconds), _dates(pattern)
     if not dates and times.startswith("at ") and "every" not in times:
         dates = "every day"
     text = f"{times}, {dates}" if dates else times
     return text[0].upper() + text[1:]
 
 
-def _times(hours: Sequence[int], minutes: Sequence[int], seconds: Sequence[int]) -> str:
+def describe_times(hours: Sequence[int], minutes: Sequence[int], seconds: Sequence[int]) -> str:
     if len(hours) * len(minutes) * len(seconds) <= _MOST_TIMES_LISTED:
         return "at " + listed(clock_text(time(*clock)) for clock in product(hours, minutes, seconds))
 
@@ -29,7 +29,7 @@ def _times(hours: Sequence[int], minutes: Sequence[int], seconds: Sequence[int])
         return listed(
             f"from {clock_text(time(run[0], minutes[0], seconds[0]))} "
             f"to {clock_text(time(run[-1], minutes[-1], seconds[-1]))}"
-            for run in _runs(hours)
+            for run in runs(hours)
         )
 
     on_the_minute = list(seconds) == [0]
@@ -42,7 +42,7 @@ def _times(hours: Sequence[int], minutes: Sequence[int], seconds: Sequence[int])
     if on_the_minute and len(minutes) == 1:
         if hourly := _rhythm(hours, 24, "hour"):
             return f"{hourly}, at minute {minutes[0]}" if minutes[0] else f"{hourly}, on the hour"
-        if all(len(run) > 1 for run in _runs(hours)):
+        if all(len(run) > 1 for run in runs(hours)):
             return f"every hour {windows()}"
     parts = [_numbered(minutes, 60, "minute"), _numbered(hours, 24, "hour")]
     if len(minutes) == 60 and len(hours) == 24:
@@ -63,12 +63,12 @@ def _rhythm(values: Sequence[int], size: int, unit: str) -> str | None:
 def _numbered(values: Sequence[int], size: int, unit: str) -> str:
     if len(values) == size:
         return f"every {unit}"
-    return f"{unit}{'s' if len(values) > 1 else ''} {listed(_spans(values, str))}"
+    return f"{unit}{'s' if len(values) > 1 else ''} {listed(spans(values, str))}"
 
 
 def _dates(pattern: Pattern) -> str:
     """Empty if the pattern matches every date."""
-    months = listed(_spans(pattern.months, lambda month: MONTHS[month - 1])) if len(pattern.months) < 12 else ""
+    months = listed(spans(pattern.months, lambda month: MONTHS[month - 1])) if len(pattern.months) < 12 else ""
     of_months, in_months = f" of {months or 'every month'}", f" in {months}" if months else ""
     if pattern.day.restricted:
         days = f"on {listed(_days(pattern.day))}{of_months}"
@@ -85,7 +85,7 @@ def _dates(pattern: Pattern) -> str:
 
 
 def _days(field: Field) -> list[str]:
-    days = _spans(field.values, ordinal)
+    days = spans(field.values, ordinal)
     if days:
         days[0] = f"the {days[0]}"
     days += [f"the weekday nearest the {ordinal(day)}" for day in sorted(field.workdays - {LAST})]
@@ -98,20 +98,8 @@ def _days(field: Field) -> list[str]:
 
 def _weekdays(field: Field) -> list[str]:
     from_monday = sorted(weekday or 7 for weekday in field.values)
-    return _spans(from_monday, lambda weekday: WEEKDAYS[weekday % 7])
+    return spans(from_monday, lambda weekday: WEEKDAYS[weekday % 7])
 
 
 def _nth_weekdays(field: Field) -> list[str]:
     return [f"the {_WEEKS[nth]} {WEEKDAYS[weekday]}" for weekday, nth in sorted(field.nth_weekdays)]
-
-
-def _spans(values: Sequence[int], name: Callable[[int], str]) -> list[str]:
-    """Name sorted values, joining three or more in a row with "to"."""
-    spans: list[str] = []
-    for run in _runs(values):
-        spans += [f"{name(run[0])} to {name(run[-1])}"] if len(run) > 2 else map(name, run)
-    return spans
-
-
-def _runs(values: Sequence[int]) -> list[list[int]]:
-    return [[value for _, value in run] for _, run in groupby(enumerate(values), lambda pair: pair[1] - pair[0])]

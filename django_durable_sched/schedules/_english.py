@@ -1,7 +1,8 @@
 """The small pieces of English that descriptions share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, time, timedelta
+from itertools import groupby
 
 UNITS = {
     "days": timedelta(days=1),
@@ -17,7 +18,7 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
 
 
 def ordinal(number: int) -> str:
-    suffix = "th" if 11 <= number <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    suffix = "th" if 11 <= number % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
     return f"{number}{suffix}"
 
 
@@ -37,3 +38,15 @@ def clock_text(at: time) -> str:
 
 def instant_text(instant: datetime) -> str:
     return instant.replace(tzinfo=None).isoformat(" ")
+
+
+def spans(values: Sequence[int], name: Callable[[int], str]) -> list[str]:
+    """Name sorted values, joining three or more in a row with "to"."""
+    named: list[str] = []
+    for run in runs(values):
+        named += [f"{name(run[0])} to {name(run[-1])}"] if len(run) > 2 else map(name, run)
+    return named
+
+
+def runs(values: Sequence[int]) -> list[list[int]]:
+    return [[value for _, value in run] for _, run in groupby(enumerate(values), lambda pair: pair[1] - pair[0])]

@@ -22,14 +22,23 @@ def read_zone(value: object) -> ZoneInfo:
     name = value.key if isinstance(value, ZoneInfo) else value
     advice = "Give an IANA name, such as 'Europe/Berlin' or 'UTC'."
     if isinstance(name, str):
-        # Only a listed name reaches ZoneInfo, which opens any file it is given and, on a file system that
-        # ignores case, keeps the misspelt key.
-        folded = "".join(name.split()).lower()
-        if known := _packaged_names().get(folded) or _installed_names().get(folded):
-            return _load(known)
-        if nearest := _nearest_name(folded[:_LONGEST_NAME]):
+        if zone := find_zone(name):
+            return zone
+        if nearest := _nearest_name(_folded(name)[:_LONGEST_NAME]):
             advice = f"Did you mean {nearest!r}?"
     raise InvalidSchedule(f"invalid timezone {show(value)}: there is no such zone. {advice}", field="timezone")
+
+
+def find_zone(name: str) -> ZoneInfo | None:
+    """As `read_zone()`, without the slow search for a name to suggest."""
+    # Only a listed name reaches ZoneInfo, which opens any file it is given and, on a file system that
+    # ignores case, keeps the misspelt key.
+    known = _packaged_names().get(folded := _folded(name)) or _installed_names().get(folded)
+    return _load(known) if known else None
+
+
+def _folded(name: str) -> str:
+    return "".join(name.split()).lower()
 
 
 def zone_names() -> list[str]:

@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta, timezone
 import pytest
 
 from django_durable_sched.exceptions import InvalidSchedule
-from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, Weekly, from_dict
+from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, RRule, Weekly, from_dict
 
 from .instants import utc
 
@@ -20,6 +20,8 @@ SCHEDULES = [
     Daily(time(23, 59, 59), "Pacific/Honolulu"),
     Weekly("Friday", "00:00", "Asia/Tokyo", next_week=True),
     Monthly(31, "9:00", "Europe/Berlin"),
+    RRule("FREQ=DAILY;BYHOUR=0,23\nEXDATE:20261010T000000", "0001-01-02T00:00:00Z", "Pacific/Kiritimati"),
+    RRule("FREQ=WEEKLY;BYDAY=TH,FR;BYSETPOS=-1", "0001-01-02T09:00:00Z", "Pacific/Honolulu"),
 ]
 JUNK = [
     *[[], {}, [[]], b"UTC", object(), -1, float("nan"), float("inf"), 1e308, 10**5000, -(10**5000)],

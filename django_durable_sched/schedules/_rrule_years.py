@@ -1,0 +1,169 @@
+"""The days of a year that a recurrence rule's BY parts name, as a table with a byte for each day.
+
+dateutil walks from a rule's start, and cannot be stopped while it finds nothing. So it is only ever asked about one
+year. There are 14 kinds of year, by length and first weekday, and they repeat every 400 years.
+"""
+
+from calendar import isleap
+from collections.abc import Iterator, Sequence
+from datetime import MAXYEAR, date, datetime
+from functools import lru_cache
+from itertools import accumulate, chain, compress, pairwise
+from typing import Any, NamedTuple
+
+from dateutil import rrule
+
+from ._calendar import month_length
+from ._rrule_text import Parts
+
+CYCLE_YEARS = 400
+#: In a table, beside 0: a day that is named, and a place such as 30 February.
+NAMED, NO_SUCH_DAY = b"\1", b"\2"
+MONTH_PLACES, YEAR_PLACES = 31, 12 * 31
+
+
+def _kind(year: int) -> tuple[bool, int]:
+    return isleap(year), date(year, 1, 1).weekday()
+
+
+_EXAMPLES = {_kind(year): year for year in range(2001, 2029)}
+#: By a year's remainder from 400: the example of its kind.
+_ALIKE = [_EXAMPLES[_kind(year)] for year in range(2000, 2000 + CYCLE_YEARS)]
+
+
+class Year(NamedTuple):
+    table: bytes
+    #: As the table, with only 0 and 1; or, if there are `times`, how many each day has.
+    counts: bytes
+    #: Each day's times, if BYSETPOS picks them from a week, month or year.
+    times: list[tuple[int, ...]] | None
+
+
+class Years:
+    """A rule's tables. A day is a number, with 0 for 0001-01-01, and has a place in the tables laid end to end.
+
+    Monthly and yearly rules give every month 31 places, so that their INTERVAL too is a fixed number of places.
+    """
+
+    def __init__(self, parts: Parts, times: Sequence[int]) -> None:
+        self._parts, self._times = parts, times
+        self._by_month = parts.freq in ("MONTHLY", "YEARLY")
+        self._years: dict[int, Year] = {}
+        self._picks: dict[bytes, list[tuple[int, ...]]] = {}
+        self.pick_times = bool(parts.bysetpos) and parts.freq in ("WEEKLY", "MONTHLY", "YEARLY")
+
+    def __getitem__(self, year: int) -> Year:
+        alike = _ALIKE[year % CYCLE_YEARS]
+        if alike not in self._years:
+            self._years[alike] = self._build(alike)
+        return self._years[alike]
+
+    def cycle_from(self, year: int) -> bytes:
+        tables, turn = {alike: self[alike].table for alike in _EXAMPLES.values()}, year % CYCLE_YEARS
+        return b"".join(map(tables.__getitem__, _ALIKE[turn:] + _ALIKE[:turn]))
+
+    def every_pick(self) -> set[tuple[int, ...]]:
+        """The times that BYSETPOS leaves on a day, for every day that there can be."""
+        return set().union(*(self[alike].times or () for alike in _EXAMPLES.values())) - {()}
+
+    def place_of(self, day: int) -> int:
+        if not self._by_month:
+            return day
+        at = date.fromordinal(day + 1)
+        return (at.year - 1) * YEAR_PLACES + (at.month - 1) * MONTH_PLACES + at.day - 1
+
+    def day_at(self, place: int) -> int:
+        if not self._by_month:
+            return place
+        months, day = divmod(place, MONTH_PLACES)
+        return date(months // 12 + 1, months % 12 + 1, day + 1).toordinal() - 1
+
+    def year_at(self, place: int) -> int:
+        return place // YEAR_PLACES + 1 if self._by_month else date.fromordinal(place + 1).year
+
+    def start_of(self, year: int) -> int:
+        past = year - 1
+        return past * YEAR_PLACES if self._by_month else past * 365 + past // 4 - past // 100 + past // 400
+
+    def _build(self, year: int) -> Year:
+        table = _named_days(self._parts, year)
+        if self._by_month:
+            ends = accumulate((month_length(year, month) for month in range(1, 13)), initial=0)
+            table = b"".join(table[first:end].ljust(MONTH_PLACES, NO_SUCH_DAY) for first, end in pairwise(ends))
+        counts = table.replace(NO_SUCH_DAY, b"\0")
+        if not self.pick_times:
+            return Year(table, counts, None)
+        if self._by_month:
+            size, early, days = MONTH_PLACES if self._parts.freq == "MONTHLY" else YEAR_PLACES, 0, counts
+        else:
+            # The first and last weeks reach into the years on either side.
+            size, early = 7, (date(year, 1, 1).weekday() - self._parts.wkst) % 7
+            before, after = _named_days(self._parts, year - 1), _named_days(self._parts, year + 1)
+            days = before[len(before) - early :] + counts + after[:6]
+        picks = (self._picked(days[first : first + size]) for first in range(0, early + len(table), size))
+        times = list(chain.from_iterable(picks))[early : early + len(table)]
+        table = _as_bytes(_as_int(table.replace(NAMED, b"\0")) | _as_int(bytes(map(bool, times))), len(table))
+        return Year(table, bytes(map(len, times)), times)
+
+    def _picked(self, named: bytes) -> list[tuple[int, ...]]:
+        """The times that BYSETPOS leaves on each day of one week, month or year."""
+        if named not in self._picks:
+            days, each = list(compress(range(len(named)), named)), len(self._times)
+            picked: list[tuple[int, ...]] = [()] * len(named)
+            for index in indexes(self._parts.bysetpos, len(days) * each):
+                picked[days[index // each]] += (self._times[index % each],)
+            self._picks[named] = picked
+        return self._picks[named]
+
+
+def indexes(positions: Sequence[int], size: int) -> list[int]:
+    """BYSETPOS as indexes into a set of that size, in order."""
+    return sorted(
+        {position - 1 if position > 0 else size + position for position in positions if abs(position) <= size}
+    )
+
+
+def _named_days(parts: Parts, year: int) -> bytes:
+    length = 365 + isleap(year)
+    days = _as_int(NAMED * length)
+    for allowed in _allowed_by_each_part(parts, year):
+        days &= allowed
+    return _as_bytes(days, length)
+
+
+def _allowed_by_each_part(parts: Parts, year: int) -> Iterator[int]:
+    """Each part is expanded alone, since rules share parts far more often than whole rules."""
+    same_length = 2004 if isleap(year) else 2001
+    if parts.bymonth:
+        yield _expanded(same_length, bymonth=parts.bymonth, byweekday=tuple(range(7)))
+    if parts.bymonthday:
+        yield _expanded(same_length, bymonthday=parts.bymonthday)
+    if parts.byyearday:
+        yield _expanded(same_length, byyearday=parts.byyearday)
+    if parts.byday:
+        # In BYDAY=MO,1TU either will do, but dateutil would ask for both.
+        every, first = {day for nth, day in parts.byday if not nth}, date(year, 1, 1).weekday()
+        days = _as_int(bytes((first + day) % 7 in every for day in range(7)) * 53)
+        if numbered := tuple(rrule.weekday(day, nth) for nth, day in parts.byday if nth):
+            months = (parts.bymonth or tuple(range(1, 13))) if parts.nth_is_of_month else None
+            days |= _expanded(year, byweekday=numbered, bymonth=months)
+        yield days
+
+
+@lru_cache(maxsize=4096)
+def _expanded(year: int, **by: Any) -> int:
+    first = datetime(year, 1, 1)  # noqa: DTZ001 - only dates are read
+    days, before = bytearray(366), first.toordinal()
+    # The interval takes dateutil off the end of the calendar after this one year.
+    for day in rrule.rrule(rrule.YEARLY, first, interval=MAXYEAR, **by):
+        days[day.toordinal() - before] = 1
+    return _as_int(days)
+
+
+def _as_int(table: bytes | bytearray) -> int:
+    """For `&` and `|`, which bytes lack."""
+    return int.from_bytes(table, "little")
+
+
+def _as_bytes(table: int, length: int) -> bytes:
+    return table.to_bytes(length, "little")
