@@ -7,7 +7,7 @@ from typing import Any
 from .. import codec, validate
 from ..models import Job, OutboxEvent
 from ..records import readable_schedule
-from ..schedules import Schedule
+from ..schedules import Schedule, Workdays
 from ..store import Database, events, fires, job_rows
 from . import _audit, _timing
 from ._spec import Options
@@ -29,9 +29,10 @@ def edit(db: Database, edits: Sequence[tuple[Job, Options]], now: datetime, *, c
     else:
         _timing.settle(db, [job for job, _ in retimed], now, "edited")
     _line_up(db, [job for job, changes in edits if job.overlap == Job.Overlap.ALLOW and "overlap" in changes])
+    awaited = _timing.awaited_uids([job for job, schedule in retimed if type(schedule) is Workdays])
     for job, changes in edits:
         _assign(job, changes, now)
-    _timing.aim(db, retimed, now)
+    _timing.aim(db, retimed, now, awaited)
     job_rows.save(db, [job for job, _ in edits], payloads=any("payload" in changes for _, changes in edits))
     job_rows.save(db, _timing.write_off_forgotten(db, [job for job, _ in retimed], now))
     _audit.record(db, "updated", [(job, {**entry, "next_fire_at": job.next_fire_at}) for job, entry in entries], now)

@@ -9,10 +9,11 @@ from math import inf
 from time import monotonic
 from typing import Any, NamedTuple
 
-from .. import schedules, uids
+from .. import conf, schedules, uids
 from ..models import Job
 from ..schedules import kinds
-from ..schedules._periods import period_over
+from ..schedules._arguments import LAST_INSTANT
+from ..schedules._periods import named_instant, period_over
 from ..store import Database, events, fires
 from ..store.base import NO_TIME, to_time
 from ..store.fires import Advance, DueJob, NewFire
@@ -180,6 +181,13 @@ def still_ahead(rule: Rule, next_fire_at: datetime | None) -> str:
     return " ".join(sorted(used.intersection(map(schedule.period, schedule.upcoming(next_fire_at, 2 * len(used) + 4)))))
 
 
+def kept_until(schedule: schedules.Schedule, period: str) -> datetime | None:
+    """Until when a row that used this period is sure to be there, if its age alone would not see to that."""
+    if schedule._dated and (instant := named_instant(period)):  # a shift may fire it days early
+        return instant + min(conf.get().keep_finished, LAST_INSTANT - instant)
+    return period_over(period)
+
+
 @lru_cache(maxsize=_MOST_RULES)
 def _parsed(text: str) -> schedules.Schedule:
     return schedules.from_dict(json.loads(text))
@@ -195,7 +203,7 @@ def _is_ours(text: str) -> bool:
 
 def _columns(schedule: schedules.Schedule, row: Owed) -> _Columns:
     period = schedule.period(row.at)
-    over = period_over(period)
+    over = kept_until(schedule, period)
     if schedule._dated and not schedule._ours:
         # We cannot tell when a site's own period ends, but it is likely to last until the next fire.
         over = max(filter(None, (over, schedule.next_after(row.at))), default=None)

@@ -1,13 +1,14 @@
 """Changing the timing of locked jobs: record what was due under the old one, then set their next fire."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
 
 from .. import conf, uids
-from ..exceptions import InvalidInput
+from ..exceptions import InvalidInput, InvalidSchedule
 from ..models import Job
-from ..schedules import Once, Schedule
+from ..schedules import Once, Schedule, Workdays, kinds
 from ..store import Database, events, pruning
 from . import _fire, _plan
 from ._plan import Owed, Plan, Rule, Terms
@@ -36,20 +37,29 @@ def pass_over(db: Database, jobs: Sequence[Job], now: datetime, until: datetime,
         _fire.record(db, job, [Owed(job.next_fire_at, state, reason)], now, Once(job.next_fire_at))
 
 
-def aim(db: Database, jobs: Sequence[tuple[Job, Schedule]], now: datetime) -> None:
+def aim(db: Database, jobs: Sequence[tuple[Job, Schedule]], now: datetime, awaited: Container[str] = ()) -> None:
     """Point locked jobs at their first occurrence from now on whose period is unused. A dead one is revived."""
-    point_at_first(unused_rules(db, jobs, now), now)
+    point_at_first(unused_rules(db, jobs, now, awaited), now)
 
 
-def unused_rules(db: Database, jobs: Sequence[tuple[Job, Schedule]], now: datetime) -> list[tuple[Job, Rule]]:
-    """Each job's schedule, less the periods ahead that it, or a namesake, has used."""
+def unused_rules(
+    db: Database, jobs: Sequence[tuple[Job, Schedule]], now: datetime, awaited: Container[str] = ()
+) -> list[tuple[Job, Rule]]:
+    """Each job's schedule, less the periods ahead that it, or a namesake, has used or may have.
+
+    `awaited` holds the uids of occurrences that are known to be unused.
+    """
     ahead = cache(_periods_ahead)
     candidates = [
         {uids.occurrence(job.tenant, job.name, period): period for period in ahead(schedule, job.starts_at, now)}
         for job, schedule in jobs
     ]
     taken = events.existing_uids(db, [uid for periods in candidates for uid in periods])
-    for (job, _), periods in zip(jobs, candidates, strict=True):
+    for (job, schedule), periods in zip(jobs, candidates, strict=True):
+        if type(schedule) is Workdays and schedule._ours:
+            # A shift can put a fire so long after its period that a row which used the period has been pruned.
+            kept = {uid: _fire.kept_until(schedule, period) for uid, period in periods.items() if uid not in awaited}
+            taken |= {uid for uid, until in kept.items() if until and until <= now}
         if job.moved and periods:  # its earlier fires have the uids of another tenant
             used = set(job.events.using(db.alias).filter(period__in=periods.values()).values_list("period", flat=True))
             taken |= {uid for uid, period in periods.items() if period in used}
@@ -57,6 +67,16 @@ def unused_rules(db: Database, jobs: Sequence[tuple[Job, Schedule]], now: dateti
         (job, Rule(schedule, job.ends_at, frozenset(periods[uid] for uid in taken.intersection(periods))))
         for (job, schedule), periods in zip(jobs, candidates, strict=True)
     ]
+
+
+def awaited_uids(jobs: Sequence[Job]) -> set[str]:
+    """The occurrence that each job is to fire next."""
+    found = set()
+    for job in jobs:
+        with suppress(InvalidSchedule):
+            if job.next_fire_at and kinds.is_ours(job.schedule_data):
+                found.add(uids.occurrence(job.tenant, job.name, job.schedule.period(job.next_fire_at)))
+    return found
 
 
 def point_at_first(jobs: Sequence[tuple[Job, Rule]], now: datetime) -> None:

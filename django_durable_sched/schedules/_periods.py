@@ -17,6 +17,14 @@ def instant_period(instant: datetime) -> str:
     return instant.isoformat().removesuffix("+00:00") + "Z"
 
 
+def named_instant(period: str) -> datetime | None:
+    """Reverse `instant_period()`. None for any other period."""
+    try:
+        return datetime.fromisoformat(period[:-1]).replace(tzinfo=UTC) if period.endswith("Z") else None
+    except ValueError:
+        return None
+
+
 def week_period(day: date, *, next_week: bool) -> str:
     year, week, _ = day.isocalendar()
     if next_week:
