@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django_durable_sched.schedules import Daily, Monthly, Once, Schedule, Weekly
+from django_durable_sched.schedules import Daily, Monthly, Once, RRule, Schedule, Weekly, Workdays
+from django_durable_sched.schedules._periods import period_over
+from tests.support.stories import utc
 
 TINY = timedelta(microseconds=1)
 
@@ -15,9 +17,21 @@ class ModelJob:
     catch_up: timedelta | None
     starts_at: datetime | None
     ends_at: datetime | None
+    max_runs: int | None = None
+    runs: int = 0
     #: Occurrences up to here have been dealt with.
     since: datetime | None = None
     paused_at: datetime | None = None
+    #: A period that was over when the job was given its timing, and that it was not waiting for.
+    too_old: str | None = None
+
+    @property
+    def spent(self):
+        return self.max_runs is not None and self.runs >= self.max_runs
+
+
+def unwrapped(schedule):
+    return schedule.schedule if isinstance(schedule, Workdays) else schedule
 
 
 class Reference:
@@ -36,7 +50,10 @@ class Reference:
                 yield after
 
     def unused(self):
-        return (at for at in self.occurrences(self.job.since) if self.job.schedule.period(at) not in self.used)
+        job = self.job
+        for at in () if job.spent else self.occurrences(job.since):
+            if (period := job.schedule.period(at)) not in self.used and period != job.too_old:
+                yield at
 
     def next_fire_at(self):
         return next(self.unused(), None)
@@ -67,16 +84,24 @@ class Reference:
         if job is None or job.paused_at or not (owed := self.owed(self.now)):
             return
         limit = job.catch_up
-        if limit is None and job.missed == "latest" and isinstance(job.schedule, Daily | Weekly | Monthly):
+        if limit is None and job.missed == "latest" and self.has_a_day_to_catch_up(unwrapped(job.schedule)):
             limit = timedelta(hours=24)
         late = [at for at in owed if limit and self.now - at > limit]
         if job.missed == "latest":
             self.write(owed, "missed" if late == owed else "done")
+            job.runs += late != owed
         else:
             self.write(late, "missed")
             for at in owed[len(late) :]:
-                self.write([at], "done")
+                if not job.spent:
+                    self.write([at], "done")
+                    job.runs += 1
         job.since = owed[-1]
+
+    def has_a_day_to_catch_up(self, schedule):
+        if isinstance(schedule, RRule):
+            return not schedule.period(self.now).endswith("Z")
+        return isinstance(schedule, Daily | Weekly | Monthly)
 
     def advance(self, end):
         self.fire()
@@ -91,8 +116,13 @@ class Reference:
         else:
             self.fire()
 
-    def start(self):
+    def start(self, awaited=None):
         schedule = self.job.schedule
+        self.job.too_old = None
+        since = max(self.now, (self.job.starts_at or self.now) - TINY)
+        if (first := schedule.next_after(since)) and (period := schedule.period(first)) != awaited:
+            over = period_over(period) or (period.endswith("Z") and utc(period.removesuffix("Z")) + self.keep)
+            self.job.too_old = period if over and over <= self.now else None
         self.job.since = schedule.at - TINY if isinstance(schedule, Once) else self.now
         if isinstance(schedule, Once) and schedule.at < self.now - self.keep:
             self.pass_over("missed")
@@ -103,14 +133,15 @@ class Reference:
 
     def update(self, cancel, **options):
         changed = {name for name, value in options.items() if getattr(self.job, name) != value}
-        retimed = changed & {"schedule", "starts_at", "ends_at"}
+        retimed = changed & {"schedule", "starts_at", "ends_at", "max_runs"}
         if retimed or cancel:
             self.settle(cancel)
+        awaited = (at := self.next_fire_at()) and self.job.schedule.period(at)
         vars(self.job).update(options)
         if "schedule" in changed:
             self.same_rule_since = self.now
         if retimed:
-            self.start()
+            self.start(awaited)
 
     def delete(self, cancel):
         self.settle(cancel)
@@ -123,8 +154,11 @@ class Reference:
     def resume(self):
         job = self.job
         if job.paused_at and job.missed == "latest" and not isinstance(job.schedule, Once):
+            overdue = self.owed(self.now)
             self.write(self.owed(job.paused_at), "missed")
             job.since = self.now
+            if overdue:
+                self.start()
         job.paused_at = None
 
     def between(self, start, end):

@@ -6,6 +6,7 @@ For a longer hunt, set SCHED_TEST_LIVES to the number of lives, and SCHED_TEST_S
 import os
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import dataclass
 from datetime import timedelta
 
 import hypothesis
@@ -24,31 +25,88 @@ from hypothesis.stateful import (
 from django_durable_sched import jobs, outbox, testing
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import Job, OutboxEvent
-from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, Weekly
+from django_durable_sched.schedules import (
+    Cron,
+    Daily,
+    Every,
+    Monthly,
+    Once,
+    RRule,
+    Schedule,
+    Weekly,
+    Workdays,
+    register,
+)
 from tests.support import registrations
 from tests.support.stories import utc
 
-from .reference import Reference
+from .reference import Reference, unwrapped
 
 # A few days before a change of the clocks and the end of a month.
 START = utc("2026-10-22")
 KEEP = timedelta(days=3)
 HOUR = timedelta(hours=1)
+DAY = 24 * HOUR
+
+
+@dataclass
+class Sprint(Schedule):
+    """A site's kind: once in every four days, with periods whose names do not sort in the order of time."""
+
+    hour: int
+
+    def next_after(self, moment):
+        return Every(days=4, start=START - 40 * DAY + self.hour * HOUR).next_after(moment)
+
+    def period(self, fire_time):
+        return f"sprint-{(fire_time - START) // (4 * DAY) + 8}"
+
+    def describe(self):
+        return "Each sprint"
+
+    def to_dict(self):
+        return {"hour": self.hour}
+
 
 zones = st.sampled_from(["UTC", "Europe/Berlin", "Pacific/Kiritimati", "Pacific/Pago_Pago"])
 clocks = st.sampled_from(["00:00", "02:30", "23:00"])
 days = st.integers(-4, 20).map(lambda count: START + timedelta(days=count))
-schedules = st.one_of(
-    st.builds(Daily, clocks, zones),
+
+
+def rrules(*rules):
+    return st.builds(RRule, st.sampled_from(rules), st.just(START - 9 * DAY), zones)
+
+
+weekly_or_rarer = st.one_of(
     st.builds(Weekly, st.sampled_from(["mon", "thu", "sun"]), clocks, zones, st.booleans()),
     st.builds(Monthly, st.sampled_from([1, 23, 31]), clocks, zones),
-    st.sampled_from([Every(hours=12), Every(hours=24), Cron("0 2,14 * * *", "Europe/Berlin")]),
-    st.builds(Once, days),
+    rrules("FREQ=WEEKLY;BYDAY=SU;BYHOUR=2;BYMINUTE=30", "FREQ=MONTHLY;BYDAY=-1SA"),
 )
+oftener = st.one_of(
+    st.builds(Daily, clocks, zones),
+    st.sampled_from([Every(hours=12), Every(hours=24), Cron("0 2,14 * * *", "Europe/Berlin")]),
+    rrules("FREQ=DAILY;INTERVAL=2;BYHOUR=23", "FREQ=DAILY;COUNT=14", "FREQ=DAILY;BYHOUR=2,14"),
+    st.builds(Sprint, st.sampled_from([1, 50, 95])),
+)
+# Saxony has a holiday on 18 November. The longer closure makes two weeks' fires meet.
+days_off = {
+    "holidays": st.just("DE-SN"),
+    "closed": st.sampled_from([0, 2, 9]).map(lambda length: [(START + n * DAY).date() for n in range(4, 4 + length)]),
+}
+shifts = st.sampled_from(["before", "after"])
+schedules = st.one_of(
+    weekly_or_rarer,
+    oftener,
+    st.builds(Once, days),
+    st.builds(Workdays, weekly_or_rarer | oftener, **days_off),
+    st.builds(Workdays, weekly_or_rarer | st.just(Cron("15 9 * * sun")), shift=shifts, **days_off),
+)
+limits = st.sampled_from([None, None, None, 1, 3, 6])
 policies = st.fixed_dictionaries(
     {"missed": st.sampled_from(["latest", "all"]), "catch_up": st.sampled_from([None, None, 6 * HOUR, 50 * HOUR])}
 )
 windows = st.one_of(st.just((None, None)), st.tuples(days, st.none()), st.tuples(st.none(), days))
+changes = policies | st.fixed_dictionaries({"schedule": schedules}) | st.fixed_dictionaries({"max_runs": limits})
 with_a_job = precondition(lambda self: self.model.job)
 
 
@@ -65,13 +123,13 @@ class Life(RuleBasedStateMachine):
     def teardown(self):
         self.stack.close()
 
-    @initialize(schedule=schedules, policy=policies)
-    def begin(self, schedule, policy):
-        self.apply(schedule, policy, (None, None))
+    @initialize(schedule=schedules, policy=policies, max_runs=limits)
+    def begin(self, schedule, policy, max_runs):
+        self.apply(schedule, policy, (None, None), max_runs)
 
-    @rule(schedule=schedules, policy=policies, window=windows)
-    def apply(self, schedule, policy, window):
-        options = {"schedule": schedule, "starts_at": window[0], "ends_at": window[1], **policy}
+    @rule(schedule=schedules, policy=policies, window=windows, max_runs=limits)
+    def apply(self, schedule, policy, window, max_runs):
+        options = {"schedule": schedule, "starts_at": window[0], "ends_at": window[1], "max_runs": max_runs, **policy}
         jobs.apply([jobs.Spec("job", topic="work", **options)])
         if self.model.job:
             self.model.update(False, **options)
@@ -79,7 +137,7 @@ class Life(RuleBasedStateMachine):
             self.model.create(**options)
 
     @with_a_job
-    @rule(changes=policies | st.fixed_dictionaries({"schedule": schedules}), cancel=st.booleans())
+    @rule(changes=changes, cancel=st.booleans())
     def update(self, changes, cancel):
         jobs.update("job", cancel_pending=cancel, **changes)
         self.model.update(cancel, **changes)
@@ -89,6 +147,11 @@ class Life(RuleBasedStateMachine):
     def move_later_in_the_period(self, zone):
         later = {Daily: Daily("23:00", zone), Weekly: Weekly("sun", "23:00", zone), Monthly: Monthly(31, "23:00", zone)}
         self.update({"schedule": later[type(self.model.job.schedule)]}, cancel=False)
+
+    @precondition(lambda self: self.model.job and isinstance(unwrapped(self.model.job.schedule), Weekly | Monthly))
+    @rule(shift=shifts, **days_off)
+    def change_the_days_off(self, **options):
+        self.update({"schedule": Workdays(unwrapped(self.model.job.schedule), **options)}, cancel=False)
 
     @with_a_job
     @rule()
@@ -146,13 +209,14 @@ class Life(RuleBasedStateMachine):
         assert (job is None) == (self.model.job is None)
         if job:
             expected = self.model.next_fire_at()
-            assert job.next_fire_at == expected
+            assert (job.next_fire_at, job.runs) == (expected, self.model.job.runs)
             assert job.status == ("paused" if self.model.job.paused_at else "active" if expected else "completed")
 
 
 @pytest.mark.django_db
 def test_no_period_runs_twice_and_none_that_was_owed_goes_without_a_row(settings):
     settings.DURABLE_SCHED = {"KEEP_FINISHED": KEEP}
+    register("sprint")(Sprint)
     run_state_machine_as_test(
         hypothesis.seed(int(os.environ.get("SCHED_TEST_SEED", 1)))(Life),
         settings=hypothesis.settings(

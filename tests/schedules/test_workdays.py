@@ -11,7 +11,7 @@ import pytest
 
 from django_durable_sched import schedules
 from django_durable_sched.exceptions import InvalidSchedule
-from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, Weekly, Workdays, from_dict
+from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, RRule, Weekly, Workdays, from_dict
 from django_durable_sched.schedules.spacing import shortest_gap
 
 from .instants import utc
@@ -53,7 +53,13 @@ def test_two_that_meet_fire_once_as_the_earlier(shift, expected):
 
 
 @pytest.mark.parametrize(
-    "inner", [Weekly("sun", "02:30", "Europe/Berlin"), Cron("30 2 * * sun", "Europe/Berlin")], ids=str
+    "inner",
+    [
+        Weekly("sun", "02:30", "Europe/Berlin"),
+        Cron("30 2 * * sun", "Europe/Berlin"),
+        RRule("FREQ=WEEKLY", "2027-01-03T02:30+01:00", "Europe/Berlin"),
+    ],
+    ids=str,
 )
 def test_a_time_that_the_clock_skipped_is_kept_on_the_day_that_it_moves_to(inner):
     assert fires(Workdays(inner, shift="after"), "2027-03-27", 1)[0][0] == "Mon 03-29 02:30"
@@ -78,6 +84,7 @@ def random_case(rng):
             (Weekly(day, at, zone), at),
             (Monthly(rng.choice([1, 15, 31]), at, zone), at),
             (Cron(f"15 {at.hour} * * {day}", zone), at),
+            (RRule(f"FREQ=MONTHLY;BYDAY=-1SU;BYHOUR={at.hour};BYMINUTE=15", utc("2026-01-01"), zone), at),
             (Every(days=7, hours=13), None),
             (Daily(at, zone), None),
             (Cron("0 0,23 * * *", zone), None),
