@@ -1,0 +1,159 @@
+"""From the dialog's choices to a schedule. `_recognise` is the way back."""
+
+from datetime import date, datetime, time, timedelta, timezone
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from django.utils.text import capfirst
+from django.utils.translation import gettext
+
+from ..exceptions import InvalidSchedule
+from ..schedules import Cron, Daily, Monthly, Once, RRule, Schedule, Weekly, Workdays
+from ..schedules.holiday_calendars import read_code
+from ._parts import Refused, Values
+from ._recognise import day_rule, recognise
+
+_DAY, _INSTANT = timedelta(days=1), timedelta(microseconds=1)
+#: Counting working days reads each year's holidays, and anyone can ask for a preview.
+_YEARS_COUNTED = 50
+
+
+def compose(choice: Values, saved: Schedule | None, now: datetime) -> Schedule:
+    """The schedule that replaces `saved`. Raises `Refused` for one that would never fire."""
+    if choice["repeat"] == "once":
+        once = Once(datetime.combine(choice["date"], choice["time"], ZoneInfo(choice["zone"])))
+        if once.at <= now and once != saved:
+            raise Refused(date=gettext("This time has passed. Choose a later one."))
+        return once
+    try:
+        schedule = _on_working_days(choice, _recurring(choice, saved, now))
+        if schedule.next_after(now):
+            return schedule
+    except InvalidSchedule as error:
+        raise _refusal(choice, error) from None
+    if choice.get("ends") == "after":
+        raise Refused(count=gettext("These have all passed. Raise the number, or choose a new start date."))
+    if choice.get("ends") == "on":
+        raise _ends_too_soon()
+    raise Refused(**{"workdays" if choice["workdays"] else "repeat": gettext("This would never happen.")})
+
+
+def _refusal(choice: Values, error: InvalidSchedule) -> Refused:
+    """A schedule's own errors speak of its arguments, which a customer does not see."""
+    if error.field == "shift":
+        return Refused(shift=gettext("Only what happens at most once a week can be moved. Choose to skip it."))
+    if error.field == "holidays":
+        return Refused(holidays=capfirst(str(error)))
+    if error.field == "schedule" and choice["workdays"]:
+        return Refused(workdays=gettext("This would never happen."))
+    return Refused(**{"cron" if "cron" in choice else "repeat": capfirst(str(error))})
+
+
+def _ends_too_soon() -> Refused:
+    return Refused(until=gettext("Nothing would happen by this date. Choose a later one."))
+
+
+def _on_working_days(choice: Values, schedule: Schedule) -> Schedule:
+    if not choice["workdays"]:
+        return schedule
+    calendar = read_code(choice["holidays"]) if choice["holidays"] else None
+    if calendar and choice["region"]:
+        try:
+            calendar = read_code(f"{calendar}-{choice['region']}")
+        except InvalidSchedule:
+            raise Refused(region=gettext("This calendar has no such region. Correct it, or leave it empty.")) from None
+    return Workdays(schedule, calendar, shift=choice["shift"] or None)
+
+
+def _recurring(choice: Values, saved: Schedule | None, now: datetime) -> Schedule:
+    if choice["repeat"] == "cron":
+        return Cron(choice["cron"], choice["zone"])
+    before = recognise(saved) or {}
+    started = before.get("start")
+    if started and before["repeat"] == choice["repeat"] and started <= now.astimezone(ZoneInfo(choice["zone"])).date():
+        # The same form, sent again with its start date still empty, must not begin the rule anew.
+        choice = choice | {"start": choice["start"] or started}
+    if plain := _plain(choice, saved):
+        return plain
+
+    start = choice["start"] or _first_date(choice, _after_todays(saved if before else None, choice, now))
+    rule = partial(_rule, choice)
+    if choice["ends"] == "never":
+        return rule(start)
+    if choice["ends"] == "on":
+        if choice["until"] < _date_after(rule(start), _midnight(choice, start) - _INSTANT):
+            raise _ends_too_soon()
+        return rule(start, until=choice["until"])
+    # A count that is under way goes on. A new one is of the fires to come, whenever the rule started.
+    under_way = before.get("ends") == "after" and start == started
+    since = _midnight(choice, start) - _INSTANT if under_way else now
+    if choice["workdays"]:
+        return rule(start, until=_last_counted(choice, rule(start), since))
+    return rule(start if under_way else _date_after(rule(start), since), count=choice["count"])
+
+
+def _plain(choice: Values, saved: Schedule | None) -> Schedule | None:
+    """The kind whose period is the whole day, week or month, if it can say this.
+
+    A start date always gives an `RRule`, and only an `RRule` shows one, so moving the hour never changes the kind.
+    """
+    if choice["start"] or choice["interval"] > 1 or choice["ends"] != "never":
+        return None
+    at, zone = choice["time"], choice["zone"]
+    if choice["repeat"] == "daily":
+        return Daily(at, zone)
+    if choice["repeat"] == "monthly":
+        return None if choice["by"] == "weekday" else Monthly(choice.get("day", 31), at, zone)
+    inner = saved.schedule if type(saved) is Workdays else saved
+    day, *others = choice["weekdays"]
+    return None if others else Weekly(day, at, zone, next_week=type(inner) is Weekly and inner.next_week)
+
+
+def _rule(choice: Values, start: date, *, until: date | None = None, count: int | None = None) -> RRule:
+    terms = {
+        "FREQ": choice["repeat"].upper(),
+        "INTERVAL": choice["interval"] if choice["interval"] > 1 else None,
+        **day_rule(choice),
+        "COUNT": count,
+        "UNTIL": until and f"{until:%Y%m%d}",
+    }
+    at = datetime.combine(start, choice["time"], ZoneInfo(choice["zone"]))
+    if at.astimezone(timezone.utc).astimezone(at.tzinfo).time() != at.time():
+        # The clocks skip that time on that day. A rule takes its time of day from its start, unless it names one.
+        terms |= {"BYHOUR": at.hour, "BYMINUTE": at.minute, "BYSECOND": at.second or None}
+        at = _midnight(choice, start)
+    return RRule(";".join(f"{name}={value}" for name, value in terms.items() if value is not None), at, choice["zone"])
+
+
+def _midnight(choice: Values, day: date) -> datetime:
+    return datetime.combine(day, time(), ZoneInfo(choice["zone"]))
+
+
+def _after_todays(saved: Schedule | None, choice: Values, now: datetime) -> datetime:
+    """Now, or tonight if `saved` has fired today: its period may be a week, which would not hold back a new rule."""
+    today = now.astimezone(ZoneInfo(choice["zone"])).date()
+    fire = saved.next_after(_midnight(choice, today) - _INSTANT) if saved else None
+    return _midnight(choice, today + _DAY) - _INSTANT if fire and fire <= now else now
+
+
+def _first_date(choice: Values, since: datetime) -> date:
+    """So that "every second Tuesday" begins with the next Tuesday, and not with this week's, which may have passed."""
+    return _date_after(_rule(choice | {"interval": 1}, since.date() - _DAY), since)
+
+
+def _date_after(rule: RRule, since: datetime) -> date:
+    if (fire := rule.next_after(since)) is None:
+        raise Refused(repeat=gettext("This would never happen."))
+    return date.fromisoformat(rule.period(fire))
+
+
+def _last_counted(choice: Values, rule: RRule, since: datetime) -> date:
+    """A rule's COUNT includes the days that are skipped, so a count of working days is kept as the last one's date."""
+    schedule, at = _on_working_days(choice, rule), since
+    for _ in range(choice["count"]):
+        fire = schedule.next_after(at)
+        if fire is None or fire.year > max(since, rule.start).year + _YEARS_COUNTED:
+            problem = gettext("There are not so many working days for this in %(years)s years.")
+            raise Refused(count=problem % {"years": _YEARS_COUNTED})
+        at = fire
+    return date.fromisoformat(schedule.period(at))

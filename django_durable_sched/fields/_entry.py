@@ -1,0 +1,120 @@
+"""What was entered for a schedule, weighed against the one that is saved. The field, widget and preview share it."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from django.utils.text import capfirst
+from django.utils.translation import gettext
+
+from ..exceptions import InvalidSchedule
+from ..schedules import Schedule, from_dict
+from ..schedules.kinds import as_stored
+from ..schedules.spacing import check_min_interval
+from ._compose import compose
+from ._parts import Refused, Values, clean, defaults
+from ._recognise import recognise
+
+
+class Typed(Values):
+    """The dialog's inputs as they were sent, as opposed to a schedule's dict."""
+
+
+@dataclass
+class Entry:
+    #: The initial value: a schedule, None, or whatever no longer resolves to one.
+    saved: Any
+    #: What the inputs show.
+    typed: Values
+    #: What the field cleans to. It is `saved` itself if nothing was changed.
+    value: Any
+    #: By part. One about a whole value that was sent under the field's own name is at "".
+    errors: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.errors) or self.value is not self.saved
+
+    def __str__(self) -> str:
+        """For a widget that is not ours, such as the hidden input that repeats an initial value."""
+        return "" if self.value is None else as_json(self.value)
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value.to_dict() if isinstance(value, Schedule) else value, default=str)
+
+
+def untouched(initial: Any) -> Entry:
+    with suppress(InvalidSchedule):
+        initial = initial if isinstance(initial, Schedule) else read_whole(initial)
+    return Entry(initial, _showing(initial), initial)
+
+
+def entered(data: Any, initial: Any, min_interval: timedelta | None = None) -> Entry:
+    entry = untouched(initial)
+    try:
+        if isinstance(data, Typed):
+            entry.typed = data
+            value = _chosen(data, entry.saved)
+        else:
+            value = entry.saved if data in (entry.saved, str(entry)) else read_whole(data)
+            entry.typed = _showing(value)
+        if value != entry.saved:
+            entry.value = value
+            if value is not None and min_interval:
+                check_min_interval(value, min_interval)
+    except Refused as refused:
+        entry.errors = refused.errors
+    except InvalidSchedule as error:
+        part = "" if not isinstance(data, Typed) else "cron" if data["repeat"] == "cron" else "repeat"
+        entry.errors = {part: capfirst(str(error))}
+    return entry
+
+
+def read_whole(value: Any) -> Schedule | None:
+    """A schedule, its dict, or that dict as JSON."""
+    if isinstance(value, Schedule):
+        return as_stored(value)
+    if isinstance(value, str):
+        try:
+            value = json.loads(value.strip() or "null")
+        except (ValueError, RecursionError):
+            example = '{"kind": "daily", "at": "09:00"}'
+            raise InvalidSchedule(gettext("This is not JSON, such as %(example)s.") % {"example": example}) from None
+    return None if value is None else from_dict(value)
+
+
+def now() -> datetime:
+    """Not the database's clock: showing and checking a form makes no query."""
+    return datetime.now(timezone.utc)
+
+
+def _showing(value: Any) -> Values:
+    return defaults() | ({} if value is None else recognise(value) or {"repeat": "keep"})
+
+
+def _chosen(typed: Typed, saved: Any) -> Any:
+    choice, errors = clean(typed)
+    if choice.get("repeat") == "keep" and saved is None:
+        errors["repeat"] = gettext("There is no schedule to keep. Choose one.")
+    if errors:
+        raise Refused(**_beside(errors, choice))
+    if not choice["repeat"]:
+        return None
+    if choice["repeat"] == "keep" or choice == recognise(saved):
+        return saved
+    return compose(choice, saved if isinstance(saved, Schedule) else None, now())
+
+
+def _beside(errors: dict[str, str], choice: Values) -> dict[str, str]:
+    """Add what is wrong with the parts that could be read, so that every error is shown at once."""
+    stand_ins, _ = clean(defaults() | {"cron": "0 0 * * 1", "date": "2199-01-01", "until": "2199-12-31"} | choice)
+    if stand_ins["repeat"] not in ("", "keep"):
+        try:
+            compose(stand_ins, None, now())
+        except Refused as refused:
+            certain = {"cron", "holidays", "region", "until"}  # the others may be the fault of a stand-in
+            return {part: text for part, text in refused.errors.items() if part in certain} | errors
+    return errors

@@ -1,0 +1,70 @@
+"""A schedule in words, with its next fires."""
+
+import json
+from typing import Any
+
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, JsonResponse
+from django.utils.translation import gettext
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET
+
+from .. import human_time, validate
+from ..exceptions import InvalidSchedule
+from ..schedules import Once, Schedule, from_dict, holiday_calendars, read_zone
+from ..schedules.kinds import is_ours
+from ._entry import Entry, Typed, entered, now
+from ._parts import typed_in
+
+_FIRES = 5
+_LONGEST_QUERY = 4000
+
+
+def words_for(value: object) -> str:
+    try:
+        if isinstance(value, Schedule):
+            return value.describe()
+    except InvalidSchedule:
+        pass
+    return gettext("A schedule that can no longer be read.")
+
+
+def preview_of(entry: Entry) -> dict[str, Any] | None:
+    """For a value that the dialog expresses, so no code of the site's runs."""
+    schedule = entry.value
+    if entry.errors or not isinstance(schedule, Schedule):
+        return None
+    once = isinstance(schedule, Once)
+    zone = read_zone(entry.typed["zone"] if once else schedule.timezone)
+    fires = [schedule.at] if isinstance(schedule, Once) else schedule.upcoming(now(), _FIRES)
+    return {
+        "words": gettext("Once") if once else schedule.describe(),
+        "fires": [human_time.exact(fire, zone) for fire in fires] or [gettext("It has ended.")],
+    }
+
+
+@transaction.non_atomic_requests
+@never_cache
+@require_GET
+def preview(request: HttpRequest) -> HttpResponse:
+    """Anyone may ask: the answer is computed from the query alone, and nothing is read or stored."""
+    if len(request.META.get("QUERY_STRING", "")) > _LONGEST_QUERY:
+        return HttpResponseBadRequest("The query is too long.", content_type="text/plain")
+    try:
+        min_interval = validate.duration(float(request.GET.get("min_interval", 0)), "min_interval")
+        data = json.loads(request.GET.get("saved", "null"))
+        saved = from_dict(data) if data is not None and is_ours(data) else None
+    except (ValueError, RecursionError):
+        return HttpResponseBadRequest("min_interval or saved cannot be read.", content_type="text/plain")
+    typed = Typed(typed_in(request.GET, ""))
+    if typed["repeat"] == "keep":
+        return JsonResponse({"errors": {}, "preview": None, "regions": []})
+    entry = entered(typed, saved, min_interval)
+    return JsonResponse({"errors": entry.errors, "preview": preview_of(entry), "regions": _regions(typed["holidays"])})
+
+
+def _regions(country: str) -> list[tuple[str, str]]:
+    """The code and name of each, to suggest."""
+    calendars = holiday_calendars.choices() if country else []
+    prefix = f"{country}-"
+    return [(code.removeprefix(prefix), name) for code, name in calendars if code.startswith(prefix)]
