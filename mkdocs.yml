@@ -30,6 +30,7 @@ nav:
       - how-to/send-webhooks.md
       - how-to/use-django-tasks.md
       - how-to/read-your-writes.md
+      - how-to/add-a-kind-of-schedule.md
       - how-to/test-schedules.md
   - Operate:
       - how-to/deploy.md

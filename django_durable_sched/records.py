@@ -17,7 +17,7 @@ _MOST_NAMED = 10
 _SHARED = ("id", "tenant", "project", "app", "topic", "queue", "priority", "created_at")
 _JOB = (
     *("name", "status", "paused", "missed", "catch_up", "overlap", "jitter", "expires"),
-    *("starts_at", "ends_at", "next_fire_at", "last_fired_at"),
+    *("starts_at", "ends_at", "max_runs", "runs", "next_fire_at", "last_fired_at"),
 )
 _EVENT = (
     *("uid", "ordering_key", "state", "reason", "job_name", "scheduled_for", "period", "missed_count"),
@@ -26,14 +26,8 @@ _EVENT = (
 
 
 def of_job(job: Job) -> dict[str, Any]:
-    record = {name: getattr(job, name) for name in (*_SHARED, *_JOB)} | decoded(payload=job.payload)
-    try:
-        schedule = job.schedule
-    except InvalidSchedule as error:
-        record["unreadable"]["schedule"] = str(error)
-        stored = job.schedule_data if isinstance(job.schedule_data, dict) else None
-        return record | {"schedule": stored, "description": None}
-    return record | {"schedule": schedule.to_dict(), "description": schedule.describe()}
+    """All but its schedule, which `readings.record` adds."""
+    return {name: getattr(job, name) for name in (*_SHARED, *_JOB)} | decoded(payload=job.payload)
 
 
 def of_event(event: OutboxEvent) -> dict[str, Any]:

@@ -69,7 +69,7 @@ NOT_BUILT_BY_USERS = """
 """
 DOCUMENTED_FIELDS = {
     "Job": "id name tenant project app topic payload schedule schedule_data status next_fire_at last_fired_at events"
-    " queue priority missed catch_up overlap jitter expires starts_at ends_at paused",
+    " queue priority missed catch_up overlap jitter expires starts_at ends_at paused max_runs runs owned",
     "OutboxEvent": "id uid topic payload tenant project state job scheduled_for period missed_count attempts run_at"
     " created_at expires_at started_at finished_at errors reason steps",
     "ParkedNotification": "id recipient text display_text origin meta key state created_at framed_text"

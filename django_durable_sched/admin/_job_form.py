@@ -13,8 +13,8 @@ from django import forms
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, conf, db, jobs
-from ..exceptions import JobExists, SchedError
+from .. import codec, conf, db, jobs, readings
+from ..exceptions import InvalidSchedule, JobExists, SchedError
 from ..models import Job
 from ..records import readable_schedule
 from ..tenancy import Scope
@@ -27,6 +27,7 @@ _TEXTS: Mapping[str, Callable[[Any], Any]] = {
     "payload": lambda payload: _display.payload(payload)["text"],
     **dict.fromkeys(("starts_at", "ends_at"), _fields.moment_text),
     **dict.fromkeys(("catch_up", "jitter", "expires"), _fields.span_text),
+    "max_runs": lambda count: str(count or ""),
     **dict.fromkeys(("topic", "queue", "project", "priority", "missed", "overlap"), lambda value: str(value).strip()),
 }
 _ADVANCED = _TEXTS.keys() - {"schedule", "topic", "payload"}
@@ -92,7 +93,7 @@ class JobForm(ScheduleForm):
         except JobExists:
             self.add_error("name", gettext("A job with this name exists. Choose another name, or edit that job."))
         except SchedError as error:
-            self.refuse(error, "kind" if getattr(error, "field", None) == "schedule" else None)
+            self.refuse(error, "kind" if isinstance(error, InvalidSchedule) else None)
         return None
 
     def _create(self, options: dict[str, Any]) -> Job:
@@ -105,13 +106,15 @@ class JobForm(ScheduleForm):
         # A page from before an upgrade, or a site's own template, lacks the newer fields. That does not clear them.
         offered = [name for name in options if name == "schedule" or name in self.data]
         changes = {name: options[name] for name in offered if wanted[name] != shown[name]}
+        if options["schedule"] is None:
+            changes.pop("schedule", None)
         with db.atomic():
             latest = jobs.lock(job.name, tenant=job.tenant)
             self._scope.check_changes(latest, changes)
             stored = _options(latest)
             current = _digests(stored)
             if clashes := [name for name in changes if current[name] not in (shown[name], wanted[name])]:
-                self._report_clashes({name: stored[name] for name in clashes})
+                self._report_clashes(latest, clashes)
                 seen = json.dumps(shown | {name: current[name] for name in clashes})
                 self.data = dict(self.data.items(), shown=seen)
                 return None
@@ -119,10 +122,13 @@ class JobForm(ScheduleForm):
                 job.name, tenant=job.tenant, cancel_pending=self.cleaned_data["cancel_pending"], **changes
             )
 
-    def _report_clashes(self, theirs: Mapping[str, Any]) -> None:
+    def _report_clashes(self, theirs: Job, names: list[str]) -> None:
         text = gettext("Someone changed this to “%(value)s” while the form was open. Save again to replace it.")
-        for name, value in theirs.items():
-            field, words = ("kind", str(value)) if name == "schedule" else (name, _TEXTS[name](value))
+        for name in names:
+            if name == "schedule":
+                field, words = "kind", readings.read(theirs).words or _display.pretty(theirs.schedule_data)
+            else:
+                field, words = name, _TEXTS[name](getattr(theirs, name))
             self.add_error(field, text % {"value": words[:200]})
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from django.utils.translation import gettext
 
-from .. import human_time, jobs, registry
-from ..exceptions import InvalidSchedule
+from .. import human_time, jobs, readings, registry
 from ..models import Job
 from ..records import readable_schedule
 from . import _display, _fields
@@ -17,14 +16,12 @@ _ENTRIES = 50
 
 def timing(job: Job, now: datetime) -> dict[str, Any]:
     """Its schedule in words, or why that cannot be read, and its next fire on the schedule's own clock."""
-    try:
-        schedule, problem = job.schedule, ""
-    except InvalidSchedule as error:
-        schedule, problem = None, _display.sentence(error)
+    schedule, words, problem = readings.read(job)
     next_fire_at = job.next_fire_at if job.status == Job.Status.ACTIVE else None
     return {
-        "words": schedule.describe() if schedule else "",
-        "unreadable": problem,
+        "words": words or "",
+        "unreadable": _display.sentence(problem),
+        "can_fire": schedule is not None,
         "next": _display.when(next_fire_at, now, zone_of(schedule)),
     }
 

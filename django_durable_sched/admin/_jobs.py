@@ -108,7 +108,7 @@ class JobAdmin(Table):
         return {
             **page,
             "edit_url": self.url("job_change", row.pk) if may_change else "",
-            "backfill_url": self.url("job_backfill", row.pk) if may_change and page["words"] else "",
+            "backfill_url": self.url("job_backfill", row.pk) if may_change and page["can_fire"] else "",
             "delete_url": self.url("job_delete", row.pk) if self.may(request, "delete", row) else "",
             "events_url": self.url("outboxevent_changelist") if self.may_view(request, OutboxEvent) else "",
         }

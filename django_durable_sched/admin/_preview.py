@@ -3,37 +3,48 @@
 from datetime import datetime, timedelta, tzinfo
 from functools import partial
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from django.utils import timezone
 from django.utils.translation import gettext
 
 from .. import db, human_time, jobs
-from ..exceptions import InvalidInput
-from ..schedules import Daily, Every, Monthly, Once, Schedule, Weekly
+from ..exceptions import InvalidInput, InvalidSchedule
+from ..schedules import Daily, Every, Monthly, Once, Schedule, Weekly, from_dict, read_zone
+from ..schedules.kinds import is_ours
+from . import _display
 from ._schedule_form import ScheduleForm
 
 
 def zone_of(schedule: Schedule | None) -> tzinfo:
     """The clock on which a schedule's fires are shown: its own, or the reader's if it has none."""
-    if schedule is None or isinstance(schedule, Every | Once):
+    if schedule is None or type(schedule) in (Every, Once):
         return timezone.get_current_timezone()
-    return ZoneInfo(schedule.timezone)
+    return read_zone(schedule.timezone)
 
 
 def preview_of(form: ScheduleForm, tenant: str | None) -> dict[str, Any] | None:
     """None while the form holds no schedule."""
     form.is_valid()
-    cleaned, job = form.cleaned_data, form.job
-    if "schedule" not in cleaned:
+    if "schedule" not in form.cleaned_data:
         return None
+    try:
+        # If the form kept the job's unreadable schedule, reading that again says why it is.
+        return _preview(form, form.cleaned_data["schedule"] or from_dict(form.cleaned_data["schedule_json"]), tenant)
+    except InvalidSchedule as error:
+        return {"words": gettext("The schedule cannot be read"), "warnings": [_display.sentence(error)]}
+
+
+def _preview(form: ScheduleForm, schedule: Schedule, tenant: str | None) -> dict[str, Any]:
+    cleaned, job = form.cleaned_data, form.job
     name = job.name if job else form.data.get("name", "").strip()
     if tenant is None:
         tenant = job.tenant if job else form.data.get("tenant", "").strip()
-    schedule, starts_at = cleaned["schedule"], cleaned.get("starts_at")
-    preview = partial(jobs.preview, schedule, starts_at=starts_at, ends_at=cleaned.get("ends_at"))
+    starts_at, ends_at, max_runs = map(cleaned.get, ("starts_at", "ends_at", "max_runs"))
+    preview = partial(jobs.preview, schedule, starts_at=starts_at, ends_at=ends_at, max_runs=max_runs)
     try:
         fires = preview(name=name, tenant=tenant)
+    except InvalidSchedule:
+        raise
     except InvalidInput:  # no job can have such a name or tenant, so none has used a period
         fires = preview()
     now, zone = db.now(), zone_of(schedule)
@@ -68,7 +79,7 @@ def _shift(schedule: Schedule, earlier: datetime, at: datetime, zone: tzinfo) ->
     change = (after.utcoffset() or timedelta()) - (before.utcoffset() or timedelta())
     if not change or at < earlier:
         return ""
-    if isinstance(schedule, Daily | Weekly | Monthly) and after.time() != schedule.at:
+    if isinstance(schedule, Daily | Weekly | Monthly) and is_ours(schedule.to_dict()) and after.time() != schedule.at:
         text = gettext("Daylight saving: the clocks skip %(time)s, so it fires later.")
         return text % {"time": f"{schedule.at:%H:%M}"}
     if change > timedelta():

@@ -7,15 +7,18 @@ from typing import Any
 from django import forms
 from django.utils import timezone
 from django.utils.dates import WEEKDAYS
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import schedules, validate
 from ..exceptions import InvalidInput, InvalidSchedule
 from ..models import Job
-from ._fields import Form, MomentField, moment_text, suggesting
+from ..schedules.kinds import KINDS
+from . import _display
+from ._fields import Form, JsonTextField, MomentField, moment_text, suggesting
 
 _AMOUNTS = ("days", "hours", "minutes", "seconds")
-#: For each kind, the field that holds each of its arguments.
+#: For each kind that has fields of its own, the field that holds each of its arguments.
 FIELDS: Mapping[str, Mapping[str, str]] = {
     "cron": {"expression": "expression", "timezone": "timezone"},
     "every": {**{unit: unit for unit in _AMOUNTS}, "start": "start"},
@@ -24,8 +27,12 @@ FIELDS: Mapping[str, Mapping[str, str]] = {
     "monthly": {"day": "day", "at": "time", "timezone": "timezone"},
     "once": {"at": "at"},
 }
-_ALL_FIELDS = {name for fields in FIELDS.values() for name in fields.values()}
-_REQUIRED = {"expression", "timezone", "time", "weekday", "day", "at"}
+#: The choice for any kind at all, whose one field holds the schedule's whole dict.
+_OTHER = "other"
+_CHOSEN = {kind: set(fields.values()) for kind, fields in FIELDS.items()} | {_OTHER: {"schedule_json"}}
+_ALL_FIELDS = {name for names in _CHOSEN.values() for name in names}
+_REQUIRED = {"schedule_json", "expression", "timezone", "time", "weekday", "day", "at"}
+_EXAMPLE = '{"kind": "workdays", "schedule": {"kind": "daily", "at": "09:00"}}'
 _DAY_NAMES = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
@@ -34,7 +41,10 @@ def _amount(label: Any) -> forms.FloatField:
 
 
 class ScheduleForm(Form):
-    """Cleans to `schedule`, `starts_at` and `ends_at`. The fields of the kinds that are not chosen are ignored."""
+    """Cleans to `schedule`, `starts_at`, `ends_at` and `max_runs`. The fields of the other kinds are ignored.
+
+    `schedule` is None if the job's own cannot be read and was left as it is.
+    """
 
     kind = forms.ChoiceField(
         label=_("Kind"),
@@ -46,6 +56,7 @@ class ScheduleForm(Form):
             ("weekly", _("Weekly")),
             ("monthly", _("Monthly")),
             ("once", _("Once")),
+            (_OTHER, _("Other")),
         ],
     )
     expression = forms.CharField(
@@ -64,27 +75,37 @@ class ScheduleForm(Form):
     timezone = forms.CharField(label=_("Time zone"), widget=suggesting("ds-zones"))
     next_week = forms.BooleanField(label=_("Each run is for the following week"))
     at = MomentField(label=_("At"))
+    schedule_json = JsonTextField(label=_("Schedule"))
     starts_at = MomentField(label=_("Not before"), required=False)
     ends_at = MomentField(label=_("Not after"), required=False)
+    max_runs = forms.IntegerField(
+        label=_("Most runs"),
+        required=False,
+        min_value=1,
+        max_value=validate.MAX_INTEGER,
+        help_text=_("It is completed after this many fires in all."),
+    )
 
     def __init__(self, data: Any, job: Job | None, **options: Any) -> None:
         super().__init__(data, **options)
         self.job = job
-        chosen = FIELDS.get(data.get("kind", "") if data else "", {}).values()
+        chosen = _CHOSEN.get(data.get("kind", "") if data else "", set())
+        words = gettext("JSON with a “kind” and its arguments. The kinds are %(kinds)s.")
+        self.fields["schedule_json"].help_text = words % {"kinds": ", ".join(KINDS)}
+        self.fields["schedule_json"].widget.attrs["placeholder"] = _EXAMPLE
         for name in _ALL_FIELDS:
             self.fields[name].required = name in _REQUIRED and name in chosen
 
     def clean(self) -> dict[str, Any]:
         cleaned = self.cleaned_data
-        fields = FIELDS.get(cleaned.get("kind", ""), {})
-        for name in _ALL_FIELDS.difference(fields.values()):
+        kind = cleaned.get("kind", "")
+        for name in _ALL_FIELDS.difference(_CHOSEN.get(kind, ())):
             self.errors.pop(name, None)
-        if fields and not self.errors.keys() & fields.values():
-            arguments = {argument: self._argument(name) for argument, name in fields.items()}
-            try:
-                cleaned["schedule"] = schedules.from_dict({"kind": cleaned["kind"], **arguments})
-            except InvalidSchedule as error:
-                self.refuse(error, fields.get(error.field or "", "kind"))
+        if kind and not self.errors.keys() & _CHOSEN[kind]:
+            if kind == _OTHER:
+                self._clean_json()
+            else:
+                self._clean_fields_of(kind)
         for name in ("starts_at", "ends_at"):
             try:
                 if cleaned.get(name):
@@ -92,6 +113,23 @@ class ScheduleForm(Form):
             except InvalidInput as error:
                 self.refuse(error)
         return cleaned
+
+    def _clean_fields_of(self, kind: str) -> None:
+        arguments = {argument: self._argument(name) for argument, name in FIELDS[kind].items()}
+        try:
+            self.cleaned_data["schedule"] = schedules.from_dict({"kind": kind, **arguments})
+        except InvalidSchedule as error:
+            self.refuse(error, FIELDS[kind].get(error.field or "", "kind"))
+
+    def _clean_json(self) -> None:
+        data = self.cleaned_data["schedule_json"]
+        try:
+            self.cleaned_data["schedule"] = schedules.from_dict(data)
+        except InvalidSchedule as error:
+            if self.job and data == self.job.schedule_data:
+                self.cleaned_data["schedule"] = None  # its other options can still be edited
+            else:
+                self.refuse(error, "schedule_json")
 
     def _argument(self, name: str) -> object:
         value = self.cleaned_data[name]
@@ -110,10 +148,10 @@ def blank_texts() -> dict[str, Any]:
 
 def texts(data: object) -> dict[str, Any]:
     """The fields' initial values for a schedule's dict. An invalid dict gives those that can be read."""
-    if not isinstance(data, dict) or (kind := str(data.get("kind")).strip().lower()) not in FIELDS:
-        return {}
     with suppress(InvalidSchedule):
         data = schedules.from_dict(data).to_dict()
+    if not isinstance(data, dict) or (kind := str(data.get("kind")).strip().lower()) not in FIELDS:
+        return {"kind": _OTHER, "schedule_json": _display.pretty(data)}
     return {"kind": kind} | {name: _text(name, data.get(argument)) for argument, name in FIELDS[kind].items()}
 
 

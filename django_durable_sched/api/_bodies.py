@@ -46,6 +46,7 @@ class _JobOptions(_Routing):
     expires = fields.Seconds(required=False, allow_null=True, help_text="Seconds within which a run must start.")
     starts_at = fields.Moment(required=False, allow_null=True)
     ends_at = fields.Moment(required=False, allow_null=True)
+    max_runs = fields.Integer(1, required=False, allow_null=True, help_text="It is completed after this many fires.")
     paused = fields.Flag(required=False)
 
 
@@ -109,6 +110,7 @@ class PreviewQuerySerializer(Body):
     schedule = fields.ScheduleValue()
     after = fields.Moment(required=False, help_text="By default, now.")
     count = fields.Integer(1, 100, required=False, help_text="By default, 5.")
+    max_runs = fields.Integer(1, required=False, allow_null=True, help_text="List no more fires than this.")
 
 
 class AckSerializer(Body):

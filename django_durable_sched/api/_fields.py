@@ -160,37 +160,8 @@ class DebounceValue(Value):
         return outbox.Debounce(**value)
 
 
-def _kind(kind: str, required: dict[str, Any], **optional: Any) -> dict[str, Any]:
-    return {
-        "title": kind.title(),
-        "type": "object",
-        "properties": {"kind": {"type": "string", "enum": [kind]}, **required, **optional},
-        "required": ["kind", *required],
-        "additionalProperties": False,
-    }
-
-
-_ZONE = {"type": "string", "default": "UTC", "example": "Europe/Berlin"}
-_AT = {"type": "string", "pattern": "^([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$", "example": "07:30"}
-_AMOUNTS = {unit: {"type": "number", "minimum": 0} for unit in ("days", "hours", "minutes", "seconds")}
-
-
 class ScheduleValue(Value):
-    schema = {
-        "oneOf": [
-            _kind("cron", {"expression": {"type": "string", "example": "0 2 * * *"}}, timezone=_ZONE),
-            _kind("every", {}, **_AMOUNTS, start=Moment.schema | {"nullable": True}),
-            _kind("once", {"at": Moment.schema}),
-            _kind("daily", {"at": _AT}, timezone=_ZONE),
-            _kind(
-                "weekly",
-                {"day": {"type": "string", "example": "mon"}, "at": _AT},
-                timezone=_ZONE,
-                next_week=Flag.schema,
-            ),
-            _kind("monthly", {"day": {"type": "integer", "minimum": 1, "maximum": 31}, "at": _AT}, timezone=_ZONE),
-        ]
-    }
+    """A schedule's dict. `_schedule_schema` describes it, since a site may register kinds after this is imported."""
 
     def check(self, value: object, field: str) -> schedules.Schedule:
         return schedules.from_dict(value)

@@ -1,12 +1,11 @@
 """The route `preview/`."""
 
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from .. import db, jobs
+from .. import db, jobs, schedules
 from . import _bodies, _results
 from ._endpoint import Endpoint, Operation
 
@@ -22,8 +21,8 @@ class PreviewView(Endpoint):
         """Describe a schedule and list its next fires. Nothing is stored."""
         query = self.body()
         schedule = query["schedule"]
-        zone = ZoneInfo(schedule.timezone)
-        fires = jobs.preview(schedule, query.get("count", 5), after=query.get("after") or db.now())
+        zone, after = schedules.read_zone(schedule.timezone), query.get("after") or db.now()
+        fires = jobs.preview(schedule, query.get("count", 5), after=after, max_runs=query.get("max_runs"))
         upcoming = [
             {"at": fire.at, "local_time": fire.at.astimezone(zone).isoformat(), "period": fire.period} for fire in fires
         ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from .. import models, outbox, records
+from .. import models, outbox, readings, records
 from . import _fields as fields
 from . import _json
 
@@ -61,7 +61,7 @@ class JobStatusSerializer(Result):
 class JobSerializer(JobStatusSerializer, _Work):
     """A rule for when to publish an event."""
 
-    record = staticmethod(records.of_job)
+    record = staticmethod(readings.record)
 
     name = fields.Text()
     schedule = fields.Value(_OBJECT, allow_null=True, help_text="As in a request. If unreadable, as it is stored.")
@@ -73,6 +73,10 @@ class JobSerializer(JobStatusSerializer, _Work):
     expires = fields.Seconds(allow_null=True)
     starts_at = fields.Moment(allow_null=True)
     ends_at = fields.Moment(allow_null=True)
+    max_runs = fields.Integer(1, allow_null=True)
+    runs = fields.Integer(
+        0, fields.MAX_ID, help_text="How many occurrences it has fired. They count towards `max_runs`."
+    )
     paused = fields.Flag()
     next_fire_at = fields.Moment(allow_null=True)
     last_fired_at = fields.Moment(allow_null=True)

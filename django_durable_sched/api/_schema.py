@@ -19,7 +19,7 @@ from drf_spectacular.utils import Direction, OpenApiParameter, OpenApiResponse, 
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from . import _fields, _json, _results, _stream
+from . import _fields, _json, _results, _schedule_schema, _stream
 from ._bodies import Body
 from ._endpoint import RECEIPT_HEADER, Endpoint, Operation
 
@@ -134,12 +134,16 @@ class _FieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-
     match_subclasses = True
 
     def map_serializer_field(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, Any]:
-        schema: dict[str, Any] = deepcopy(self.target.schema)
-        for choice in schema.get("oneOf", [schema]):
-            # The site chooses between OpenAPI 3.0 and 3.1, which spell `nullable` differently.
-            for name, value in choice.get("properties", {}).items():
-                choice["properties"][name] = append_meta(value, {})
-        return schema
+        is_schedule = isinstance(self.target, _fields.ScheduleValue)
+        return _in_the_sites_version(deepcopy(_schedule_schema.of_any_kind() if is_schedule else self.target.schema))
+
+
+def _in_the_sites_version(schema: dict[str, Any]) -> dict[str, Any]:
+    """The site chooses between OpenAPI 3.0 and 3.1, which spell `nullable` differently."""
+    for choice in schema.get("oneOf", [schema]):
+        for name, value in choice.get("properties", {}).items():
+            choice["properties"][name] = append_meta(_in_the_sites_version(value), {})
+    return schema
 
 
 class _Closed(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]

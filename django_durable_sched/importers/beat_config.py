@@ -50,7 +50,8 @@ def _timing(schedule: Any, *, relative: bool) -> Timing:
     # A subclass, or a clock of its own, may fire at any time at all.
     if type(schedule) not in (schedules.crontab, schedules.schedule) or schedule.nowfun:
         return Untranslatable(
-            f"Its schedule, {validate.show(schedule)}, runs code of its own. Create this job by hand."
+            f"Its schedule, {validate.show(schedule)}, runs code of its own. "
+            "Register a kind of schedule for it, and create this job by hand."
         )
     if isinstance(schedule, schedules.crontab):
         # Keep a field's text where it was given as text. Otherwise use the parsed set: an iterator is exhausted by now.

@@ -24,7 +24,7 @@ class Untranslatable(NamedTuple):
     reason: str
 
 
-SOLAR = Untranslatable("Solar schedules have no equivalent.")
+SOLAR = Untranslatable("Solar schedules are not built in. The how-to 'Add a kind of schedule' builds one.")
 
 #: A `timedelta` is an interval, and a `datetime` a clocked time.
 Timing = Crontab | timedelta | Relative | datetime | Untranslatable

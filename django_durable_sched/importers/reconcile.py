@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from .. import conf, db, jobs, registry, validate
+from .. import conf, db, jobs, readings, registry, validate
 from ..exceptions import InvalidInput
 from ..jobs import Spec
 from ..lookups import batches
@@ -88,7 +88,7 @@ def _jobs_named(names: Sequence[str]) -> dict[str, Job]:
 def _mark_present(entry: Entry, live: Sequence[Job], differences: list[str]) -> None:
     entry.outcome, entry.reasons = Verdict.PRESENT, []
     # Shown as the job is now, not as the source would have it.
-    schedules = {job.name: readable_schedule(job) for job in live}
+    schedules = {job.name: reading.schedule for job in live if not (reading := readings.read(job)).problem}
     entry.specs = [
         replace(spec, schedule=schedule) for spec in entry.specs if (schedule := schedules.get(spec.name)) is not None
     ]
@@ -122,7 +122,7 @@ def _compare(job: Job, spec: Spec) -> list[str]:
 
 def _rule(schedule: Schedule | None) -> Schedule | None:
     """What to compare. An interval's start is left out: it comes from the source's last run, which moves."""
-    return from_dict(schedule.to_dict() | {"start": None}) if isinstance(schedule, Every) else schedule
+    return from_dict(schedule.to_dict() | {"start": None}) if type(schedule) is Every else schedule
 
 
 def _is_near(left: datetime | None, right: datetime | None) -> bool:

@@ -1,18 +1,23 @@
 """What a schedule would fire, without saving anything."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from django.utils.translation import gettext
 
 from .. import uids, validate
-from ..schedules import Cron, Every, Schedule
+from ..schedules import Cron, Every, Schedule, Workdays
 from ..schedules.cron_dialects import weekday_readings
 from ..store import database, events
+from . import _deadline
+from ._find import get
 from ._plan import INSTANT, Rule
 from ._spec import checked_options
 from ._timing import LOOK_AHEAD
+
+_T = TypeVar("_T")
 
 
 class Fire(NamedTuple):
@@ -39,35 +44,63 @@ def preview(
     ends_at: datetime | None = None,
     name: str = "",
     tenant: str = "",
+    max_runs: int | None = None,
 ) -> Preview:
     """The first `count` fires of a job that is saved now, or else those strictly after `after`.
 
-    With a `name`, the occurrences whose period is used are listed too, and do not count.
+    With a `name`, the occurrences whose period is used are listed too, and do not count; and the runs that the job of
+    that name has made count towards `max_runs`.
     """
-    checked_options({"schedule": schedule, "starts_at": starts_at, "ends_at": ends_at})
+    checked_options({"schedule": schedule, "starts_at": starts_at, "ends_at": ends_at, "max_runs": max_runs})
     name, tenant = validate.name(name, "name", blank=True), validate.name(tenant, "tenant", blank=True)
-    most, rule = validate.integer(count, "count", least=0) + (LOOK_AHEAD if name else 0), Rule(schedule, ends_at)
+    count, rule = validate.integer(count, "count", least=0), Rule(schedule, ends_at)
+    if max_runs:
+        job = get(name, tenant=tenant) if name else None
+        count = min(count, max(max_runs - (job.runs if job else 0), 0))
     if after is None:
-        at = rule.first(database().now(), starts_at)
+        first = partial(rule.first, database().now(), starts_at)
     else:
         after = validate.moment(after, "after")
-        at = rule.after(max(after, starts_at - INSTANT) if starts_at else after)
-    fires: list[Fire] = []
-    while at and len(fires) < most:
-        fires.append(Fire(at, schedule.period(at), used=False))
-        at = rule.after(at)
+        first = partial(rule.after, max(after, starts_at - INSTANT) if starts_at else after)
+    fires = _walk(rule, first, count + (LOOK_AHEAD if name else 0)) if count else []
     if name:
-        fires = _with_used(fires, count, tenant, name)
+        fires = list(_with_used(fires, count, tenant, name))
     return Preview(fires, _warnings(schedule, starts_at))
 
 
-def _with_used(fires: list[Fire], count: int, tenant: str, name: str) -> list[Fire]:
-    by_uid = {uids.occurrence(tenant, name, fire.period): fire for fire in fires}
-    used = events.existing_uids(database(), list(by_uid))
-    return [fire._replace(used=uid in used) for uid, fire in by_uid.items()][: count + len(used)]
+def _walk(rule: Rule, first: Callable[[], datetime | None], most: int) -> list[Fire]:
+    def step(at: datetime) -> tuple[Fire, datetime | None]:
+        return Fire(at, rule.schedule.period(at), used=False), rule.after(at)
+
+    # A site's kind that never answers must not hang the page on which its job would be repaired.
+    call = _directly if rule.schedule._ours else _deadline.within
+    fires: list[Fire] = []
+    at = call(first)
+    while at and len(fires) < most:
+        fire, at = call(partial(step, at))
+        fires.append(fire)
+    return fires
+
+
+def _directly(function: Callable[[], _T]) -> _T:
+    return function()
+
+
+def _with_used(fires: list[Fire], count: int, tenant: str, name: str) -> Iterator[Fire]:
+    """The first `count` fires that will run, and the used ones among them."""
+    their_uids = [uids.occurrence(tenant, name, fire.period) for fire in fires]
+    used = events.existing_uids(database(), their_uids)
+    for uid, fire in zip(their_uids, fires, strict=True):
+        if not count:
+            return
+        yield fire._replace(used=uid in used)
+        count -= uid not in used
+        used.add(uid)  # a site's kind may name one period twice
 
 
 def _warnings(schedule: Schedule, starts_at: datetime | None) -> Iterator[str]:
+    if isinstance(schedule, Workdays):
+        schedule = schedule.schedule
     if isinstance(schedule, Cron) and schedule.restricts_both_days:
         yield gettext(
             "Both day fields are restricted, so it fires only on days that match both. "
@@ -79,7 +112,7 @@ def _warnings(schedule: Schedule, starts_at: datetime | None) -> Iterator[str]:
             "%(quartz)s. Write the name that you mean: %(quartz)s or %(ours)s."
         )
         yield text % readings._asdict()
-    if isinstance(schedule, Every) and schedule.start is None and _shows_the_epoch(schedule, starts_at):
+    if type(schedule) is Every and schedule.start is None and _shows_the_epoch(schedule, starts_at):
         yield gettext("The interval counts from midnight UTC on 1 January 1970, not from when the job starts.")
 
 

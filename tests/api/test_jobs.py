@@ -25,6 +25,7 @@ EVERYTHING = {
     "expires": 600,
     "starts_at": "2026-10-07T00:00:00Z",
     "ends_at": "2027-01-01T00:00:00Z",
+    "max_runs": 10,
     "paused": True,
     "app": "",
 }
@@ -44,6 +45,7 @@ def test_a_job_reads_back_as_it_was_sent(sim, api):
         "status": "paused",
         "description": Job.objects.get().schedule.describe(),
         "next_fire_at": "2026-10-07T00:00:00Z",
+        "runs": 0,
         "last_fired_at": None,
         "created_at": "2026-10-05T00:00:00Z",
         "unreadable": {},

@@ -134,7 +134,7 @@ def test_a_row_whose_meaning_cannot_be_kept_is_left_out_and_holds_up_no_other(ro
 
 def test_a_solar_row_is_left_out(row, beat, import_beat):
     row(solar=beat.SolarSchedule.objects.create(event="sunset", latitude=1, longitude=2))
-    assert "Solar schedules have no equivalent" in import_beat("--apply")
+    assert "Add a kind of schedule" in import_beat("--apply")
     assert not jobs.find()
 
 

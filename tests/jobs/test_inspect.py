@@ -70,3 +70,12 @@ def test_a_lock_gives_the_job_as_it_is_now(sim):
         assert jobs.lock("digest", tenant="acme").paused
         with pytest.raises(JobNotFound):
             jobs.lock("digest")
+
+
+def test_a_preview_ends_with_the_runs_that_are_left(sim, runs):
+    jobs.create("report", Daily("09:00"), "work", max_runs=3)
+    sim.advance(hours=10)
+
+    assert len(jobs.preview(Daily("09:00"), max_runs=3)) == 3
+    assert [fire.used for fire in jobs.preview(Daily("11:00"), name="report", max_runs=3)] == [True, False, False]
+    assert jobs.preview(Daily("09:00"), name="report", max_runs=1) == []

@@ -11,6 +11,7 @@ SUBCOMMANDS: dict[str, type[Subcommand]] = {
     "show": look.Show,
     "preview": look.Preview,
     "add": change.Add,
+    "edit": change.Edit,
     "pause": pausing.Pause,
     "resume": pausing.Resume,
     "pauses": pausing.Pauses,

@@ -1,16 +1,15 @@
-"""`sched add` and `delete`."""
+"""`sched add`, `edit` and `delete`."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from ... import db, jobs, validate
-from ...exceptions import JobExists
-from ...human_time import parse_duration
+from ... import db, jobs
+from ...exceptions import InvalidInput, JobExists
 from ...models import Job
-from ...records import label
-from . import display, files, values
+from ...records import label, readable_schedule
+from . import display, job_flags, schedule_flags
 from .base import Subcommand, add_job_tenant, existing_job
 from .output import Output
 
@@ -24,34 +23,55 @@ class Add(Subcommand):
         add = parser.add_argument
         add("name")
         add("topic", help="What it publishes: a topic that has a handler.")
-        values.add_schedule_arguments(parser)
-        add("--payload", metavar="JSON", help="JSON, or @FILE to read it from a file.")
+        schedule_flags.add_to(parser)
         add_job_tenant(parser)
-        add("--project")
-        add("--queue", help="Default: default.")
-        add(
-            "--priority", type=values.whole_number(-validate.MAX_INTEGER, validate.MAX_INTEGER), help="Higher is first."
-        )
-        add("--missed", type=str.lower, choices=Job.Missed.values, help="Which late runs to run. Default: latest.")
-        add("--catch-up", metavar="DURATION", help="A run that is found later than this is missed.")
-        add("--overlap", type=str.lower, choices=Job.Overlap.values, help="If a run is unfinished. Default: allow.")
-        add("--jitter", metavar="DURATION")
-        add("--expires", metavar="DURATION", help="A run that has waited this long to start is missed.")
-        add("--starts-at", metavar="TIME")
-        add("--ends-at", metavar="TIME")
+        job_flags.add_to(parser)
         add("--paused", action="store_true")
-        add("--app", help="The application that owns it. Default: this one.")
 
     def run(self, options: Namespace, out: Output) -> None:
+        schedule = schedule_flags.read(options)
+        given = job_flags.read(options, schedule_flags.zone(options, schedule.timezone))
         try:
-            job = jobs.create(options.name, values.schedule(options), options.topic, **_job_options(options))
+            job = jobs.create(
+                options.name, schedule, options.topic, tenant=options.tenant, paused=options.paused, **given
+            )
         except JobExists:
             taken = label(options.tenant, options.name)
             raise JobExists(f"{taken} exists. Choose another name, or replace it with: sched apply") from None
-        out.json(display.job_json(job))
-        out.line(f"Created {label(job.tenant, job.name)}: {display.in_words(job)}. {display.standing(job)}")
-        for warning in display.warnings(job.schedule, job.starts_at):
+        _report(out, "Created", job)
+        for warning in display.warnings(schedule, job.starts_at):
             out.caution(warning)
+
+
+class Edit(Subcommand):
+    help = "Change the options of a job that are given. 'none' clears a duration, a time or --max-runs."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name")
+        schedule_flags.add_to(parser, editing=True)
+        parser.add_argument("--topic")
+        add_job_tenant(parser)
+        job_flags.add_to(parser)
+
+    def run(self, options: Namespace, out: Output) -> None:
+        job = existing_job(options.name, options.tenant)
+        changes: dict[str, Any] = {} if options.topic is None else {"topic": options.topic}
+        zone = stored.timezone if (stored := readable_schedule(job)) else "UTC"
+        if schedule_flags.given(options):
+            changes["schedule"] = schedule_flags.read(options, zone)
+            zone = zone if options.schedule is None else changes["schedule"].timezone
+        elif options.timezone is not None and options.starts_at is None and options.ends_at is None:
+            raise InvalidInput("--timezone is part of a schedule. Give the rest too, such as --daily 07:30.")
+        changes |= job_flags.read(options, schedule_flags.zone(options, zone))
+        if not changes:
+            raise InvalidInput("there is nothing to change. Give a schedule or an option, such as --max-runs 10.")
+        job = jobs.update(job.name, tenant=job.tenant, **changes)
+        _report(out, "Saved", job)
+        if "schedule" in changes:
+            for warning in display.warnings(changes["schedule"], job.starts_at):
+                out.caution(warning)
+        if job.owned:
+            out.caution(display.OWNED)
 
 
 class OnJobs(Subcommand):
@@ -84,18 +104,6 @@ class Delete(OnJobs):
             out.line(f"Deleted {label(job.tenant, job.name)}.")
 
 
-def _job_options(options: Namespace) -> dict[str, Any]:
-    given = {name: value for name, value in vars(options).items() if value is not None}
-    plain = ("tenant", "project", "queue", "priority", "missed", "overlap", "paused", "app")
-    found = {name: given[name] for name in plain if name in given}
-    for name in given.keys() & {"catch_up", "jitter", "expires"}:
-        found[name] = parse_duration(given[name], _flag(name))
-    for name in given.keys() & {"starts_at", "ends_at"}:
-        found[name] = values.moment(given[name], _flag(name), options.timezone)
-    if (text := options.payload) is not None:
-        found["payload"] = files.json_option(text, "--payload")
-    return found
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+def _report(out: Output, verb: str, job: Job) -> None:
+    out.json(display.job_json(job))
+    out.line(f"{verb} {label(job.tenant, job.name)}: {display.in_words(job)}. {display.standing(job)}")

@@ -5,15 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
-from ... import codec, jobs, outbox, records
-from ...exceptions import InvalidSchedule
+from ... import codec, jobs, outbox, readings, records
 from ...models import Job, OutboxEvent
-from ...schedules import Every, Schedule
+from ...schedules import Every, Schedule, Workdays
 from .output import Output, shortened, when
+
+OWNED = "It follows a row of the site's. An edit of the job is undone when that row is next saved."
 
 
 def job_json(job: Job) -> dict[str, Any]:
-    return _released(records.of_job(job), schedule=job.schedule_data, description=in_words(job))
+    record = readings.record(job)
+    description = _words(record["description"], record["unreadable"].get("schedule"))
+    return _released(record, schedule=job.schedule_data, description=description)
 
 
 def event_json(event: OutboxEvent) -> dict[str, Any]:
@@ -28,10 +31,16 @@ def _released(record: dict[str, Any], **own: Any) -> dict[str, Any]:
 
 
 def in_words(job: Job) -> str:
-    try:
-        return job.schedule.describe()
-    except InvalidSchedule as error:
-        return f"Unreadable: {error}"
+    reading = readings.read(job)
+    return _words(reading.words, reading.problem)
+
+
+def _words(words: str | None, problem: str | None) -> str:
+    return f"Unreadable: {problem}" if words is None else words
+
+
+def runs_text(job: Job) -> str:
+    return f"{job.runs:,} of {job.max_runs:,}" if job.max_runs else f"{job.runs:,}"
 
 
 def job_time(job: Job, moment: datetime | None) -> str:
@@ -54,7 +63,8 @@ def warnings(schedule: Schedule, starts_at: datetime | None = None, *, anchor: s
     """The preview's warnings. `anchor` is how the user gives an interval its start."""
     # Any `after` will do, as no fire is asked for. Without one, the database would be asked for the time.
     found = jobs.preview(schedule, 0, after=datetime.now(timezone.utc), starts_at=starts_at).warnings
-    remedy = f" To count from another time, give it as {anchor}." if isinstance(schedule, Every) else ""
+    inner = schedule.schedule if isinstance(schedule, Workdays) else schedule
+    remedy = f" To count from another time, give it as {anchor}." if isinstance(inner, Every) else ""
     return [warning + remedy for warning in found]
 
 

@@ -10,10 +10,11 @@ from ...exceptions import InvalidInput
 from ...human_time import parse_duration
 from ...jobs import Spec
 from ...models import Job
+from ...schedules.kinds import KINDS
 from . import values
 
 _DEFAULTS = {field.name: field.default for field in fields(Spec)}
-_KEYS = [*_DEFAULTS, "completed"]
+_KEYS = [*_DEFAULTS, "completed", "runs"]
 
 
 class FileEntry(NamedTuple):
@@ -22,16 +23,20 @@ class FileEntry(NamedTuple):
     completed: bool
     #: Whether the file says `paused` at all.
     names_pause: bool
+    #: The fires that it had made of its `max_runs`. Where it is created anew, it must make only the rest.
+    runs: int
 
 
 def to_json(job: Job) -> dict[str, Any]:
     """A job without its defaults. Raises `InvalidInput` if `from_json` could not give it back."""
-    schedule = job.schedule
+    rule = job.schedule
     _check_payload(job.payload)
     defaults = _DEFAULTS | {"app": conf.get().app_name}
-    found = {name: schedule.to_dict() if name == "schedule" else getattr(job, name) for name in defaults}
+    found = {name: rule.to_dict() if name == "schedule" else getattr(job, name) for name in defaults}
     entry = {name: value for name, value in found.items() if value != defaults[name]}
-    return entry | {"completed": True} if isinstance(schedule, schedules.Once) and not job.next_fire_at else entry
+    if job.max_runs and job.runs:
+        entry["runs"] = job.runs
+    return entry | {"completed": True} if type(rule) is schedules.Once and not job.next_fire_at else entry
 
 
 def listed(document: object, source: str) -> list[Any]:
@@ -59,13 +64,23 @@ def from_json(data: object, tenant: str | None) -> FileEntry:
     if tenant is not None and given.setdefault("tenant", tenant) != tenant:
         raise InvalidInput(f"its tenant is {validate.show(given['tenant'])}, but --tenant is {tenant!r}.")
     completed = validate.flag(given.pop("completed", False), "completed")
-    return FileEntry(Spec(**{key: _value(key, value) for key, value in given.items()}), completed, "paused" in given)
+    given = {key: _value(key, value) for key, value in given.items()}
+    runs = validate.integer(given.pop("runs", 0), "runs", least=0)
+    return FileEntry(Spec(**given), completed, "paused" in given, runs)
+
+
+def schedule(data: object) -> schedules.Schedule:
+    """A schedule's dict, with its keys as people type them. Those of a site's own kind are taken as they are."""
+    if isinstance(data, Mapping):
+        kind = KINDS.get(str(data.get("kind")).strip().lower())
+        data = data if kind and not kind.ours else _folded(data)
+    return schedules.from_dict(data)
 
 
 def _value(key: str, value: Any) -> Any:
     if key == "schedule":
-        return schedules.from_dict(_folded(value) if isinstance(value, Mapping) else value)
-    if key == "priority" and isinstance(value, float) and value.is_integer():
+        return schedule(value)
+    if key in ("priority", "max_runs", "runs") and isinstance(value, float) and value.is_integer():
         return int(value)
     if not isinstance(value, str):
         return value

@@ -6,10 +6,10 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ... import jobs, paging
+from ... import jobs, paging, validate
 from ...models import Job
 from ...schedules import read_zone
-from . import display, values
+from . import display, schedule_flags, values
 from .base import Subcommand, add_job_tenant, add_tenant_filter, existing_job
 from .output import Output, shortened, when
 
@@ -62,7 +62,8 @@ class Show(Subcommand):
     def run(self, options: Namespace, out: Output) -> None:
         job = existing_job(options.name, options.tenant)
         source, entries = jobs.declared_by(job), jobs.timeline(job, options.limit)
-        out.json({**display.job_json(job), "declared_by": source, "timeline": list(map(_entry_json, entries))})
+        timeline = list(map(_entry_json, entries))
+        out.json({**display.job_json(job), "declared_by": source, "owned": job.owned, "timeline": timeline})
         out.fields(_fields(job, source))
         out.line()
         out.table(
@@ -77,15 +78,17 @@ class Preview(Subcommand):
     help = "Put a schedule in words and list its next fires. Nothing is saved."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        values.add_schedule_arguments(parser, bare_cron=True)
+        schedule_flags.add_to(parser, bare_cron=True)
         parser.add_argument("--count", type=values.whole_number(1, 10_000), default=5, help="Default: 5.")
         parser.add_argument("--after", metavar="TIME", help="Default: now.")
+        parser.add_argument("--max-runs", type=values.whole_number(1, validate.MAX_INTEGER), help="List no more fires.")
 
     def run(self, options: Namespace, out: Output) -> None:
-        schedule, zone = values.schedule(options), read_zone(options.timezone).key
+        schedule = schedule_flags.read(options)
+        zone = schedule_flags.zone(options, schedule.timezone)
         # This machine's clock: nothing is decided here, and a preview needs no database.
         after = values.moment(options.after, "--after", zone) if options.after else datetime.now(timezone.utc)
-        fires = jobs.preview(schedule, options.count, after=after)
+        fires = jobs.preview(schedule, options.count, after=after, max_runs=options.max_runs)
         listed = [{"at": fire.at, "period": fire.period} for fire in fires]
         warnings = display.warnings(schedule)
         out.json(
@@ -109,10 +112,12 @@ def _fields(job: Job, source: str | None) -> dict[str, object]:
         "Project": job.project,
         "Application": job.app,
         "Declared by": source,
+        "Owned": display.OWNED if job.owned else "",
         "Status": job.status,
         "Schedule": display.in_words(job),
         "Next fire": display.next_fire(job),
         "Last fired": display.job_time(job, job.last_fired_at),
+        "Runs": display.runs_text(job),
         "Starts at": display.job_time(job, job.starts_at),
         "Ends at": display.job_time(job, job.ends_at),
         "Topic": job.topic,

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from time import monotonic
 from typing import TypeVar
-from zoneinfo import ZoneInfo
 
 from django.core.management.base import OutputWrapper
 from django.utils import timezone
+
+from ...schedules import read_zone
 
 _Item = TypeVar("_Item")
 
@@ -116,7 +117,7 @@ def when(moment: datetime | None, zone: str = "") -> str:
     """A time with its zone, which is the site's unless one is named."""
     if moment is None:
         return ""
-    local = moment.astimezone(ZoneInfo(zone) if zone else timezone.get_default_timezone())
+    local = moment.astimezone(read_zone(zone) if zone else timezone.get_default_timezone())
     return f"{local:%Y-%m-%d %H:%M:%S %Z}"
 
 

@@ -4,6 +4,8 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from django.core.management.base import CommandError
@@ -118,13 +120,26 @@ def _write(steps: list[_Step], entries: Mapping[Key, FileEntry], out: Output, *,
     with db.atomic():
         # Sorted across the batches as `jobs.apply` sorts within one, so that all writers lock in the same order.
         for batch in out.progress(list(batches(sorted(steps))), "Applying"):
-            applied, now = jobs.apply(entries[step.tenant, step.name].spec for step in batch), db.now()
+            applied, now = jobs.apply(_to_apply(step, entries[step.tenant, step.name]) for step in batch), db.now()
             for step, job in zip(batch, applied, strict=True):
-                has_run = step.action == "create" and entries[step.tenant, step.name].completed
-                if has_run and job.next_fire_at and job.next_fire_at <= now:
-                    jobs.update(job.name, tenant=job.tenant, cancel_pending=True)
+                if step.action == "create":
+                    _carry_over(entries[step.tenant, step.name], job, now)
         # A dry run writes and then rolls back, so that it fails wherever the real run would.
         transaction.set_rollback(dry_run, using=db.alias())
+
+
+def _to_apply(step: _Step, entry: FileEntry) -> jobs.Spec:
+    return replace(entry.spec, max_runs=None) if step.action == "create" and entry.runs else entry.spec
+
+
+def _carry_over(entry: FileEntry, job: Job, now: datetime) -> None:
+    """Keep a job that was just created from repeating what it had run where it was exported."""
+    if entry.completed and job.next_fire_at and job.next_fire_at <= now:
+        jobs.update(job.name, tenant=job.tenant, cancel_pending=True)
+    if entry.runs:
+        # The limit is set after the count, since only a change of the limit completes a job that has reached it.
+        db.objects(Job).filter(id=job.id).update(runs=entry.runs)
+        jobs.update(job.name, tenant=job.tenant, max_runs=entry.spec.max_runs)
 
 
 @contextmanager

@@ -33,7 +33,7 @@
   }
 
   form.addEventListener("input", (event) => {
-    if (!event.target.matches('.ds-schedule *, [name="name"], [name="tenant"], [name$="s_at"]')) return;
+    if (!event.target.matches('.ds-schedule *, [name="name"], [name="tenant"], [name="max_runs"], [name$="s_at"]')) return;
     clearTimeout(timer);
     timer = setTimeout(update, PAUSE_MS);
   });
