@@ -12,7 +12,7 @@ from ._zones import offset_at, read_zone, wall_time
 
 # Calendar code has no clock, so a sample of fires starts on a fixed day.
 _SAMPLE_FROM = datetime(2026, 1, 1, tzinfo=UTC)
-_SAMPLE_FIRES, _SAMPLE_YEARS = 400, 12
+_SAMPLE_FIRES, _SAMPLE_YEARS = 400, 8
 
 
 class Schedule(ABC):

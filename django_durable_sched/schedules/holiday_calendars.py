@@ -14,7 +14,8 @@ from django_durable_sched.exceptions import InvalidSchedule
 from ._arguments import show
 
 _LONGEST_CODE = 80
-_SEPARATOR = re.compile(r"[\W_]+")
+# Not a comma: whoever writes "US,CA" means two countries, and must not be given California.
+_SEPARATOR = re.compile(r"[\s_/:\N{EN DASH}-]+")
 
 
 class Year(NamedTuple):

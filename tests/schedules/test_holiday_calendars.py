@@ -26,7 +26,7 @@ def days_worked(start, count, *args, **kwargs):
         ("US", [" us ", "USA", "United States"]),
         ("GB", ["uk"]),
         ("GB-SCT", ["UK-Scotland"]),
-        ("DE-BY", ["de-by", "DE_BY", "de by", "DEU/BY", "DE - Bayern", "Germany, BY"]),
+        ("DE-BY", ["de-by", "DE_BY", "de by", "DEU/BY", "DE - Bayern", "Germany: BY"]),
         ("DE-Augsburg", ["de-augsburg"]),
         ("US-NY", ["us-new york", "United States: New York"]),
         ("NYSE", ["nyse"]),
@@ -43,6 +43,7 @@ def test_a_code_is_read_as_people_type_it(code, typed):
         ("DE-Bayren", "Did you mean 'DE-BY'"),
         ("DE-XX", "Give 'DE' alone, or with a subdivision such as 'DE-BB'"),
         ("NYSE-NY", "Give 'NYSE' alone."),
+        ("US,CA", "is not a known calendar"),
         ("utils", "such as 'US', 'DE-BY' or 'NYSE'"),
     ],
 )
