@@ -17,6 +17,7 @@ PYTEST := -m pytest -q --durations=5 -p no:cacheprovider
 # For each dependency, the tests that lean on it most. The last two run a real node, and wake it through psycopg.
 LOWEST_TESTS := tests/test_simulate.py tests/consistency/test_event_fence.py tests/outbox/test_publish.py \
 	tests/schedules/test_cron_cases.py tests/schedules/test_cron_dialect.py tests/schedules/test_zones.py \
+	tests/schedules/test_rrule_brute_force.py \
 	tests/schedules/test_holiday_calendars.py \
 	tests/admin/test_jobs.py tests/api/test_jobs.py tests/api/test_lists.py tests/api/test_host_site.py \
 	tests/health/test_metrics.py tests/targets/test_celery.py tests/tasks/test_backend.py \

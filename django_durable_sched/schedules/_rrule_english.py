@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from ._calendar import MONTHS, WEEKDAYS
+from ._calendar import MONTHS, WEEKDAYS, month_length
 from ._cron_english import describe_times
 from ._english import clock_text, listed, ordinal, runs, spans
 from ._rrule_text import Parts, Stamp
@@ -33,12 +33,10 @@ def describe_rule(parts: Parts, start: datetime, zone: ZoneInfo) -> str:
         clauses = [_joined(every, _clock_filters(parts), _dates(parts))]
     else:
         times = describe_times(parts.byhour, parts.byminute, parts.bysecond)
-        dates = _joined(every, _picked_days(parts) or _dates(parts))
+        dates = _joined(every, _picked_days(parts) or _dates(parts)).replace("Every day on ", "On ")
         clauses = [_joined(dates, times)] if times.startswith("at") and ", if" not in dates else [dates, times]
     if parts.bysetpos and not _picked_days(parts):
         clauses.append(f"but only the {listed(_positions(parts.bysetpos))} of these times in each {unit}")
-    if unit in ("month", "year") and _misses_short_months(parts):
-        clauses.append("skipping a month that has no such day")
     if unit == "week" and parts.wkst and (parts.interval > 1 or parts.bysetpos):
         clauses.append(f"with weeks that begin on {_weekday(parts.wkst)}")
     clauses.append(f"from {_when(Stamp('local' if by_clock else 'date', start), zone)}")
@@ -91,7 +89,8 @@ def _dates(parts: Parts) -> str:
     """The first part that names days is said outright, and the others as conditions."""
     plain = [day for nth, day in parts.byday if not nth]
     of_year = "" if parts.nth_is_of_month else " of the year"
-    numbered = [f"the {_position(nth)} {_weekday(day)}{of_year}" for nth, day in parts.byday if nth]
+    in_order = sorted(parts.byday, key=lambda weekday: weekday.nth < 0)
+    numbered = [f"the {_position(nth)} {_weekday(day)}{of_year}" for nth, day in in_order if nth]
     phrases = []
     if parts.byyearday:
         phrases.append(f"the {listed(_day_numbers(parts.byyearday))} day of the year")
@@ -101,11 +100,13 @@ def _dates(parts: Parts) -> str:
     if parts.byday and phrases:
         phrases.append(listed([f"a {name}" for name in spans(plain, _weekday)] + numbered, "or"))
     elif parts.byday:
-        every = "every " if parts.freq in ("MONTHLY", "YEARLY") else ""
+        every = "each " if parts.freq in ("MONTHLY", "YEARLY") else ""
         phrases.append(listed([every + name for name in spans(plain, _weekday)] + numbered))
     if not phrases:
         return _months(parts, "in")
     dates = _joined(f"on {phrases[0]}", _months(parts, "in" if parts.byyearday or not parts.bymonthday else "of"))
+    if _misses_short_months(parts):
+        dates += " (in months that have one)"
     return f"{dates}, if that is {' and '.join(phrases[1:])}" if phrases[1:] else dates
 
 
@@ -115,7 +116,7 @@ def _months(parts: Parts, preposition: str) -> str:
 
 def _misses_short_months(parts: Parts) -> bool:
     """Worth saying, since `Monthly` would fire on the last day."""
-    shortest = min(28 if month == 2 else 30 if month in (4, 6, 9, 11) else 31 for month in parts.bymonth or (2,))
+    shortest = min(month_length(2001, month) for month in parts.bymonth or (2,))
     return not parts.bysetpos and max(parts.bymonthday, default=0) > shortest
 
 

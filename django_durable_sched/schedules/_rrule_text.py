@@ -48,6 +48,8 @@ _PARTS = (
 )
 _REMEDIES = {
     "BYWEEKNO": "Calendars disagree about what it means. Name the days with BYMONTH, BYDAY or BYYEARDAY.",
+    "DTSTART": "Leave it out, and give that time as the start.",
+    "EXDATE": "Give it a line of its own, as in 'EXDATE:20261224T090000'.",
     "RDATE": "Give each extra time a Once schedule of its own.",
     "EXRULE": "Narrow the rule itself, or list the exceptions in EXDATE lines.",
 }
