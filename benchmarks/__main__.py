@@ -46,6 +46,7 @@ PARTS = {
         Run("peers.drain_django_vtasks", n=1000),
         Run("peers.drain_django_tasks_db", n=1000),
     ],
+    "rrule": [Run("burst"), Run("burst_rrule")],
     "workflows": [Run("drain"), Run("workflows"), Run("peers.workflows_dbos")],
     "sharing": [Run("drain"), Run("sharing")],
     "crowded": [Run("burst", "crowded"), Run("drain", "crowded"), Run("latency", "crowded")],

@@ -12,10 +12,14 @@ from django_durable_sched import jobs
 from django_durable_sched.schedules import Cron, Daily, Monthly, Weekly
 
 
+def zones():
+    return sorted(zone for zone in zoneinfo.available_timezones() if zone.startswith(("Europe/", "America/")))[::2]
+
+
 def rules():
-    zones = sorted(zone for zone in zoneinfo.available_timezones() if zone.startswith(("Europe/", "America/")))[::2]
+    names = zones()
     for n in range(500):
-        zone, hour, minute = zones[n % len(zones)], n % 24, n % 59
+        zone, hour, minute = names[n % len(names)], n % 24, n % 59
         at = f"{hour:02}:{minute:02}"
         kinds = [
             Cron(f"{minute} {hour} * * 1-5", zone),
@@ -26,7 +30,7 @@ def rules():
         yield kinds[n % 4]
 
 
-def main():
+def main(work="fire", rules=rules):
     n = ours.set_up(20_000)
     from django_durable_sched.models import OutboxEvent
     from django_durable_sched.store import database, fires
@@ -43,7 +47,7 @@ def main():
     with ours.scheduler("--only", "tick", workers=0) as node:
         seconds = ours.timed(node, prepare, lambda: fires.outlook(database(), [""]).due)
         events = OutboxEvent.objects.filter(job__in=mine.values("id"), state="pending")
-        ours.emit_rate("fire", n, seconds, node, events.count(), mine.filter(last_fired_at__isnull=False).count())
+        ours.emit_rate(work, n, seconds, node, events.count(), mine.filter(last_fired_at__isnull=False).count())
     # A later measure on this database must not find them waiting.
     events.update(state="done", finished_at=timezone.now())
     mine.update(status="paused")

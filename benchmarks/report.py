@@ -45,6 +45,7 @@ def targets(medians):
     return [
         ("Burst, share of the raw-SQL limit", against("fire", "limit"), ge, 0.7),
         ("Burst, times the fastest peer", against("fire", *FIRE_PEERS), ge, 10),
+        ("Burst of recurrence rules, share", lambda: figure("fire recurrence rules") / figure("fire"), ge, 0.5),
         ("Drain, share of the raw-SQL limit", against("drain", "limit"), ge, 0.15),
         ("Drain, times pgqueuer", against("drain", "pgqueuer"), ge, 1),
         ("Drain, times the faster of Procrastinate and django-tasks-db", against("drain", *DRAIN_PEERS), ge, 10),
