@@ -96,12 +96,14 @@ class Pattern:
             return (self._years[year].times or [])[place - self._years.start_of(year)]
         return _Times(self._marks[place % self._stride], self._offsets)
 
+    def _reached_from(self, place: int) -> int:
+        index = bisect_left(self._reached, place % self._stride) % len(self._reached)
+        return place + (self._reached[index] - place) % self._stride
+
     def _first_place_from(self, place: int) -> int | None:
         """Hop to the next day that is reached, then to the next that is named, until one day is both."""
         for _ in range(_MOST_HOPS):
-            remainder = place % self._stride
-            index = bisect_left(self._reached, remainder)
-            place += (self._reached[index % len(self._reached)] - remainder) % self._stride
+            place = self._reached_from(place)
             if place >= self._end:
                 return None
             year = self._years.year_at(place)
@@ -138,7 +140,10 @@ class Pattern:
         for year in range(first_year, first_year + CYCLE_YEARS):
             if year > MAXYEAR:
                 return LAST_SECOND
-            start, counts = self._years.start_of(year), self._years[year].counts
+            start = self._years.start_of(year)
+            if year > first_year and self._reached_from(start) >= start + YEAR_PLACES:
+                continue
+            counts = self._years[year].counts
             reached = each_day[start % self._stride : start % self._stride + len(counts)]
             fires, wanted = (counts, reached) if self._years.pick_times else (reached, counts)
             if year == first_year:

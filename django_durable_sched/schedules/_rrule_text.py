@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from difflib import get_close_matches
 from itertools import groupby
-from textwrap import dedent
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -23,9 +22,9 @@ from ._zones import find_zone, wall_time
 DAY_CODES = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 
 # Customers write these rules and the tick evaluates them. The limits keep the dearest one to a few milliseconds.
-_LONGEST_TEXT = 40_000
+_LONGEST_TEXT = 16_000
 _MOST_VALUES = 100
-_MOST_EXDATES = 500
+_MOST_EXDATES = 250
 _MOST_EXDATE_YEARS = 100
 _MOST_ZONES = 5
 _LONGEST_INTERVAL = {"YEARLY": 100, "MONTHLY": 1200, "WEEKLY": 5200} | dict.fromkeys(
@@ -54,8 +53,9 @@ _REMEDIES = {
     "EXRULE": "Narrow the rule itself, or list the exceptions in EXDATE lines.",
 }
 
-_PROPERTY = r"(?:RRULE|EXDATE|DTSTART|RDATE|EXRULE) ?[:;]"
-_LINE = re.compile(r'([A-Z-]+) ?((?:;(?:"[^"]*"|[^:"])*)?):(.*)')
+# These start a line wherever they are, since the text may be indented, or pasted into a box of one line.
+_LINE_START = re.compile(r"(?=(?:RRULE|EXDATE|DTSTART|RDATE|EXRULE) ?[:;])|(?<=[0-9Z]) ?(?=FREQ ?=)")
+_LINE = re.compile(r'([A-Z-]+) ?((?:;[^:"]*(?:"[^"]*"[^:"]*)*)?):(.*)')
 _NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
 _WEEKDAY = re.compile(rf"([+-]?[0-9]{{1,2}})? ?({'|'.join(DAY_CODES)})")
 _STAMP = re.compile(r"([0-9]{4})-?([0-9]{2})-?([0-9]{2})(?:T([0-9]{2}):?([0-9]{2}):?([0-9]{2})(Z)?)?")
@@ -148,6 +148,9 @@ def read_rule(text: object, start: datetime, zone: ZoneInfo) -> Parts:
         if not match and re.match("EXDATE|DTSTART", line):
             raise refusal(f"{show(line)} needs a colon before its date, as in 'EXDATE:20261224T090000'.")
         lines[name].append((parameters, value))
+        if len(lines[name]) > _MOST_EXDATES:
+            break  # too many lines of any kind are refused below, so the rest need not be read
+    exdates = _read_exdates(lines["EXDATE"], zone)
     if len(lines["RRULE"]) != 1:
         problem = f"{show(lines['RRULE'][1][1])} is a second rule" if lines["RRULE"] else "there is no rule"
         raise refusal(f"{problem}. Give exactly one, such as 'FREQ=WEEKLY;BYDAY=MO'.")
@@ -155,7 +158,7 @@ def read_rule(text: object, start: datetime, zone: ZoneInfo) -> Parts:
         raise refusal("it has more than one DTSTART line. Leave them out, and give the time as start.")
     for parameters, value in lines["DTSTART"]:
         _check_dtstart(parameters, value, start, zone)
-    parts = _read_parts(lines["RRULE"][0][1], _read_exdates(lines["EXDATE"], zone))
+    parts = _read_parts(lines["RRULE"][0][1], exdates)
     _check_combination(parts)
     return parts
 
@@ -163,13 +166,9 @@ def read_rule(text: object, start: datetime, zone: ZoneInfo) -> Parts:
 def _unfolded(text: str) -> Iterator[str]:
     """Lines, in upper case. A space inside a value is kept, so that `BYHOUR=1 2` is refused and not read as 12."""
     text = text.lstrip("\ufeff").upper().replace("\r\n", "\n").replace("\r", "\n")
-    if text.count("\n") > 4 * _MOST_EXDATES:
-        raise refusal("it has too many lines. Give only the RRULE and EXDATE lines.")
     # A line goes on if the next is indented, which is how iCalendar folds, or if it ends in mid-list.
-    text = re.sub(r"\n[ \t]+|(?<=[;,])\n(?!FREQ)", "", dedent(text))
-    for line in text.split("\n"):
-        # A property's name starts a line in any case: it may be indented, or pasted into a box of one line.
-        yield from filter(None, map(str.strip, re.split(f"(?={_PROPERTY})", " ".join(line.split()))))
+    for line in re.sub(r"\n[ \t]+|(?<=[;,])\n", "", text).split("\n"):
+        yield from filter(None, map(str.strip, _LINE_START.split(" ".join(line.split()))))
 
 
 def _items(text: str, separator: str) -> list[str]:

@@ -1,20 +1,20 @@
 """The days of a year that a recurrence rule's BY parts name, as a table with a byte for each day.
 
 dateutil walks from a rule's start, and cannot be stopped while it finds nothing. So it is only ever asked about one
-year. There are 14 kinds of year, by length and first weekday, and they repeat every 400 years.
+year or month. There are 14 kinds of year, by length and first weekday, and they repeat every 400 years.
 """
 
 from calendar import isleap
 from collections.abc import Iterator, Sequence
-from datetime import MAXYEAR, date, datetime
+from datetime import MAXYEAR, date
 from functools import lru_cache
 from itertools import accumulate, chain, compress, pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dateutil import rrule
 
 from ._calendar import month_length
-from ._rrule_text import Parts
+from ._rrule_text import Parts, Weekday
 
 CYCLE_YEARS = 400
 #: In a table, beside 0: a day that is named, and a place such as 30 February.
@@ -26,6 +26,13 @@ def _kind(year: int) -> tuple[bool, int]:
     return isleap(year), date(year, 1, 1).weekday()
 
 
+def _month_kind(year: int, month: int) -> tuple[int, int]:
+    return month_length(year, month), date(year, month, 1).weekday()
+
+
+_MONTH_EXAMPLES = {
+    _month_kind(year, month): date(year, month, 1) for year in range(2001, 2029) for month in range(1, 13)
+}
 _EXAMPLES = {_kind(year): year for year in range(2001, 2029)}
 #: By a year's remainder from 400: the example of its kind.
 _ALIKE = [_EXAMPLES[_kind(year)] for year in range(2000, 2000 + CYCLE_YEARS)]
@@ -133,29 +140,42 @@ def _named_days(parts: Parts, year: int) -> bytes:
 
 def _allowed_by_each_part(parts: Parts, year: int) -> Iterator[int]:
     """Each part is expanded alone, since rules share parts far more often than whole rules."""
-    same_length = 2004 if isleap(year) else 2001
+    same_length = date(2004 if isleap(year) else 2001, 1, 1)
     if parts.bymonth:
-        yield _expanded(same_length, bymonth=parts.bymonth, byweekday=tuple(range(7)))
+        yield _expanded(rrule.YEARLY, same_length, bymonth=parts.bymonth, byweekday=tuple(range(7)))
     if parts.bymonthday:
-        yield _expanded(same_length, bymonthday=parts.bymonthday)
+        yield _expanded(rrule.YEARLY, same_length, bymonthday=parts.bymonthday)
     if parts.byyearday:
-        yield _expanded(same_length, byyearday=parts.byyearday)
+        yield _expanded(rrule.YEARLY, same_length, byyearday=parts.byyearday)
     if parts.byday:
         # In BYDAY=MO,1TU either will do, but dateutil would ask for both.
         every, first = {day for nth, day in parts.byday if not nth}, date(year, 1, 1).weekday()
         days = _as_int(bytes((first + day) % 7 in every for day in range(7)) * 53)
-        if numbered := tuple(rrule.weekday(day, nth) for nth, day in parts.byday if nth):
-            months = (parts.bymonth or tuple(range(1, 13))) if parts.nth_is_of_month else None
-            days |= _expanded(year, byweekday=numbered, bymonth=months)
-        yield days
+        numbered = tuple(weekday for weekday in parts.byday if weekday.nth)
+        yield days | _numbered_weekdays(numbered, year, parts.nth_is_of_month) if numbered else days
+
+
+@lru_cache(maxsize=1024)
+def _numbered_weekdays(numbered: tuple[Weekday, ...], year: int, of_month: bool) -> int:
+    if not of_month:
+        return _expanded(rrule.YEARLY, date(year, 1, 1), byday=numbered)
+    months = (_month_kind(year, month) for month in range(1, 13))
+    return _as_int(
+        b"".join(
+            _as_bytes(_expanded(rrule.MONTHLY, _MONTH_EXAMPLES[length, first], byday=numbered), length)
+            for length, first in months
+        )
+    )
 
 
 @lru_cache(maxsize=4096)
-def _expanded(year: int, **by: Any) -> int:
-    first = datetime(year, 1, 1)  # noqa: DTZ001 - only dates are read
+def _expanded(freq: Literal[0, 1], first: date, byday: tuple[Weekday, ...] = (), **by: Any) -> int:
+    """The table of the one year or month that begins on `first`."""
+    if byday:
+        by["byweekday"] = [rrule.weekday(day, nth) for nth, day in byday]
     days, before = bytearray(366), first.toordinal()
-    # The interval takes dateutil off the end of the calendar after this one year.
-    for day in rrule.rrule(rrule.YEARLY, first, interval=MAXYEAR, **by):
+    # The interval takes dateutil off the end of the calendar after that one.
+    for day in rrule.rrule(freq, first, interval=12 * MAXYEAR, **by):
         days[day.toordinal() - before] = 1
     return _as_int(days)
 

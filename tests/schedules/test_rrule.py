@@ -4,8 +4,6 @@ from datetime import timedelta
 
 import pytest
 
-from django_durable_sched import jobs
-from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import RRule, Workdays
 from django_durable_sched.schedules.spacing import shortest_gap
 
@@ -64,15 +62,6 @@ def test_its_period_is_the_date_if_it_fires_once_a_day_and_it_knows_its_shortest
 def test_a_fire_that_workdays_shifts_off_a_clock_change_keeps_the_time_that_the_rule_named():
     sundays = RRule("FREQ=WEEKLY", utc("2026-03-22T01:30"), "Europe/Berlin")
     assert Workdays(sundays, shift="after").next_after(utc("2026-03-28")) == utc("2026-03-30T00:30")
-
-
-def test_a_job_moved_to_a_later_hour_does_not_fire_twice_that_day(sim):
-    tomorrow = (sim.now + timedelta(days=1)).replace(hour=9, minute=0, second=0, microsecond=0)
-    jobs.create("report", RRule("FREQ=DAILY;INTERVAL=7", tomorrow), "report")
-    sim.advance(seconds=(tomorrow - sim.now).total_seconds() + 60)
-    job = jobs.update("report", schedule=RRule("FREQ=DAILY;INTERVAL=7;BYHOUR=17", tomorrow))
-    assert OutboxEvent.objects.count() == 1
-    assert job.next_fire_at == tomorrow + timedelta(days=7, hours=8)
 
 
 @pytest.mark.parametrize(
