@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django_durable_sched.schedules import Daily, Monthly, Once, RRule, Schedule, Weekly, Workdays
+from django_durable_sched.schedules import Daily, Monthly, Once, Schedule, Weekly, Workdays
 from django_durable_sched.schedules._periods import period_over
 from tests.support.stories import utc
 
@@ -84,7 +84,7 @@ class Reference:
         if job is None or job.paused_at or not (owed := self.owed(self.now)):
             return
         limit = job.catch_up
-        if limit is None and job.missed == "latest" and self.has_a_day_to_catch_up(unwrapped(job.schedule)):
+        if limit is None and job.missed == "latest" and isinstance(unwrapped(job.schedule), Daily | Weekly | Monthly):
             limit = timedelta(hours=24)
         late = [at for at in owed if limit and self.now - at > limit]
         if job.missed == "latest":
@@ -97,11 +97,6 @@ class Reference:
                     self.write([at], "done")
                     job.runs += 1
         job.since = owed[-1]
-
-    def has_a_day_to_catch_up(self, schedule):
-        if isinstance(schedule, RRule):
-            return not schedule.period(self.now).endswith("Z")
-        return isinstance(schedule, Daily | Weekly | Monthly)
 
     def advance(self, end):
         self.fire()
