@@ -47,6 +47,7 @@ nav:
       - reference/schedules.md
       - reference/cron.md
       - reference/jobs.md
+      - reference/fields.md
       - reference/outbox.md
       - reference/tasks.md
       - reference/notifications.md

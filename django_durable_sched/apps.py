@@ -1,3 +1,6 @@
+import sys
+from importlib.util import find_spec
+
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
@@ -20,3 +23,8 @@ class DurableSchedConfig(AppConfig):
         registry.discoverers.add(tasks.discover)
         autodiscover_modules("jobs")
         _builtin.install()
+        # A site whose models have no ScheduleField imports nothing for it.
+        if f"{self.name}.fields" in sys.modules and find_spec("rest_framework"):
+            from .api import _schedule_field
+
+            _schedule_field.install()

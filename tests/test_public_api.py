@@ -21,7 +21,7 @@ from tests.upgrades.releases import RELEASES
 LISTING = Path(__file__).with_name("public_api.txt")
 PACKAGE = "django_durable_sched"
 MODULES = """
-    admin consistency db exceptions fields health jobs models notifications outbox schedules signals targets
+    admin api consistency db exceptions fields health jobs models notifications outbox schedules signals targets
     task_backend testing
 """
 
@@ -52,6 +52,8 @@ def members(name, cls):
         yield from (f"{name}.{field}" for field in DOCUMENTED_FIELDS[cls.__name__].split() if hasattr(cls, field))
     elif issubclass(cls, enum.Enum):
         yield from (f"{name}.{member.name}" for member in cls)
+    elif cls.__name__ in ("ScheduleField", "ScheduleSerializerField"):  # their methods are for Django and DRF to call
+        yield f"{name}{signature(cls.__init__)}"
     else:
         ours = [base for base in cls.__mro__ if base.__module__.startswith(PACKAGE)]
         fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
@@ -65,7 +67,7 @@ def members(name, cls):
 
 NOT_BUILT_BY_USERS = """
     Captured Count DurableResult DurableTask Event LiveNode Parked Queue Reason Report Simulation TimelineEntry
-    UnhandledTopic
+    UnhandledTopic UnreadableSchedule
 """
 DOCUMENTED_FIELDS = {
     "Job": "id name tenant project app topic payload schedule schedule_data status next_fire_at last_fired_at events"

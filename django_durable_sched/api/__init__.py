@@ -1,1 +1,12 @@
-"""The REST API. A site needs `include("django_durable_sched.api.urls")`, and nothing else here is public."""
+"""The REST API, for `include("django_durable_sched.api.urls")`, and a field for a site's own serializers."""
+
+from typing import TYPE_CHECKING
+
+from .. import _lazy
+
+if TYPE_CHECKING:
+    from ._schedule_field import ScheduleSerializerField
+else:
+    __getattr__ = _lazy.exports(__name__, "._schedule_field")
+
+__all__ = ["ScheduleSerializerField"]

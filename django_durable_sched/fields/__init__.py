@@ -1,5 +1,15 @@
 """Schedules that a site's customers set, on its own models and pages."""
 
-from ._form import ScheduleFormField
+from typing import TYPE_CHECKING
 
-__all__ = ["ScheduleFormField"]
+from .. import _lazy
+from ._form import ScheduleFormField
+from ._model import ScheduleField
+from ._value import UnreadableSchedule
+
+if TYPE_CHECKING:
+    from ._follow import sync_jobs
+else:
+    __getattr__ = _lazy.exports(__name__, "._follow")
+
+__all__ = ["ScheduleField", "ScheduleFormField", "UnreadableSchedule", "sync_jobs"]

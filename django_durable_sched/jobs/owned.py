@@ -6,6 +6,9 @@ unique within a tenant, as under django-tenants, and no other tenant's job is to
 
 from collections.abc import Collection, Sequence
 
+from django.db.models import QuerySet
+
+from .. import lookups
 from ..models import Job, OutboxEvent
 from ..store import Database, database, job_rows
 from ..store.base import batches
@@ -16,8 +19,11 @@ from ._spec import Spec
 
 
 def find(names: Collection[str], *, within: str | None = None) -> dict[str, Job]:
-    jobs = Job.objects.using(database().alias).filter(owned=True, **({} if within is None else {"tenant": within}))
-    return {job.name: job for batch in batches(names) for job in jobs.filter(name__in=batch)}
+    return {job.name: job for batch in batches(names) for job in _live(within).filter(name__in=batch)}
+
+
+def named(prefix: str, *, within: str | None = None) -> list[str]:
+    return list(_live(within).filter(lookups.starts_with("name", prefix)).values_list("name", flat=True))
 
 
 def put(specs: Sequence[Spec], *, within: str | None = None) -> None:
@@ -39,6 +45,18 @@ def drop(names: Collection[str], *, within: str | None = None) -> None:
         with db.transaction():
             if job := job_rows.lock(db, found.tenant, name):
                 _edit.remove(db, job, db.now(), cancel_pending=True)
+
+
+def make_way(loaded: Job, using: str) -> None:
+    """Before a job is loaded from a dump, delete the one that its row was given by an earlier load."""
+    if loaded.owned and loaded.deleted_at is None:
+        namesake = _live(loaded.tenant).using(using).filter(name=loaded.name).exclude(id=loaded.id)
+        # With no audit event: in the middle of a load, the next id of an event may be taken.
+        namesake.update(deleted_at=database().now())
+
+
+def _live(within: str | None) -> QuerySet[Job]:
+    return Job.objects.using(database().alias).filter(owned=True, **({} if within is None else {"tenant": within}))
 
 
 def _move(db: Database, found: Job, tenant: str) -> None:

@@ -1,0 +1,139 @@
+"""Making jobs match the rows that are stored."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import connections, router, transaction
+from django.db.models import Manager, Model, QuerySet, prefetch_related_objects
+
+from .. import db, jobs, validate
+from ..exceptions import InvalidInput
+from ..jobs import owned
+from ..models import Job
+from ..schedules import Schedule
+from ._model import fields_with_jobs
+from ._row_jobs import RowJobs, field_named
+
+logger = logging.getLogger(__name__)
+
+BATCH = 500
+
+
+def sync_jobs(queryset: "QuerySet[Any, Any] | Manager[Any]") -> int:
+    """Make the jobs of these rows match them after a bulk write, and return how many were created, changed or deleted.
+
+    Given a whole table, with no filter, it also deletes the jobs of rows that are gone.
+    """
+    rows = queryset.all() if isinstance(queryset, Manager) else queryset
+    if not isinstance(rows, QuerySet):
+        remedy = "Give one like Report.objects.filter(pk__in=ids)."
+        raise InvalidInput(f"queryset must be a QuerySet, not {validate.show(rows)}. {remedy}", "queryset")
+    if not (fields := fields_with_jobs(rows.model)):
+        raise InvalidInput(
+            f"{rows.model._meta.label} has no ScheduleField with a topic. A migration's models never have: "
+            "call sync_jobs() after migrate, with the real one.",
+            field="queryset",
+        )
+    using = rows._db or router.db_for_write(rows.model)  # type: ignore[attr-defined]
+    whole = not (rows.query.has_filters() or rows.query.is_sliced or rows.query.combinator)
+    changed = 0
+    for field in fields:
+        of = RowJobs(field, using)
+        key = "pk" if field.model is rows.model._meta.concrete_model else field.model._meta.pk.attname
+        changed += follow(of, list(rows.using(using).values_list(key, flat=True)), reset=True)
+        changed += _sweep(of) if whole else 0
+    return changed
+
+
+def follow(of: RowJobs, keys: Sequence[Any], *, reset: bool = False) -> int:
+    """Make the jobs match the rows with these keys, or their absence. Return how many had to change.
+
+    Without `reset`, a job that differs only in options that the field does not name is left as its operator made it.
+    """
+    changed = 0
+    for batch in _batches(keys):
+        with atomic(of.using):
+            changed += _follow(of, batch, reset)
+    return changed
+
+
+@contextmanager
+def atomic(using: str) -> Iterator[None]:
+    """A transaction for rows and their jobs. If those are in two databases, the jobs commit first."""
+    with nullcontext() if using == db.alias() else transaction.atomic(using=using), db.atomic():
+        yield
+
+
+def _follow(of: RowJobs, keys: Sequence[Any], reset: bool) -> int:
+    unwanted, specs = {of.name(key) for key in keys}, []
+    for row in _locked(of, keys):
+        schedule, name = getattr(row, of.field.attname), of.name(row.pk)
+        if schedule is None:
+            unwanted.add(name)
+            continue
+        unwanted.discard(name)
+        if isinstance(schedule, Schedule):
+            specs.append(of.spec(row, schedule))
+        else:
+            logger.warning("Job %r is left as it is, since its row's schedule is unreadable: %s", name, schedule.error)
+    found = owned.find([*unwanted, *(spec.name for spec in specs)], within=of.schema)
+    stale = [spec for spec in specs if spec.name not in found or _differs(of, spec, found[spec.name], reset)]
+    gone = unwanted & found.keys()
+    if stale:
+        owned.put(stale, within=of.schema)
+    owned.drop(gone, within=of.schema)
+    return len(stale) + len(gone)
+
+
+def _locked(of: RowJobs, keys: Sequence[Any]) -> list[Model]:
+    """Read what is stored. Whoever changes it next waits for our transaction, so the last writer's job stays."""
+    features = connections[of.using].features
+    rows = QuerySet(of.model, using=of.using).filter(pk__in=keys).order_by("pk")
+    rows = rows.select_for_update(
+        of=("self",) if features.has_select_for_update_of else (), no_key=features.has_select_for_no_key_update
+    )
+    first = field_named(of.model, of.tenant_path[0]) if of.tenant_path else of.field
+    # A property may read any column.
+    locked = list(rows.only(of.field.name, first.name) if first and first.concrete else rows)
+    if related := "__".join(_relations(of.model, of.tenant_path)):
+        prefetch_related_objects(locked, related)
+    return locked
+
+
+def _relations(model: type[Model], path: Sequence[str]) -> Iterator[str]:
+    for name in path:
+        field = field_named(model, name)
+        if not (field and field.concrete and field.name == name and (field.many_to_one or field.one_to_one)):
+            return
+        yield name
+        model = field.related_model
+
+
+def _differs(of: RowJobs, spec: jobs.Spec, job: Job, reset: bool) -> bool:
+    differences = set(jobs.differences(spec, job))
+    if not reset:
+        differences &= {"schedule", "topic", "payload", *of.field.job_options}
+    return bool(differences) or spec.tenant != job.tenant
+
+
+def _sweep(of: RowJobs) -> int:
+    """Delete the jobs whose rows are gone."""
+    dropped = 0
+    for names in _batches([name for name in owned.named(of.prefix, within=of.schema) if of.is_ours(name)]):
+        keys = []
+        for name in names:
+            with suppress(ValidationError, ValueError):
+                keys.append(of.key_in(name))
+        with atomic(of.using):
+            rows = QuerySet(of.model, using=of.using).filter(pk__in=keys)
+            gone = set(names) - {of.name(key) for key in rows.values_list("pk", flat=True)}
+            owned.drop(gone, within=of.schema)
+        dropped += len(gone)
+    return dropped
+
+
+def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))

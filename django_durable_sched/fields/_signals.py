@@ -1,0 +1,108 @@
+"""Hooking a site's model, so that each save and delete takes the row's jobs with it."""
+
+from collections.abc import Collection
+from functools import wraps
+from typing import Any
+
+from django.db import router
+from django.db.models import Model, signals
+
+from ..jobs import owned
+from ..models import Job
+from . import _fixtures, _follow
+from ._model import ScheduleField, fields_with_jobs
+from ._row_jobs import RowJobs, field_named
+
+
+def attach(field: ScheduleField) -> None:
+    model = field.model
+    if not hasattr(model, name := f"{field.name}_job"):
+        setattr(model, name, JobOfRow(field))
+    if not hasattr(model.save_base, "holds_jobs"):
+        _save_in_a_transaction(model)
+    _listen(model)
+    signals.class_prepared.connect(_listen_if_derived)
+    _fixtures.listen()
+
+
+class JobOfRow:
+    """`report.schedule_job`: the row's job as it is now, or None."""
+
+    def __init__(self, field: ScheduleField) -> None:
+        self.field = field
+
+    def __get__(self, row: Model | None, model: type[Model] | None = None) -> "JobOfRow | Job | None":
+        if row is None:
+            return self
+        key = _key(self.field, row)
+        if key is None or (isinstance(key, tuple) and None in key):
+            return None
+        of = RowJobs(self.field, router.db_for_write(type(row), instance=row))
+        return owned.find([name := of.name(key)], within=of.schema).get(name)
+
+
+def _save_in_a_transaction(model: Any) -> None:
+    """Under autocommit, Django sends `post_save` when the row has committed.
+
+    A job that was refused then could not undo the row, and two saves could write their jobs in the other order.
+    """
+    own = vars(model).get("save_base")
+
+    @wraps(model.save_base)
+    def save_base(row: Model, *args: Any, **options: Any) -> None:
+        keys = {field.attname: getattr(row, field.attname) for field in row._meta.fields if field.primary_key}
+        adding, saved_in = row._state.adding, row._state.db
+        try:
+            with _follow.atomic(options.get("using") or router.db_for_write(type(row), instance=row)):
+                (own.__get__(row) if own else super(model, row).save_base)(*args, **options)
+        except BaseException:
+            # The insert is undone, and SQLite gives its key to the next row, which a second try would overwrite.
+            vars(row).update(keys)
+            row._state.adding, row._state.db = adding, saved_in
+            raise
+
+    vars(save_base)["holds_jobs"] = True
+    model.save_base = save_base
+
+
+def _listen(model: type[Model]) -> None:
+    # Model by model: a receiver for every sender would make Django load every row of the site's before deleting it.
+    signals.post_save.connect(_saved, sender=model)
+    signals.post_delete.connect(_deleted, sender=model)
+
+
+def _listen_if_derived(sender: type[Model], **details: Any) -> None:
+    """A proxy or a child is a sender of its own."""
+    if fields_with_jobs(sender):
+        _listen(sender)
+
+
+def _saved(
+    sender: type[Model], instance: Model, raw: bool, using: str, update_fields: Collection[str] | None, **details: Any
+) -> None:
+    for field in fields_with_jobs(sender):
+        of = RowJobs(field, using)
+        if raw:
+            _fixtures.follow_later(of, _key(field, instance))
+        elif update_fields is None or _concerned(of, update_fields):
+            _follow.follow(of, [_key(field, instance)])
+
+
+def _concerned(of: RowJobs, saved: Collection[str]) -> bool:
+    if of.field.name in saved or not of.tenant_path:
+        return of.field.name in saved
+    first = field_named(of.model, of.tenant_path[0])
+    return not (first and first.concrete) or first.name in saved or first.attname in saved
+
+
+def _deleted(sender: type[Model], instance: Model, using: str, **details: Any) -> None:
+    # A parent's row has a signal of its own, unless it is kept.
+    for field in fields_with_jobs(sender):
+        if field.model is sender._meta.concrete_model:
+            of = RowJobs(field, using)
+            owned.drop([of.name(instance.pk)], within=of.schema)
+
+
+def _key(field: ScheduleField, row: Model) -> Any:
+    """The key in the table that has the column. A child may have another."""
+    return getattr(row, field.model._meta.pk.attname)

@@ -1,0 +1,26 @@
+"""Finding the task that handles a topic."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+from .. import registry
+from ..exceptions import InvalidInput
+from ._install import TOPICS, Installed, declared
+
+if TYPE_CHECKING:
+    from ._task import DurableTask
+
+
+def task_of(topic: object) -> "DurableTask[Any, Any] | None":
+    """The task that has this topic, or is given in its place. None if it is no task's."""
+    if hasattr(topic, "prepare"):
+        return cast("DurableTask[Any, Any]", topic)
+    if isinstance(topic, str):
+        if topic not in registry.handlers:
+            registry.discover()  # it may be in a module that only workers import
+        function = getattr(registry.handlers.get(topic), "function", None)
+        if isinstance(function, Installed) and function.path:
+            return declared[function.path].task
+    if hasattr(topic, "enqueue") or str(topic).startswith(TOPICS):
+        path = getattr(topic, "module_path", topic)
+        raise InvalidInput(f"{path} is not a task that a job can call. Declare it with task_backend.task.", "topic")
+    return None

@@ -1,0 +1,60 @@
+"""With no transaction of the caller's, a row and its job still change together."""
+
+from threading import Barrier, current_thread, main_thread
+
+import pytest
+from django.db import connection
+
+from django_durable_sched import jobs
+from django_durable_sched.exceptions import InvalidInput
+from django_durable_sched.jobs import owned
+from tests.support.waiting import wait_until
+
+from .helpers import FIVE, NINE, name_of, scheduled
+from .reports.models import Report
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def test_a_refused_job_undoes_an_insert_and_an_update(monkeypatch):
+    report = Report.objects.create(schedule=NINE)
+    monkeypatch.setattr(Report._meta.get_field("schedule"), "topic", "wrok")
+
+    report.schedule = FIVE
+    for row in (report, Report(schedule=FIVE)):
+        with pytest.raises(InvalidInput, match="Did you mean 'work'"):
+            row.save()
+
+    assert list(Report.objects.values_list("schedule", flat=True)) == [NINE]
+    assert scheduled() == {name_of(report): NINE}
+
+
+def someone_waits():
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
+        )
+        return cursor.fetchone()[0]
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("last", ["save", "delete"])
+def test_a_save_that_is_slow_to_write_its_job_is_not_overtaken(in_thread, monkeypatch, last):
+    report = Report.objects.create()
+    arrived, released, put = Barrier(2, timeout=30), Barrier(2, timeout=30), owned.put
+
+    def slow_put(specs, **options):
+        if current_thread() is not main_thread() and specs[0].schedule == NINE:
+            arrived.wait()
+            released.wait()
+        put(specs, **options)
+
+    monkeypatch.setattr(owned, "put", slow_put)
+    with in_thread(Report(pk=report.pk, schedule=NINE).save):
+        arrived.wait()
+        with in_thread(getattr(Report(pk=report.pk, schedule=FIVE), last)) as second:
+            wait_until(lambda: second.done() or someone_waits())
+            released.wait()
+
+    wanted = [FIVE] if last == "save" else []
+    assert [job.schedule for job in jobs.find()] == [row.schedule for row in Report.objects.all()] == wanted
