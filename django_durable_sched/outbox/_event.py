@@ -10,13 +10,13 @@ from inspect import isawaitable, iscoroutine
 from numbers import Integral, Real
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
 from asgiref.sync import iscoroutinefunction, sync_to_async
 
 from .. import codec, tracebacks, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
+from ..schedules import read_zone
 from ..store import database, leases, steps
 from ..store.base import to_time
 from . import _envelope, _waits
@@ -114,7 +114,7 @@ class Event:
     def local_time(self) -> datetime | None:
         """`scheduled_for` in the zone of the job's rule."""
         moment = self.scheduled_for
-        return moment and moment.astimezone(ZoneInfo(self._claim.zone or "UTC"))
+        return moment and moment.astimezone(read_zone(self._claim.zone or "UTC"))
 
     @property
     def period(self) -> str:

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -20,10 +20,11 @@ def quarterly():
     @dataclass
     class Quarterly(Schedule):
         day: int = 1
+        timezone: str = "europe/lisbon"
 
         def next_after(self, moment):
             starts = ((year, month) for year in (moment.year, moment.year + 1) for month in (1, 4, 7, 10))
-            return min(at for start in starts if (at := datetime(*start, self.day, tzinfo=timezone.utc)) > moment)
+            return min(at for start in starts if (at := datetime(*start, self.day, tzinfo=MONDAY.tzinfo)) > moment)
 
         def period(self, fire_time):
             return f"Q{fire_time.month // 3 + 1}-{fire_time.year}"
@@ -44,6 +45,7 @@ def test_it_is_stored_fires_and_uses_no_period_twice(sim, runs, quarterly):
     sim.advance(days=100)
 
     assert [run.period for run in runs] == ["Q4-2026", "Q1-2027"]
+    assert runs[0].local_time.hour == 1
     assert (reloaded(job).schedule, job.schedule_data) == (quarterly(28), {"kind": "quarterly", "day": 28})
     assert [fire.at.month for fire in jobs.preview(job.schedule, 2)] == [4, 7]
 
