@@ -9,8 +9,8 @@ from django.utils.translation import gettext
 
 from ..exceptions import InvalidSchedule
 from ..schedules import Cron, Daily, Monthly, Once, RRule, Schedule, Weekly, Workdays
-from ..schedules.holiday_calendars import read_code
-from ._parts import Refused, Values
+from ._mistakes import CANNOT_MOVE, ENDS_TOO_SOON, HAS_PASSED, calendar_code
+from ._parts import Values
 from ._recognise import day_rule, recognise
 
 _DAY, _INSTANT = timedelta(days=1), timedelta(microseconds=1)
@@ -18,12 +18,19 @@ _DAY, _INSTANT = timedelta(days=1), timedelta(microseconds=1)
 _YEARS_COUNTED = 50
 
 
+class Refused(Exception):
+    """What is wrong, by part."""
+
+    def __init__(self, **errors: object) -> None:
+        self.errors = {part: str(error) for part, error in errors.items()}
+
+
 def compose(choice: Values, saved: Schedule | None, now: datetime) -> Schedule:
     """The schedule that replaces `saved`. Raises `Refused` for one that would never fire."""
     if choice["repeat"] == "once":
         once = Once(datetime.combine(choice["date"], choice["time"], ZoneInfo(choice["zone"])))
         if once.at <= now and once != saved:
-            raise Refused(date=gettext("This time has passed. Choose a later one."))
+            raise Refused(date=HAS_PASSED)
         return once
     try:
         schedule = _on_working_days(choice, _recurring(choice, saved, now))
@@ -34,35 +41,23 @@ def compose(choice: Values, saved: Schedule | None, now: datetime) -> Schedule:
     if choice.get("ends") == "after":
         raise Refused(count=gettext("These have all passed. Raise the number, or choose a new start date."))
     if choice.get("ends") == "on":
-        raise _ends_too_soon()
+        raise Refused(until=ENDS_TOO_SOON)
     raise Refused(**{"workdays" if choice["workdays"] else "repeat": gettext("This would never happen.")})
 
 
 def _refusal(choice: Values, error: InvalidSchedule) -> Refused:
     """A schedule's own errors speak of its arguments, which a customer does not see."""
     if error.field == "shift":
-        return Refused(shift=gettext("Only what happens at most once a week can be moved. Choose to skip it."))
-    if error.field == "holidays":
-        return Refused(holidays=capfirst(str(error)))
+        return Refused(shift=CANNOT_MOVE)
     if error.field == "schedule" and choice["workdays"]:
         return Refused(workdays=gettext("This would never happen."))
     return Refused(**{"cron" if "cron" in choice else "repeat": capfirst(str(error))})
 
 
-def _ends_too_soon() -> Refused:
-    return Refused(until=gettext("Nothing would happen by this date. Choose a later one."))
-
-
 def _on_working_days(choice: Values, schedule: Schedule) -> Schedule:
     if not choice["workdays"]:
         return schedule
-    calendar = read_code(choice["holidays"]) if choice["holidays"] else None
-    if calendar and choice["region"]:
-        try:
-            calendar = read_code(f"{calendar}-{choice['region']}")
-        except InvalidSchedule:
-            raise Refused(region=gettext("This calendar has no such region. Correct it, or leave it empty.")) from None
-    return Workdays(schedule, calendar, shift=choice["shift"] or None)
+    return Workdays(schedule, calendar_code(choice), shift=choice["shift"] or None)
 
 
 def _recurring(choice: Values, saved: Schedule | None, now: datetime) -> Schedule:
@@ -82,11 +77,12 @@ def _recurring(choice: Values, saved: Schedule | None, now: datetime) -> Schedul
         return rule(start)
     if choice["ends"] == "on":
         if choice["until"] < _date_after(rule(start), _midnight(choice, start) - _INSTANT):
-            raise _ends_too_soon()
+            raise Refused(until=ENDS_TOO_SOON)
         return rule(start, until=choice["until"])
     # A count that is under way goes on. A new one is of the fires to come, whenever the rule started.
-    under_way = before.get("ends") == "after" and start == started
-    since = _midnight(choice, start) - _INSTANT if under_way else now
+    began = _midnight(choice, start) - _INSTANT
+    under_way = before.get("ends") == "after" and start == started and _has_fired(saved, began, now)
+    since = began if under_way else now
     if choice["workdays"]:
         return rule(start, until=_last_counted(choice, rule(start), since))
     return rule(start if under_way else _date_after(rule(start), since), count=choice["count"])
@@ -132,8 +128,13 @@ def _midnight(choice: Values, day: date) -> datetime:
 def _after_todays(saved: Schedule | None, choice: Values, now: datetime) -> datetime:
     """Now, or tonight if `saved` has fired today: its period may be a week, which would not hold back a new rule."""
     today = now.astimezone(ZoneInfo(choice["zone"])).date()
-    fire = saved.next_after(_midnight(choice, today) - _INSTANT) if saved else None
-    return _midnight(choice, today + _DAY) - _INSTANT if fire and fire <= now else now
+    fired = _has_fired(saved, _midnight(choice, today) - _INSTANT, now)
+    return _midnight(choice, today + _DAY) - _INSTANT if fired else now
+
+
+def _has_fired(saved: Schedule | None, since: datetime, now: datetime) -> bool:
+    fire = saved.next_after(since) if saved else None
+    return fire is not None and fire <= now
 
 
 def _first_date(choice: Values, since: datetime) -> date:

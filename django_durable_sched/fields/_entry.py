@@ -13,8 +13,9 @@ from ..exceptions import InvalidSchedule
 from ..schedules import Schedule, from_dict
 from ..schedules.kinds import as_stored
 from ..schedules.spacing import check_min_interval
-from ._compose import compose
-from ._parts import Refused, Values, clean, defaults
+from ._compose import Refused, compose
+from ._mistakes import mistakes
+from ._parts import Values, clean, defaults
 from ._recognise import recognise
 
 
@@ -97,24 +98,12 @@ def _showing(value: Any) -> Values:
 
 def _chosen(typed: Typed, saved: Any) -> Any:
     choice, errors = clean(typed)
-    if choice.get("repeat") == "keep" and saved is None:
-        errors["repeat"] = gettext("There is no schedule to keep. Choose one.")
-    if errors:
-        raise Refused(**_beside(errors, choice))
-    if not choice["repeat"]:
-        return None
-    if choice["repeat"] == "keep" or choice == recognise(saved):
+    if choice.get("repeat") == "keep":
+        if saved is None:
+            raise Refused(repeat=gettext("There is no schedule to keep. Choose one."))
         return saved
-    return compose(choice, saved if isinstance(saved, Schedule) else None, now())
-
-
-def _beside(errors: dict[str, str], choice: Values) -> dict[str, str]:
-    """Add what is wrong with the parts that could be read, so that every error is shown at once."""
-    stand_ins, _ = clean(defaults() | {"cron": "0 0 * * 1", "date": "2199-01-01", "until": "2199-12-31"} | choice)
-    if stand_ins["repeat"] not in ("", "keep"):
-        try:
-            compose(stand_ins, None, now())
-        except Refused as refused:
-            certain = {"cron", "holidays", "region", "until"}  # the others may be the fault of a stand-in
-            return {part: text for part, text in refused.errors.items() if part in certain} | errors
-    return errors
+    if not errors and choice == recognise(saved):
+        return saved
+    if errors := errors | mistakes(choice, now()):
+        raise Refused(**errors)
+    return compose(choice, saved if isinstance(saved, Schedule) else None, now()) if choice["repeat"] else None

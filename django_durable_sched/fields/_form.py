@@ -24,8 +24,12 @@ class ScheduleFormField(forms.Field):
     def widget_attrs(self, widget: forms.Widget) -> dict[str, Any]:
         return {"data-min-interval": str(self.min_interval.total_seconds())} if self.min_interval else {}
 
+    def clean(self, value: Any) -> Any:
+        return super().clean(value if isinstance(value, Entry) else entered(value, None, self.min_interval))
+
     def to_python(self, value: Any) -> Any:
-        entry = value if isinstance(value, Entry) else entered(value, None, self.min_interval)
+        # A hidden initial value is read through here too, and `min_interval` is not for it.
+        entry = value if isinstance(value, Entry) else entered(value, None)
         if entry.errors:
             known = [name for name in ("", *parts()) if name in entry.errors]
             raise ValidationError([_error(name, entry.errors[name]) for name in known])

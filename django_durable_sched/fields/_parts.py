@@ -25,13 +25,6 @@ YEARS = range(1900, 2200)
 _TIME = re.compile(r"(\d\d?)(?:[:.h]?(\d\d)(?::(\d\d))?)? ?(?:([ap])\.?m\.?)?")
 
 
-class Refused(Exception):
-    """What is wrong, by part."""
-
-    def __init__(self, **errors: str) -> None:
-        self.errors = errors
-
-
 # Dates, times and numbers are typed in text boxes. A browser's own inputs send nothing for what they cannot parse, so
 # an end on 30 February would arrive as no date at all, and the text would be lost.
 

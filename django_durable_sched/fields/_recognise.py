@@ -70,9 +70,16 @@ def _found_in_rule(schedule: RRule) -> Values | None:
     terms = dict(term.split("=") for term in schedule.rule.removeprefix("RRULE:").split(";"))
     zone = ZoneInfo(schedule.timezone)
     start = schedule.start.astimezone(zone)
-    found = {"repeat": terms.pop("FREQ").lower(), "interval": terms.pop("INTERVAL", 1), "zone": schedule.timezone}
+    found: Values = {
+        "repeat": terms.pop("FREQ").lower(),
+        "interval": terms.pop("INTERVAL", 1),
+        "zone": schedule.timezone,
+    }
     clock = [terms.pop(f"BY{unit.upper()}", str(getattr(start, unit))) for unit in ("hour", "minute", "second")]
-    if not "".join(clock).isdigit() or (at := time(int(clock[0]), int(clock[1]), int(clock[2]))) < start.time():
+    if not "".join(clock).isdigit():
+        return None
+    at = time(int(clock[0]), int(clock[1]), int(clock[2]))
+    if datetime.combine(start.date(), at, zone) < schedule.start:  # so it does not fire on its start date
         return None
     found |= {"start": start.date(), "time": at}
     if count := terms.pop("COUNT", None):

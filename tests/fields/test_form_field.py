@@ -113,6 +113,8 @@ def test_a_rule_that_starts_at_an_hour_which_the_clocks_skip_keeps_that_hour():
     schedule = saved(repeat="daily", start="2027-03-28", time="02:30")
     assert fires(schedule, 2) == ["Sun 28 Mar 03:30", "Mon 29 Mar 02:30"]
     assert fires(saved(schedule, interval="2"), 2) == ["Sun 28 Mar 03:30", "Tue 30 Mar 02:30"]
+    at_midnight = saved(repeat="daily", start="2027-09-05", time="00:00", zone="America/Santiago")
+    assert "Tue 07 Sep 05:00" in fires(saved(at_midnight, interval="2"))
 
 
 def test_saving_again_does_not_restart_a_rule():
@@ -137,6 +139,11 @@ def test_saving_again_does_not_restart_a_rule():
 def test_after_ten_times_is_ten_fires(choices, start):
     schedule = saved(ends="after", count="10", start=start, **choices)
     assert len(fires(schedule, 99)) == len(fires(saved(schedule, time="10:00"), 99)) == 10
+
+
+def test_a_count_that_has_not_begun_loses_nothing_to_an_earlier_hour():
+    schedule = saved(repeat="daily", time="17:00", ends="after")
+    assert len(fires(saved(schedule, time="08:00"), 99)) == 10
 
 
 @pytest.mark.django_db(transaction=True)
@@ -207,7 +214,7 @@ def test_a_sites_subclass_is_not_taken_for_its_parent():
     assert form.cleaned_data["when"] == Sunrise("06:00")
 
 
-@pytest.mark.parametrize("value", [Once("2020-10-25T01:30:00.5Z"), RRule("FREQ=DAILY;COUNT=2", START, BERLIN)])
+@pytest.mark.parametrize("value", [Once("2020-10-25T01:30:00.500Z"), RRule("FREQ=DAILY;COUNT=2", START, BERLIN)])
 def test_a_schedule_that_has_ended_does_not_stop_the_rest_of_the_form_from_being_saved(value):
     assert saved(value) is value
 
@@ -223,6 +230,10 @@ def test_every_error_is_shown_at_once_at_its_part_and_the_text_is_kept():
     assert 'id="id_when-start-error" data-describes>There is no such date' in html
     assert "<b>" not in html
     assert form.has_changed()
+    form = submit(
+        workdays="on", **typed | {"repeat": "daily", "interval": "1", "until": "2020-01-01", "shift": "after"}
+    )
+    assert [error.partition(":")[0] for error in form.errors["when"]] == [*labels[2:], "On a day off"]
 
 
 @pytest.mark.parametrize(
@@ -279,7 +290,7 @@ def test_a_disabled_field_keeps_its_value_whatever_is_sent():
 
 @pytest.mark.parametrize("options", [{}, {"show_hidden_initial": True}])
 def test_a_formset_tells_its_rows_apart_and_ignores_an_empty_one(options):
-    formset = forms.formset_factory(form_class(**options), extra=2)
+    formset = forms.formset_factory(form_class(min_interval=86400, **options), extra=2)
     initial = [{"when": Weekly("tue", "07:30")}, {"when": Every(hours=1)}]
     data = Inputs(formset(initial=initial)).data | {"form-2-when-repeat": "daily", "form-3-when-time": "ignored"}
     bound = formset(data, initial=initial)
