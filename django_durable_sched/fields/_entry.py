@@ -44,7 +44,7 @@ class Entry:
 
 
 def as_json(value: Any) -> str:
-    return json.dumps(value.to_dict() if isinstance(value, Schedule) else value, default=str)
+    return json.dumps(value.to_dict() if hasattr(value, "to_dict") else value, default=str)
 
 
 def untouched(initial: Any) -> Entry:

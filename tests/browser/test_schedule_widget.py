@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from django.contrib.auth.models import Permission
 from playwright.sync_api import expect
 
 from django_durable_sched.schedules import Daily, Every, Monthly, from_dict
-from tests.support.browser import PHONE, watched_page
+from tests.support.browser import PHONE, sign_in, watched_page
 
 pytestmark = [pytest.mark.once, pytest.mark.urls("tests.fields.widget_site")]
 
@@ -60,3 +61,19 @@ def test_without_javascript_it_shows_the_parts_that_apply_and_saves(server, chro
         sales.get_by_label("Day of the month", exact=True).fill("15")
         stock.get_by_label("Repeat", exact=True).select_option("daily")
         assert save(page) == {"sales": Monthly(15, "09:00"), "stock": Daily("09:00")}
+
+
+def test_rows_that_are_added_to_an_admin_inline_work_and_an_empty_one_is_ignored(server, page, admin_user):
+    sign_in(page, f"{server}/admin/contenttypes/contenttype/add/", "admin", "password")
+    for name in ("app_label", "model"):
+        page.locator(f"[name={name}]").fill("rows")
+    for _ in range(2):
+        page.get_by_text("Add another Permission").click()
+    row = page.locator("#permission_set-1")
+    row.get_by_label("Codename").fill("report")
+    row.get_by_label("Repeat", exact=True).select_option("weekly")
+    expect(row.get_by_label("Start date")).to_have_accessible_description("Leave it empty to start at once.")
+    expect(row.get_by_role("status")).to_contain_text("Every Monday at 09:00 (UTC)")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Save", exact=True).click()
+    assert Permission.objects.get(content_type__model="rows").name == "Every Monday at 09:00 (UTC)"

@@ -12,7 +12,7 @@ from django.utils import timezone as django_timezone
 
 from django_durable_sched import jobs, outbox, schedules, testing
 from django_durable_sched.exceptions import InvalidInput
-from django_durable_sched.fields import ScheduleFormField
+from django_durable_sched.fields import ScheduleFormField, UnreadableSchedule
 from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, RRule, Weekly, Workdays
 
 pytestmark = pytest.mark.frontend
@@ -189,6 +189,7 @@ def test_a_rule_that_was_written_in_code_keeps_its_days(rule):
         RRule("FREQ=DAILY\nEXDATE:20270308T080000Z", START, BERLIN),
         Workdays(Daily("09:00"), closed=[date(2027, 3, 8)]),
         GONE,
+        UnreadableSchedule("{", "it is not JSON"),
     ],
     ids=str,
 )
@@ -198,7 +199,7 @@ def test_what_the_dialog_cannot_express_is_put_in_words_and_kept(value):
     assert form.cleaned_data["when"] is value
     assert not form.has_changed()
     assert form.data["when-repeat"] == "keep"
-    assert ("can no longer be read" if value is GONE else value.describe()) in str(form)
+    assert (value.describe() if isinstance(value, schedules.Schedule) else "can no longer be read") in str(form)
     assert saved(value, repeat="daily") == Daily("09:00", BERLIN)
     assert saved(value, {"required": False}, repeat="") is None
 

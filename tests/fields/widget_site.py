@@ -1,6 +1,9 @@
-"""A page of a site's own with two schedules on it, and the preview's URL."""
+"""A page of a site's own with two schedules on it, an admin with one in an inline, and the preview's URL."""
 
 from django import forms
+from django.contrib import admin
+from django.contrib.auth.models import Permission
+from django.contrib.contenttypes.models import ContentType
 from django.http import HttpResponse, JsonResponse
 from django.template import RequestContext, Template
 from django.urls import include, path
@@ -25,4 +28,25 @@ def reports(request):
     return HttpResponse(Template(PAGE).render(RequestContext(request, {"form": form})))
 
 
-urlpatterns = [path("", reports), path("schedules/", include("django_durable_sched.fields.urls"))]
+class RowForm(forms.ModelForm):
+    when = ScheduleFormField()
+
+    def save(self, commit=True):
+        self.instance.name = self.cleaned_data["when"].describe()
+        return super().save(commit)
+
+
+class Rows(admin.StackedInline):
+    """Any two related models will do."""
+
+    model, form, fields, extra = Permission, RowForm, ["codename", "when"], 0
+
+
+site = admin.AdminSite(name="rows")
+site.register(ContentType, inlines=[Rows])
+
+urlpatterns = [
+    path("", reports),
+    path("admin/", site.urls),
+    path("schedules/", include("django_durable_sched.fields.urls")),
+]
