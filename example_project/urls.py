@@ -7,5 +7,6 @@ urlpatterns = [
     path("sign-in/", LoginView.as_view(), name="login"),
     path("sign-out/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
+    path("schedules/", include("django_durable_sched.fields.urls")),
     path("api/", include("django_durable_sched.api.urls")),
 ]

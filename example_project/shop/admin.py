@@ -1,11 +1,16 @@
 from django.contrib import admin
 
-from .models import Order, Product
+from .models import Order, Product, Statement
 
 
 @admin.register(Product)
 class ProductAdmin(admin.ModelAdmin):
     list_display = ["name", "price", "stock"]
+
+
+@admin.register(Statement)
+class StatementAdmin(admin.ModelAdmin):
+    list_display = ["customer", "schedule"]
 
 
 @admin.register(Order)

@@ -1,12 +1,18 @@
 from django import forms
 
-from .models import Product
+from .models import Product, Statement
 from .prices.reading import read_rows
 
 
 class OrderForm(forms.Form):
     product = forms.ModelChoiceField(Product.objects.all())
     quantity = forms.IntegerField(min_value=1, max_value=99)
+
+
+class StatementForm(forms.ModelForm):
+    class Meta:
+        model = Statement
+        fields = ["schedule"]
 
 
 class PriceListForm(forms.Form):

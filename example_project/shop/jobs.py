@@ -12,7 +12,7 @@ from django_durable_sched import jobs, notifications, outbox, targets
 from django_durable_sched.schedules import Daily, Every, Weekly
 
 from . import courier
-from .models import Order, Product, Tally
+from .models import Order, Product, Statement, Tally
 from .prices import workflow  # noqa: F401 (workers must know its tasks before they claim one)
 
 logger = logging.getLogger(__name__)
@@ -65,6 +65,20 @@ def remind(event):
     order.reminded_at = timezone.now()
     order.save(update_fields=["reminded_at"])
     logger.info("Reminded %s of order %d", order.customer, order.pk)
+
+
+@outbox.handler("statement.send", atomic=True)
+def send_statement(event):
+    """Run by the job of each `Statement`, whose payload names the row."""
+    statement = Statement.objects.filter(pk=event.payload["id"]).first()
+    if statement is None:
+        return
+    unpaid = statement.customer.orders.filter(status=Order.Status.UNPAID)
+    owed = unpaid.aggregate(count=Count("pk"), total=Sum("total", default=0))
+    notifications.send(
+        statement.customer, f"Your statement: €{owed['total']:.2f} to pay. Unpaid orders: {owed['count']}."
+    )
+    logger.info("Sent %s their statement", statement.customer)
 
 
 @outbox.handler("order.invoice")

@@ -1,8 +1,11 @@
+from datetime import timedelta
+
 from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
 from django_durable_sched import outbox
+from django_durable_sched.fields import ScheduleField
 
 
 class Product(models.Model):
@@ -57,6 +60,16 @@ class Tally(models.Model):
 
     def __str__(self):
         return f"Tally of {self.customer}"
+
+
+class Statement(models.Model):
+    """When a customer wants to be told where they stand. Its job follows the row, and goes with the customer."""
+
+    customer = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE)
+    schedule = ScheduleField("statement.send", min_interval=timedelta(days=1))
+
+    def __str__(self):
+        return f"Statement of {self.customer}"
 
 
 class PriceList(models.Model):

@@ -7,8 +7,8 @@ from django.views.decorators.http import require_POST
 from django_durable_sched import consistency, jobs
 
 from . import orders
-from .forms import OrderForm
-from .models import Product, Tally
+from .forms import OrderForm, StatementForm
+from .models import Product, Statement, Tally
 
 
 @login_required
@@ -49,3 +49,14 @@ def pay(request, pk):
     orders.pay(order)
     messages.success(request, f"{order} is paid. We are booking a courier.")
     return redirect(order)
+
+
+@login_required
+def statement(request):
+    mine = Statement.objects.filter(customer=request.user).first() or Statement(customer=request.user)
+    form = StatementForm(request.POST or None, instance=mine)
+    if form.is_valid():
+        form.save()
+        messages.success(request, "Your statement is scheduled." if mine.schedule else "You will get no statement.")
+        return redirect("shop:statement")
+    return render(request, "shop/statement.html", {"form": form})

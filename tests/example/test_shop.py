@@ -1,4 +1,4 @@
-"""The shop's price import on a simulated clock. `test_demo.py` tries it in a browser."""
+"""The shop's price import and statements on a simulated clock. `test_demo.py` tries the shop in a browser."""
 
 import os
 import sys
@@ -10,8 +10,9 @@ from tests.support.site import CHECKOUT
 
 
 @pytest.mark.process
-def test_a_price_list_is_applied_whole_and_only_once_it_is_approved(tmp_path):
-    command = [sys.executable, "manage.py", "test", "tests.example.sitecode.price_lists"]
+def test_price_lists_are_applied_only_once_approved_and_statements_are_sent_as_scheduled(tmp_path):
+    modules = [f"tests.example.sitecode.{name}" for name in ("price_lists", "statements")]
+    command = [sys.executable, "manage.py", "test", *modules]
     variables = {
         "DJANGO_SETTINGS_MODULE": "example_project.settings",
         "DATABASE_URL": "sqlite://:memory:",
@@ -19,4 +20,4 @@ def test_a_price_list_is_applied_whole_and_only_once_it_is_approved(tmp_path):
     }
     with Process(command, tmp_path / "test.log", cwd=CHECKOUT, env=os.environ | variables) as tests:
         assert tests.wait(120) == 0, tests.output
-        assert "Ran 7 tests" in tests.output
+        assert "Ran 8 tests" in tests.output
