@@ -21,6 +21,7 @@ nav:
   - tutorial.md
   - How to:
       - how-to/send-a-reminder.md
+      - how-to/let-customers-set-a-schedule.md
       - how-to/do-something-once.md
       - how-to/write-a-workflow.md
       - how-to/run-events-in-order.md
