@@ -45,7 +45,8 @@ class ScheduleSerializerField(ScheduleValue, serializers.JSONField):
 
     def to_representation(self, value: Any) -> dict[str, Any]:
         # A row that was given a dict keeps it until it is read again.
-        return super().to_representation(_READER.to_python(value))
+        schedule: Any = _READER.to_python(value)
+        return super().to_representation(schedule)
 
     def _saved(self) -> object:
         with suppress(AttributeError, KeyError, serializers.SkipField):

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import connections, router, transaction
-from django.db.models import Manager, Model, QuerySet, prefetch_related_objects
+from django.db.models import Manager, Model, Prefetch, QuerySet, prefetch_related_objects
 
 from .. import db, jobs, validate
 from ..exceptions import InvalidInput
@@ -91,25 +91,29 @@ def _follow(of: RowJobs, keys: Sequence[Any], reset: bool) -> int:
 def _locked(of: RowJobs, keys: Sequence[Any]) -> list[Model]:
     """Read what is stored. Whoever changes it next waits for our transaction, so the last writer's job stays."""
     features = connections[of.using].features
-    rows = QuerySet(of.model, using=of.using).filter(pk__in=keys).order_by("pk")
+    rows = of.rows().filter(pk__in=keys).order_by("pk")
     rows = rows.select_for_update(
         of=("self",) if features.has_select_for_update_of else (), no_key=features.has_select_for_no_key_update
     )
     first = field_named(of.model, of.tenant_path[0]) if of.tenant_path else of.field
     # A property may read any column.
     locked = list(rows.only(of.field.name, first.name) if first and first.concrete else rows)
-    if related := "__".join(_relations(of.model, of.tenant_path)):
-        prefetch_related_objects(locked, related)
+    if locked:
+        prefetch_related_objects(locked, *_way_to_tenant(of, locked[0]))
     return locked
 
 
-def _relations(model: type[Model], path: Sequence[str]) -> Iterator[str]:
-    for name in path:
+def _way_to_tenant(of: RowJobs, row: Model) -> Iterator["Prefetch[Any]"]:
+    """One query for each foreign key in the path, and none on a replica, which may not have the tenant yet."""
+    model = of.model
+    for depth, name in enumerate(of.tenant_path, 1):
         field = field_named(model, name)
-        if not (field and field.concrete and field.name == name and (field.many_to_one or field.one_to_one)):
+        if not (field and field.name == name and field.related_model and (field.many_to_one or field.one_to_one)):
             return
-        yield name
         model = field.related_model
+        yield Prefetch(
+            "__".join(of.tenant_path[:depth]), QuerySet(model, using=router.db_for_write(model, instance=row))
+        )
 
 
 def _differs(of: RowJobs, spec: jobs.Spec, job: Job, reset: bool) -> bool:
@@ -128,7 +132,7 @@ def _sweep(of: RowJobs) -> int:
             with suppress(ValidationError, ValueError):
                 keys.append(of.key_in(name))
         with atomic(of.using):
-            rows = QuerySet(of.model, using=of.using).filter(pk__in=keys)
+            rows = of.rows().filter(pk__in=keys)
             gone = set(names) - {of.name(key) for key in rows.values_list("pk", flat=True)}
             owned.drop(gone, within=of.schema)
         dropped += len(gone)

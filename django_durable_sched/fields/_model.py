@@ -102,7 +102,7 @@ class ScheduleField(_Field):
             return super().clean(_value.read(value), model_instance)
 
     @cached_property
-    def validators(self) -> list[Callable[..., None]]:  # type: ignore[override]
+    def validators(self) -> list[Callable[..., None]]:
         # A validator, since that is what `ModelSerializer` takes from a model's field.
         return [*super().validators, *([MinInterval(self.min_interval)] if self.min_interval else [])]
 
@@ -110,7 +110,7 @@ class ScheduleField(_Field):
         form_class = form_class or ScheduleFormField
         if issubclass(form_class, ScheduleFormField):
             options.setdefault("min_interval", self.min_interval)
-        return super().formfield(form_class, choices_form_class, **options)
+        return super().formfield(form_class=form_class, choices_form_class=choices_form_class, **options)
 
 
 class MinInterval:

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.conf import settings
 from django.core.exceptions import FieldDoesNotExist, ObjectDoesNotExist
 from django.db import connections, router
-from django.db.models import CompositePrimaryKey, Model
+from django.db.models import CompositePrimaryKey, Model, QuerySet
 
 from .. import jobs, validate
 from ..exceptions import InvalidInput
@@ -34,6 +34,10 @@ class RowJobs:
         #: The attributes that lead from a row to its tenant.
         self.tenant_path = field.tenant.split(".") if field.tenant and not self.schema else []
 
+    def rows(self) -> QuerySet[Model]:
+        """Every one, whatever the model's managers hide."""
+        return QuerySet(self.model, using=self.using)
+
     def name(self, key: Any) -> str:
         plain = self._plain(key)
         text = json.dumps(plain, separators=(",", ":")) if isinstance(plain, list) else plain
@@ -54,7 +58,8 @@ class RowJobs:
         """One spelling of a key, however it was given, that every serializer can store."""
         pk = self.model._meta.pk
         if isinstance(pk, CompositePrimaryKey):
-            return [_plain(part.to_python(value)) for part, value in zip(pk.fields, key, strict=True)]
+            parts: Any = pk.fields
+            return [_plain(part.to_python(value)) for part, value in zip(parts, key, strict=True)]
         return _plain(pk.to_python(key))
 
     def _tenant(self, row: Model) -> str:
@@ -64,8 +69,10 @@ class RowJobs:
         for attribute in self.tenant_path:
             try:
                 value = getattr(value, attribute)
-            except ObjectDoesNotExist:
-                value = None
+            except ObjectDoesNotExist as error:
+                raise InvalidInput(
+                    f"{self.field}: tenant {self.field.tenant!r} is missing: {error}", "tenant"
+                ) from error
             if value is None:
                 return ""
         value = value.pk if isinstance(value, Model) else value

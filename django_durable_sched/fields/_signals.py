@@ -1,10 +1,12 @@
 """Hooking a site's model, so that each save and delete takes the row's jobs with it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from copy import copy
 from functools import wraps
 from typing import Any
 
-from django.db import router
+from django.db import router, transaction
 from django.db.models import Model, signals
 
 from ..jobs import owned
@@ -35,7 +37,8 @@ class JobOfRow:
         if row is None:
             return self
         key = _key(self.field, row)
-        if key is None or (isinstance(key, tuple) and None in key):
+        # A key that is left to a `db_default` is an expression until the row is saved.
+        if key is None or hasattr(key, "resolve_expression") or (isinstance(key, tuple) and None in key):
             return None
         of = RowJobs(self.field, router.db_for_write(type(row), instance=row))
         return owned.find([name := of.name(key)], within=of.schema).get(name)
@@ -50,19 +53,32 @@ def _save_in_a_transaction(model: Any) -> None:
 
     @wraps(model.save_base)
     def save_base(row: Model, *args: Any, **options: Any) -> None:
-        keys = {field.attname: getattr(row, field.attname) for field in row._meta.fields if field.primary_key}
-        adding, saved_in = row._state.adding, row._state.db
-        try:
-            with _follow.atomic(options.get("using") or router.db_for_write(type(row), instance=row)):
-                (own.__get__(row) if own else super(model, row).save_base)(*args, **options)
-        except BaseException:
-            # The insert is undone, and SQLite gives its key to the next row, which a second try would overwrite.
-            vars(row).update(keys)
-            row._state.adding, row._state.db = adding, saved_in
-            raise
+        using = options.get("using") or router.db_for_write(type(row), instance=row)
+        with _undoing(row, using):
+            (own.__get__(row) if own else super(model, row).save_base)(*args, **options)
 
     vars(save_base)["holds_jobs"] = True
     model.save_base = save_base
+
+
+@contextmanager
+def _undoing(row: Model, using: str) -> Iterator[None]:
+    """A transaction whose rollback makes a new row unsaved again.
+
+    SQLite gives the key of an insert that is undone to the next row, which a second try would overwrite.
+    """
+    keys = {field.attname: getattr(row, field.attname) for field in row._meta.concrete_fields if field.primary_key}
+    state, committed, commits = copy(row._state), list[bool](), transaction.get_autocommit(using)
+    try:
+        with _follow.atomic(using):
+            if commits:  # One of the site's own `on_commit` callbacks may raise, when the row is there to stay.
+                transaction.on_commit(lambda: committed.append(True), using=using)
+            yield
+    except BaseException:
+        if not committed:
+            vars(row).update(keys)
+            row._state.adding, row._state.db = state.adding, state.db
+        raise
 
 
 def _listen(model: type[Model]) -> None:

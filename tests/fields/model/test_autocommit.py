@@ -3,7 +3,8 @@
 from threading import Barrier, current_thread, main_thread
 
 import pytest
-from django.db import connection
+from django.db import IntegrityError, connection, transaction
+from django.db.models.signals import post_save
 
 from django_durable_sched import jobs
 from django_durable_sched.exceptions import InvalidInput
@@ -27,6 +28,22 @@ def test_a_refused_job_undoes_an_insert_and_an_update(monkeypatch):
 
     assert list(Report.objects.values_list("schedule", flat=True)) == [NINE]
     assert scheduled() == {name_of(report): NINE}
+
+
+def test_only_a_row_whose_insert_was_undone_is_unsaved_again(request):
+    orphan, kept = Report(schedule=NINE, customer_id=404), Report(schedule=NINE)
+    with pytest.raises(IntegrityError):
+        orphan.save()
+
+    def fail_after_the_commit(**details):
+        transaction.on_commit(lambda: 1 / 0)
+
+    post_save.connect(fail_after_the_commit, sender=Report)
+    request.addfinalizer(lambda: post_save.disconnect(fail_after_the_commit, sender=Report))
+    with pytest.raises(ZeroDivisionError):
+        kept.save()
+
+    assert (orphan.pk, Report.objects.get(), scheduled()) == (None, kept, {name_of(kept): NINE})
 
 
 def someone_waits():

@@ -10,6 +10,7 @@ from django.test.utils import isolate_apps
 
 from django_durable_sched import jobs, outbox
 from django_durable_sched.exceptions import InvalidInput
+from django_durable_sched.fields import sync_jobs
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Once
 from django_durable_sched.task_backend import task
@@ -205,6 +206,17 @@ def test_a_new_tenant_moves_the_job_with_its_pause_and_what_is_pending(sim):
 
     assert [(job.id, job.tenant, job.status) for job in jobs.find()] == [(before.id, str(KEY), "paused")]
     assert OutboxEvent.objects.get(topic="work").tenant == str(KEY)
+
+
+class ReadsFromAReplica:
+    def db_for_read(self, model, **hints):
+        return "a replica"
+
+
+def test_the_row_and_its_tenant_are_not_read_from_a_replica(settings):
+    settings.DATABASE_ROUTERS = [ReadsFromAReplica()]
+    digest = Digest.objects.create(customer=Customer.objects.create(account=KEY), morning=NINE)
+    assert (digest.morning_job.tenant, sync_jobs(Digest.objects.all())) == (str(KEY), 0)
 
 
 def test_a_refused_job_undoes_the_row_and_leaves_the_transaction_usable():
