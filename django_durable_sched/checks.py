@@ -9,7 +9,7 @@ from django.core import checks
 from django.db import DEFAULT_DB_ALIAS, connections, router
 from django.utils.module_loading import import_string
 
-from . import codec, conf, drivers, registry
+from . import codec, conf, drivers, registry, schemas
 from .exceptions import InvalidInput
 from .models import Job
 
@@ -93,7 +93,7 @@ def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
     problems += _unusable_references(settings)
     if problems:
         return [checks.Error(f"DURABLE_SCHED: {problem}", id="durable_sched.E003") for problem in problems]
-    return list(_check_declared_jobs())
+    return [*_check_declared_jobs(), *_check_schemas(settings)]
 
 
 def _unusable_references(settings: conf.Settings) -> Iterator[str]:
@@ -106,11 +106,26 @@ def _unusable_references(settings: conf.Settings) -> Iterator[str]:
             yield f"SERIALIZER {settings.serializer!r} must have the methods dumps and loads."
     except (ImportError, TypeError) as error:
         yield f"SERIALIZER {settings.serializer!r} cannot be loaded: {error}."
-    try:
-        if settings.tenant_resolver and not callable(import_string(settings.tenant_resolver)):
-            yield f"TENANT_RESOLVER {settings.tenant_resolver!r} must be a function of the request."
-    except ImportError as error:
-        yield f"TENANT_RESOLVER {settings.tenant_resolver!r} cannot be loaded: {error}."
+    functions = [
+        ("TENANT_RESOLVER", settings.tenant_resolver, "of the request"),
+        ("CURRENT_TENANT", settings.current_tenant, "with no arguments"),
+        *(("MIDDLEWARE", path, "of the event, which returns a context manager") for path in settings.middleware),
+    ]
+    for key, path, shape in functions:
+        try:
+            if path and not callable(import_string(path)):
+                yield f"{key} {path!r} must be a function {shape}."
+        except ImportError as error:
+            yield f"{key} {path!r} cannot be loaded: {error}."
+
+
+def _check_schemas(settings: conf.Settings) -> Iterator[checks.CheckMessage]:
+    if schemas.in_use() and not settings.middleware:
+        yield checks.Warning(
+            "CURRENT_TENANT gives events a schema, but no MIDDLEWARE runs them in it: they run in the public one.",
+            hint="Add 'django_durable_sched.contrib.django_tenants.middleware' to DURABLE_SCHED['MIDDLEWARE'].",
+            id="durable_sched.W005",
+        )
 
 
 def _check_declared_jobs() -> Iterator[checks.CheckMessage]:

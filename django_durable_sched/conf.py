@@ -32,6 +32,8 @@ class Settings:
     replicas: tuple[str, ...] = ()
     serializer: str | None = None
     tenant_resolver: str | None = None
+    current_tenant: str | None = None
+    middleware: tuple[str, ...] = ()
 
     @property
     def apps(self) -> tuple[str, ...]:
@@ -75,6 +77,8 @@ _PARSERS: dict[str, _Parser] = {
     "REPLICAS": _names,
     "SERIALIZER": validate.optional(validate.name),
     "TENANT_RESOLVER": validate.optional(validate.name),
+    "CURRENT_TENANT": validate.optional(validate.name),
+    "MIDDLEWARE": _names,
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db import Error, transaction
 
-from . import conf, registry, validate
+from . import conf, registry, tenant_names, validate
 from .db import explain
 from .models import Node
 from .outbox._waiting import handling, serving
@@ -16,6 +16,7 @@ from .store import Database, database, fleet, pauses, stats
 from .store.outcomes import Bucket, Span, over
 from .store.stats import Backlog, Count, Counted
 from .store.survey import survey as take_survey
+from .tenant_names import Tenant
 
 __all__ = ["Bucket", "Count", "LiveNode", "Parked", "Queue", "Report", "UnhandledTopic"]
 __all__ += ["check", "has_leader", "outcomes"]
@@ -92,9 +93,9 @@ class Report:
         return {"ok": self.ok, **_plain(asdict(self))}
 
 
-def check(tenant: str | None = None) -> Report:
+def check(tenant: Tenant | None = None) -> Report:
     """Report on this application and the unowned work. With `tenant`, only that tenant's work is counted."""
-    scope = Counted(conf.get().apps, None if tenant is None else validate.name(tenant, "tenant", blank=True))
+    scope = Counted(conf.get().apps, tenant_names.optional(tenant))
     db = database()
     try:
         # A savepoint keeps the caller's transaction usable after an error. Beginning a transaction of our own would
@@ -110,10 +111,10 @@ def has_leader() -> bool:
     return stats.leader_id(database(), conf.get().app_name) is not None
 
 
-def outcomes(span: Span = "hour", tenant: str | None = None) -> list[Bucket]:
+def outcomes(span: Span = "hour", tenant: Tenant | None = None) -> list[Bucket]:
     """How runs ended in each of the last 60 minutes, or for `"day"` 24 hours, oldest first."""
     validate.choice(span, "span", ("hour", "day"))
-    return over(database(), span, None if tenant is None else validate.name(tenant, "tenant", blank=True))
+    return over(database(), span, tenant_names.optional(tenant))
 
 
 def _read(db: Database, scope: Counted) -> Report:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,7 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model, QuerySet
 from django.utils.module_loading import import_string
 
-from . import conf, validate
+from . import conf, tenant_names, validate
 from .exceptions import InvalidInput
 
 if TYPE_CHECKING:
@@ -28,7 +28,11 @@ def tenant_of(request: object) -> str | None:
     tenant = import_string(path)(request)
     if tenant is None or isinstance(tenant, str):
         return tenant
-    raise ImproperlyConfigured(f"TENANT_RESOLVER {path!r} returned {validate.show(tenant)}. Return a string or None.")
+    with suppress(InvalidInput):
+        return tenant_names.checked(tenant)
+    raise ImproperlyConfigured(
+        f"TENANT_RESOLVER {path!r} returned {validate.show(tenant)}. Return a string, an integer, a UUID or None."
+    )
 
 
 def scope_of(request: object) -> "Scope":

@@ -15,6 +15,7 @@ from ..schedules import Schedule
 from ..store import Database, database, job_rows
 from ..store.base import batches
 from ..store.job_rows import Key
+from ..tenant_names import CURRENT, Tenant
 from . import _audit, _edit, _timing
 from ._plan import Rule
 from ._spec import Options, Spec
@@ -29,7 +30,7 @@ def create(
     topic: str | Call,
     *,
     payload: Any = None,
-    tenant: str = "",
+    tenant: Tenant = CURRENT,
     project: str = "",
     queue: str = "default",
     priority: int = 0,

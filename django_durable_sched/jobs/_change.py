@@ -10,6 +10,7 @@ from ..outbox import Call
 from ..records import label, readable_schedule
 from ..schedules import Once
 from ..store import Database, database, job_rows
+from ..tenant_names import CURRENT, Tenant
 from . import _audit, _calls, _edit, _spec, _timing
 from ._find import lock
 
@@ -19,13 +20,13 @@ if TYPE_CHECKING:
     from ._types import Changes
 
 
-def update(name: str, *, tenant: str = "", cancel_pending: bool = False, **changes: "Unpack[Changes]") -> Job:
+def update(name: str, *, tenant: Tenant = CURRENT, cancel_pending: bool = False, **changes: "Unpack[Changes]") -> Job:
     """Change the options that are named. With `cancel_pending`, what the job owes or has pending is cancelled."""
     given: dict[str, Any] = dict(changes)
     if isinstance(given.get("topic"), Call):
         call = given.pop("topic")
-        given = _calls.merged(call, given | ({} if tenant == "" else {"tenant": tenant}))
-        tenant = given.pop("tenant", "")
+        given = _calls.merged(call, given | ({} if tenant is CURRENT else {"tenant": tenant}))
+        tenant = given.pop("tenant", CURRENT)
     options, db = _spec.checked_options(given), database()
     validate.flag(cancel_pending, "cancel_pending")
     with db.transaction():
@@ -42,7 +43,7 @@ def update(name: str, *, tenant: str = "", cancel_pending: bool = False, **chang
     return job
 
 
-def pause(name: str, *, tenant: str = "") -> Job:
+def pause(name: str, *, tenant: Tenant = CURRENT) -> Job:
     """Stop a job from firing. Events that it has fired already still run."""
     db = database()
     with db.transaction():
@@ -51,7 +52,7 @@ def pause(name: str, *, tenant: str = "") -> Job:
     return job
 
 
-def resume(name: str, *, tenant: str = "") -> Job:
+def resume(name: str, *, tenant: Tenant = CURRENT) -> Job:
     """Let a paused or dead job fire again."""
     db = database()
     with db.transaction():
@@ -60,7 +61,7 @@ def resume(name: str, *, tenant: str = "") -> Job:
     return job
 
 
-def delete(name: str, *, tenant: str = "", cancel_pending: bool = False) -> bool:
+def delete(name: str, *, tenant: Tenant = CURRENT, cancel_pending: bool = False) -> bool:
     """Delete a job and keep its events. False: there was no such job."""
     key, db = _spec.checked_key(name, tenant), database()
     validate.flag(cancel_pending, "cancel_pending")

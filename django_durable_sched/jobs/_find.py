@@ -5,25 +5,26 @@ from typing import TYPE_CHECKING
 
 from django.db.models import QuerySet
 
-from .. import conf, lookups, validate
+from .. import conf, lookups, tenant_names, validate
 from ..exceptions import JobNotFound
 from ..models import Declaration, Job
 from ..records import label
 from ..store import database, job_rows
+from ..tenant_names import CURRENT, Tenant
 from ._spec import checked_key
 
 if TYPE_CHECKING:
     from ._types import Status
 
 
-def get(name: str, *, tenant: str = "") -> Job | None:
+def get(name: str, *, tenant: Tenant = CURRENT) -> Job | None:
     tenant, name = checked_key(name, tenant)
     return Job.objects.using(database().alias).filter(tenant=tenant, name=name).first()
 
 
 def find(
     *,
-    tenant: str | None = None,
+    tenant: Tenant | None = None,
     status: "Status | None" = None,
     topic: str | None = None,
     prefix: str | None = None,
@@ -31,7 +32,11 @@ def find(
 ) -> QuerySet[Job]:
     """Jobs in order of name. None matches any value, but for `app` it means ours and the unowned; `"*"` is any."""
     jobs = Job.objects.using(database().alias).order_by("name", "tenant")
-    for field, value in (("tenant", tenant), ("topic", topic), ("app", None if app == "*" else app)):
+    for field, value in (
+        ("tenant", tenant_names.optional(tenant)),
+        ("topic", topic),
+        ("app", None if app == "*" else app),
+    ):
         if value is not None:
             jobs = jobs.filter(**{field: validate.name(value, field, blank=True)})
     if app is None:
@@ -43,12 +48,12 @@ def find(
     return jobs
 
 
-def get_many(keys: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Job]:
+def get_many(keys: Iterable[tuple[Tenant, str]]) -> dict[tuple[str, str], Job]:
     """The jobs that have these `(tenant, name)` keys, in batched SQL. A key with no job is left out."""
     return job_rows.read(database(), [checked_key(name, tenant) for tenant, name in keys])
 
 
-def lock(name: str, *, tenant: str = "") -> Job:
+def lock(name: str, *, tenant: Tenant = CURRENT) -> Job:
     """Lock a job until the caller's transaction ends. Read the clock after this: the tick may fire while we wait."""
     key = checked_key(name, tenant)
     if job := job_rows.lock(database(), *key):

@@ -7,10 +7,11 @@ from typing import NamedTuple, TypeVar
 
 from django.utils.translation import gettext
 
-from .. import uids, validate
+from .. import tenant_names, uids, validate
 from ..schedules import Cron, Every, Schedule, Workdays
 from ..schedules.cron_dialects import weekday_readings
 from ..store import database, events
+from ..tenant_names import CURRENT, Tenant
 from . import _deadline
 from ._find import get
 from ._plan import INSTANT, Rule
@@ -43,7 +44,7 @@ def preview(
     starts_at: datetime | None = None,
     ends_at: datetime | None = None,
     name: str = "",
-    tenant: str = "",
+    tenant: Tenant = CURRENT,
     max_runs: int | None = None,
 ) -> Preview:
     """The first `count` fires of a job that is saved now, or else those strictly after `after`.
@@ -52,7 +53,7 @@ def preview(
     that name has made count towards `max_runs`.
     """
     checked_options({"schedule": schedule, "starts_at": starts_at, "ends_at": ends_at, "max_runs": max_runs})
-    name, tenant = validate.name(name, "name", blank=True), validate.name(tenant, "tenant", blank=True)
+    name, tenant = validate.name(name, "name", blank=True), tenant_names.checked(tenant)
     count, rule = validate.integer(count, "count", least=0), Rule(schedule, ends_at)
     if max_runs:
         job = get(name, tenant=tenant) if name else None

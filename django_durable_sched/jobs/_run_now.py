@@ -14,6 +14,7 @@ from ..records import readable_schedule
 from ..schedules._periods import period_over
 from ..store import Database, database, events, fires, job_rows, pruning
 from ..store.base import batches
+from ..tenant_names import CURRENT, Tenant
 from . import _fire, _timing
 from ._find import lock
 from ._plan import INSTANT, Owed, Rule
@@ -33,7 +34,7 @@ class Occurrence(NamedTuple):
         return self.state is None or self.state in _NOT_RUN
 
 
-def trigger(name: str, *, tenant: str = "") -> OutboxEvent:
+def trigger(name: str, *, tenant: Tenant = CURRENT) -> OutboxEvent:
     """Run a job now, paused or not. It uses no period and does not move the job."""
     db, uid = database(), uids.fresh()
     with db.transaction():
@@ -45,7 +46,9 @@ def trigger(name: str, *, tenant: str = "") -> OutboxEvent:
         return events.with_uids(db, [uid]).get()
 
 
-def backfill(name: str, start: datetime, end: datetime, *, tenant: str = "", force: bool = False) -> list[OutboxEvent]:
+def backfill(
+    name: str, start: datetime, end: datetime, *, tenant: Tenant = CURRENT, force: bool = False
+) -> list[OutboxEvent]:
     """Run the occurrences strictly between `start` and `end` that have not run, and return the events of them all."""
     db = database()
     with db.transaction():

@@ -40,7 +40,7 @@ def scheduled(
             declared = _of_call(work, schedule, name, given, handler_options)
         else:
             source, topic = _source_and_topic(work, name)
-            spec = Spec(source if name is None else name, schedule, **{"topic": topic, **given})
+            spec = Spec(source if name is None else name, schedule, **{"topic": topic, "tenant": "", **given})
             declared = registry.Declared(source, spec)
         _check_new(declared)
         if not isinstance(work, outbox.Call):
@@ -78,7 +78,7 @@ def _of_call(
             f"Give it to the task, or to the handler of {call.topic!r}.",
             field=option,
         )
-    options = _calls.merged(call, given)
+    options: dict[str, Any] = {"tenant": "", **_calls.merged(call, given)}  # never that of whoever imports the module
     _check_early(schedule, options)
     # The arguments stay out of the name: a new name is a new job, which would run this period again.
     target = _TASK_TOPIC.sub("", call.topic)

@@ -6,10 +6,11 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .. import codec, conf, registry, validate
+from .. import codec, conf, registry, tenant_names, validate
 from ..exceptions import InvalidInput
 from ..outbox import Call
 from ..schedules import Schedule, kinds
+from ..tenant_names import CURRENT, Tenant
 from . import _calls
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Spec:
     topic: str | Call
     _: KW_ONLY
     payload: Any = None
-    tenant: str = ""
+    tenant: Tenant = CURRENT
     project: str = ""
     queue: str = "default"
     priority: int = 0
@@ -48,7 +49,11 @@ class Spec:
             # An option at its default cannot be told from one that was left out, so the call's own wins over it.
             options = (each for each in fields(self) if each.kw_only)
             given = {each.name: value for each in options if (value := getattr(self, each.name)) != each.default}
+            given |= {} if self.tenant is CURRENT else {"tenant": self.tenant}
             vars(self).update(_calls.merged(self.topic, given))
+        # Specs may be built tenant by tenant and applied together, or built once and applied in each tenant.
+        if self.tenant is CURRENT and (current := tenant_names.current()):
+            vars(self).update(tenant=current)
 
     def check(self, *, routing: bool = True) -> None:
         """Raise `InvalidInput` as `apply` would. Without `routing`, the topic and the queue need not be known."""
@@ -97,7 +102,7 @@ OPTIONS: Mapping[str, Callable[[Any, str], Any]] = {
 
 
 def checked_key(name: object, tenant: object) -> tuple[str, str]:
-    return validate.name(tenant, "tenant", blank=True), validate.name(name, "name")
+    return tenant_names.checked(tenant), validate.name(name, "name")
 
 
 def checked_options(given: Mapping[str, Any]) -> Options:

@@ -7,6 +7,7 @@ from ..models import Job
 from ..outbox import Call
 from ..outbox.options import HandlerOptions
 from ..schedules import Schedule
+from ..tenant_names import Tenant
 from ..validate import Duration
 
 Missed = Literal["latest", "all"] | Job.Missed
@@ -38,4 +39,4 @@ class Changes(_Options, total=False):
 
 class ScheduledOptions(_Options, HandlerOptions, total=False):
     topic: str
-    tenant: str
+    tenant: Tenant

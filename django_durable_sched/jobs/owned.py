@@ -65,6 +65,6 @@ def _move(db: Database, found: Job, tenant: str) -> None:
         return
     db.objects(Job).filter(id=job.id).update(tenant=tenant, moved=True)
     db.objects(OutboxEvent).filter(job=job, finished_at=None, state="pending").update(tenant=tenant, **MARKED)
-    entry = {"fields": ["tenant"], "changes": {"tenant": {"from": job.tenant, "to": tenant}}}
+    entry = {"fields": ["tenant"], "changes": {}}  # the other tenant's name is not this one's to read
     job.tenant = tenant
     _audit.record(db, "updated", [(job, {**entry, "next_fire_at": job.next_fire_at})], db.now())

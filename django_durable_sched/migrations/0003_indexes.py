@@ -44,4 +44,8 @@ class Migration(migrations.Migration):
             "outboxevent",
             models.Index(fields=["id"], condition=Q(unsettled=1), name="sched_event_unsettled"),
         ),
+        AddIndexConcurrently(
+            "parkednotification",
+            models.Index(fields=["tenant", "id"], condition=Q(id__gt=0, tenant__gt=""), name="sched_note_tenant"),
+        ),
     ]

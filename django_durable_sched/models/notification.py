@@ -65,6 +65,7 @@ class ParkedNotification(models.Model):
                 name="sched_note_timed",
             ),
             models.Index(fields=["created_at"], condition=Q(state="parked"), name="sched_note_age"),
+            models.Index(fields=["tenant", "id"], condition=Q(id__gt=0, tenant__gt=""), name="sched_note_tenant"),
             models.Index(fields=["state", "id"], name="sched_note_state"),
             models.Index(
                 fields=["state", "finished_at"], condition=Q(finished_at__isnull=False), name="sched_note_finished"

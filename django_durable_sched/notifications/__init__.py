@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from ._deliver import offer
     from ._email import email_route
     from ._middleware import MessagesMiddleware
-    from ._operate import all_pending, drop, offer_now, restore
+    from ._operate import all_pending, drop, offer_now, purge, restore
     from ._recipients import address
     from ._send import ack, asend, pending, send
 else:
     __getattr__ = _lazy.exports(__name__, "._recipients", "._middleware", "._send", "._operate", "._deliver", "._email")
 
 __all__ = ["MessagesMiddleware", "Offer", "email_route", "frame", "offer", "route"]
-__all__ += ["ack", "address", "all_pending", "asend", "drop", "offer_now", "pending", "restore", "send"]
+__all__ += ["ack", "address", "all_pending", "asend", "drop", "offer_now", "pending", "purge", "restore", "send"]

@@ -2,16 +2,16 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from inspect import isawaitable
 from typing import Any
 
 from asgiref.sync import async_to_sync
 from django.db import connections, transaction
 
-from .. import registry, validate
+from .. import registry, schemas, validate
 from ..models import ParkedNotification
-from ._recipients import in_table, model_of
+from ._recipients import in_table, model_of, schema_of, split
 from ._routes import Offer
 
 logger = logging.getLogger(__name__)
@@ -32,31 +32,45 @@ def savepoints() -> Iterator[None]:
 def ask_route(notification: ParkedNotification, guard: Guard) -> Offer:
     id, recipient = notification.id, notification.recipient
     try:
-        with guard():
+        with guard(), _inside(schema_of(recipient) or notification.tenant):
             answer = _call(registry.routes[notification.kind].function, notification)
             if not isinstance(answer, Offer):
                 raise TypeError(f"it returned {validate.show(answer)}. Return Offer.DELIVERED, .BUSY or .ABSENT.")
     except KeyboardInterrupt:
         raise
+    except schemas.SchemaGone as gone:
+        logger.warning("Notification %d for %r stays parked, because %s", id, recipient, gone)
+        return Offer.ABSENT
     except BaseException:
         logger.exception("The route failed on notification %d for %r, which stays parked", id, recipient)
         return Offer.ABSENT
     return answer
 
 
-def ask_gone(kind: str, ids: Sequence[str], guard: Guard) -> set[str] | None:
-    """The ids whose recipients no longer exist. None: the check failed, so nothing may be dropped."""
+def ask_gone(recipients: Sequence[str], guard: Guard) -> set[str] | None:
+    """Those of the recipients, all of one kind and schema, that no longer exist. None: the check failed."""
+    by_id, (kind, _) = {split(each)[1]: each for each in recipients}, split(recipients[0])
     route, model = registry.routes.get(kind), model_of(kind)
+    if not (model or (route and route.exists)):
+        return set()
     try:
-        with guard():
+        with guard(), _inside(schema_of(recipients[0])):
             if route and route.exists:
-                return set(ids) - _as_ids(_call(route.exists, list(ids)))
-            return set(ids).difference(in_table(model, ids)) if model else set()
+                found = _as_ids(_call(route.exists, list(by_id)))
+            else:
+                found = set(in_table(model, list(by_id)) if model else ())
     except KeyboardInterrupt:
         raise
+    except schemas.SchemaGone:
+        return set(recipients)
     except BaseException:
         logger.exception("Could not check that the recipients of kind %r exist, so nothing of theirs is dropped", kind)
         return None
+    return {recipient for id, recipient in by_id.items() if id not in found}
+
+
+def _inside(schema: str) -> AbstractContextManager[None]:
+    return schemas.inside(schema) if schemas.in_use() else nullcontext()
 
 
 def _as_ids(found: Any) -> set[str]:

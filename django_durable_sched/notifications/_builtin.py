@@ -20,10 +20,10 @@ def install() -> None:
 def notify(event: outbox.Event) -> None:
     """Send the notification whose arguments are the payload."""
     try:
-        message = checked(**_arguments(event.payload))
+        message = checked(**_arguments(event.payload), tenant=event.tenant)
     except InvalidInput as error:
         raise outbox.Abort(f"its payload is no notification: {error}") from error
-    park(message._replace(tenant=event.tenant))
+    park(message)
 
 
 def _arguments(payload: object) -> dict[str, object]:

@@ -69,8 +69,7 @@ def attempt(claim: Delivery, guard: Guard) -> Outcome:
     answer = ask_route(claim.row, guard)
     if answer is Offer.DELIVERED or not claim.too_old:
         return Outcome(claim, answer)
-    kind, id = split(claim.recipient)
-    gone = ask_gone(kind, [id], guard)
+    gone = ask_gone([claim.recipient], guard)
     return Outcome(claim, answer, "" if gone is None else GONE if gone else TOO_OLD)
 
 

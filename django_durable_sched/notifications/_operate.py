@@ -1,17 +1,18 @@
-"""Offer, drop and restore notifications by id. Each of those returns the number of rows that it applied to."""
+"""Offer, drop, restore and erase notifications. Each of those returns the number of rows that it applied to."""
 
 import logging
 from collections.abc import Iterable
 
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.utils.functional import Promise
 
-from .. import validate
+from .. import conf, validate
 from ..models import ParkedNotification
 from ..outbox import _origin
-from ..store import database, notifications
+from ..store import database, erasure, notifications
 from ..store.base import batches
 from ..store.notifications import PREVIEW, Finished
+from ._recipients import address
 from ._send import checked_ids
 
 logger = logging.getLogger(__name__)
@@ -51,6 +52,15 @@ def restore(ids: Iterable[int]) -> int:
     wanted, db = checked_ids(ids), database()
     with db.transaction():
         return notifications.restore(db, wanted)
+
+
+def purge(recipient: Model | str) -> int:
+    """Erase all of a recipient's notifications, in batches, and return how many. One that the site holds stays."""
+    db, whose = database(), address(recipient)
+    erasure.refuse_a_transaction(db)
+    return sum(
+        erasure.notifications(db, db.objects(ParkedNotification).filter(recipient=whose, app__in=conf.get().apps))
+    )
 
 
 def log_drops(dropped: list[Finished], reason: str) -> None:

@@ -1,14 +1,18 @@
-"""A recipient's address, `kind:id`. For a model instance the kind is its model's label."""
+"""A recipient's address, `kind:id`. For a model instance the kind is its model's label.
+
+Under django-tenants, a model that each schema has a table of is another person in each: `schema/kind:id`.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote, unquote
 
 from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import models, router
 
-from .. import validate
+from .. import schemas, validate
 from ..exceptions import InvalidInput
 
 MAX_ADDRESS = 400
@@ -16,16 +20,24 @@ MAX_ADDRESS = 400
 
 def address(recipient: object) -> str:
     """The address of a saved model instance, or a `"kind:id"` string in the form in which it is stored."""
+    return address_in(recipient, "")
+
+
+def address_in(recipient: object, tenant: str) -> str:
+    """The same, in a tenant's schema if one is given, and not in the caller's."""
+    schema = ""
     # isinstance() sees through the lazy `request.user`, as type() would not.
     if isinstance(recipient, models.Model):
         kind, id = kind_of(recipient.__class__), _id_of(recipient)
     elif isinstance(recipient, str):
-        kind, id = _parse(recipient)
+        schema, (kind, id) = schema_of(recipient), _parse(recipient)
     elif getattr(recipient, "is_anonymous", False) is True:
         raise _invalid("is an anonymous user, who has no address. Check request.user.is_authenticated first.")
     else:
         raise _invalid(f"must be a saved model instance or a string 'kind:id', not {validate.show(recipient)}.")
-    found = f"{kind}:{id}"
+    if not schema and _is_per_schema(kind):
+        schema = schemas.unless_public(tenant) or ("" if tenant else schemas.current()) or ""
+    found = f"{quote(schema, safe='')}/{kind}:{id}" if schema else f"{kind}:{id}"
     if len(found) > MAX_ADDRESS or len(kind) > validate.MAX_NAME:
         raise _invalid(
             f"{validate.show(found)} is too long. The limit is {MAX_ADDRESS} characters, "
@@ -35,8 +47,14 @@ def address(recipient: object) -> str:
 
 
 def split(address: str) -> tuple[str, str]:
+    """Its kind and id."""
     kind, _, id = address.partition(":")
-    return kind, id
+    return kind.partition("/")[2] if schema_of(address) else kind, id
+
+
+def schema_of(address: str) -> str:
+    schema, slash, kind = address.partition(":")[0].partition("/")
+    return unquote(schema) if slash and _is_per_schema(kind) else ""
 
 
 def kind_of(name: str | type[models.Model]) -> str:
@@ -75,6 +93,10 @@ def primary_key(model: type[models.Model], id: object) -> Any:
     except (ValidationError, ValueError, TypeError):
         return None
     return tuple(key) if isinstance(key, list) else key
+
+
+def _is_per_schema(kind: str) -> bool:
+    return schemas.in_use() and (model := model_of(kind)) is not None and schemas.has_own_rows(model)
 
 
 def _id_of(instance: models.Model) -> str:

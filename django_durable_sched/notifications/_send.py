@@ -7,12 +7,13 @@ from asgiref.sync import sync_to_async
 from django.db.models import Model, QuerySet
 from django.utils.functional import Promise
 
-from .. import codec, conf, framing, validate
+from .. import codec, conf, framing, tenant_names, validate
 from ..exceptions import InvalidInput
 from ..models import ParkedNotification
 from ..store import database, notifications
 from ..store.notifications import Message
-from ._recipients import address, split
+from ..tenant_names import CURRENT, Tenant
+from ._recipients import address, address_in, schema_of, split
 
 
 def send(
@@ -23,12 +24,13 @@ def send(
     origin: str = "other",
     meta: Any = None,
     key: str | None = None,
+    tenant: Tenant = CURRENT,
 ) -> ParkedNotification:
     """Park a message in the caller's transaction. Workers offer it to its route after the commit.
 
     With a `key` that the recipient has had before, nothing is stored and the first message is returned.
     """
-    return park(checked(recipient, text, display_text, origin, meta, key))
+    return park(checked(recipient, text, display_text, origin, meta, key, tenant))
 
 
 asend = sync_to_async(send)
@@ -67,8 +69,10 @@ def checked(
     origin: object = "other",
     meta: object = None,
     key: object = None,
+    tenant: object = CURRENT,
 ) -> Message:
-    whose = address(recipient)
+    name = tenant_names.checked(tenant)
+    whose = address_in(recipient, name)
     return Message(
         recipient=whose,
         kind=split(whose)[0],
@@ -78,6 +82,7 @@ def checked(
         meta=codec.encode({} if meta is None else meta, "meta"),
         key=None if key is None else validate.name(key, "key"),
         app=conf.get().app_name,
+        tenant=schema_of(whose) or name,
     )
 
 

@@ -35,15 +35,14 @@ def sweep(db: Database, guard: Guard, *, starting: bool) -> Iterator[None]:
 
 def _find_gone(page: Sequence[Recipient], unchecked: set[str], guard: Guard) -> set[str]:
     """A kind whose check fails is added to `unchecked`, so that the failure is logged once in a sweep."""
-    ids = defaultdict(list)
+    groups = defaultdict(list)
     for waiting in page:
-        kind, id = split(waiting.recipient)
-        ids[kind].append(id)
+        groups[waiting.recipient.partition(":")[0]].append(waiting.recipient)
     gone: set[str] = set()
-    for kind in ids.keys() - unchecked:
-        if (missing := ask_gone(kind, ids[kind], guard)) is None:
+    for kind in groups.keys() - unchecked:
+        if (missing := ask_gone(groups[kind], guard)) is None:
             unchecked.add(kind)
-        gone.update(f"{kind}:{id}" for id in missing or ())
+        gone.update(missing or ())
     return gone
 
 

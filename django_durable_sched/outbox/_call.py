@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from .. import validate
 from ..exceptions import InvalidInput
+from ..tenant_names import Tenant
 from ._debounce import Debounce
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ class CommonOptions(TypedDict, total=False):
     run_at: datetime | None
     queue: str
     priority: int
-    tenant: str
+    tenant: Tenant
     project: str
     app: str | None
     delay: validate.Duration | None

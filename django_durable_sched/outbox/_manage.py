@@ -6,18 +6,19 @@ from functools import partial
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from .. import codec, conf, lookups, validate
+from .. import codec, conf, lookups, tenant_names, validate
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
 from ..store import cancellations, children, database
 from ..store.events import cancel as cancel_pending
 from ..store.events import revive
+from ..tenant_names import Tenant
 from . import _origin
 
 
 def find(
     *,
-    tenant: str | None = None,
+    tenant: Tenant | None = None,
     state: str | None = None,
     topic: str | None = None,
     queue: str | None = None,
@@ -28,7 +29,7 @@ def find(
     """This application's events and the unowned, or else those of `job` or `parent`, newest first. None matches any."""
     by_finish = state not in (None, *lookups.UNFINISHED)
     matching = lookups.listed(
-        tenant=_name(tenant, "tenant"),
+        tenant=tenant_names.optional(tenant),
         topic=_name(topic, "topic"),
         state=None if state is None else validate.choice(state, "state", OutboxEvent.State.values),
         job=None if job is None else _fired_by(job),

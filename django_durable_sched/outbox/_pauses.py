@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 
-from .. import codec, conf, registry, uids, validate
+from .. import codec, conf, registry, tenant_names, uids, validate
 from ..exceptions import InvalidInput
 from ..models import PauseRule
 from ..store import Database, database, events
 from ..store.pauses import AUDIT
+from ..tenant_names import Tenant
 from . import _origin
 
 
@@ -29,7 +30,7 @@ class Pause:
         return ", ".join(f"{name} {value!r}" for name, value in given.items() if value is not None)
 
 
-def pause(*, queue: str | None = None, topic: str | None = None, tenant: str | None = None) -> bool:
+def pause(*, queue: str | None = None, topic: str | None = None, tenant: Tenant | None = None) -> bool:
     """Start no more of the events that match all that is given. False: there was such a pause already."""
     db, rule = database(), _rule(queue, topic, tenant)
     if queue is not None:
@@ -43,7 +44,7 @@ def pause(*, queue: str | None = None, topic: str | None = None, tenant: str | N
     return created
 
 
-def resume(*, queue: str | None = None, topic: str | None = None, tenant: str | None = None) -> bool:
+def resume(*, queue: str | None = None, topic: str | None = None, tenant: Tenant | None = None) -> bool:
     """End the pause that was made with just these arguments. False: there was none."""
     db, rule = database(), _rule(queue, topic, tenant)
     with db.transaction():
@@ -62,13 +63,13 @@ def as_pause(rule: PauseRule) -> Pause:
     return Pause(rule.queue, rule.topic, rule.tenant, rule.since, rule.actor)
 
 
-def _rule(queue: str | None, topic: str | None, tenant: str | None) -> PauseRule:
+def _rule(queue: str | None, topic: str | None, tenant: Tenant | None) -> PauseRule:
     if queue is None and topic is None and tenant is None:
         raise InvalidInput("Give a queue, a topic or a tenant. To hold everything, give topic='*'.")
     app = conf.get().app_name
     queue = None if queue is None else validate.name(queue, "queue")
     topic = None if topic is None else validate.pattern(topic, "topic")
-    tenant = None if tenant is None else validate.name(tenant, "tenant", blank=True)
+    tenant = tenant_names.optional(tenant)
     digest = sha256(json.dumps([app, queue, topic, tenant]).encode()).hexdigest()
     return PauseRule(digest=digest, app=app, queue=queue, topic=topic, tenant=tenant)
 

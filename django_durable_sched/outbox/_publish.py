@@ -10,12 +10,13 @@ from uuid import UUID
 
 from asgiref.sync import sync_to_async
 
-from .. import codec, conf, uids, validate
+from .. import codec, conf, tenant_names, uids, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from ..store import Database, database, events
 from ..store.base import sized_batches
 from ..store.events import NewEvent, Turn
+from ..tenant_names import CURRENT, Tenant
 from . import _origin
 from ._call import Call, CommonOptions, refuse_unknown
 from ._debounce import Debounce
@@ -35,7 +36,7 @@ def publish(
     run_at: datetime | None = None,
     queue: str = "default",
     priority: int = 0,
-    tenant: str = "",
+    tenant: Tenant = CURRENT,
     project: str = "",
     app: str | None = None,
     delay: validate.Duration | None = None,
@@ -142,7 +143,7 @@ def _checked(
     run_at: datetime | None,
     queue: str,
     priority: int,
-    tenant: str,
+    tenant: Tenant,
     project: str,
     app: str | None,
 ) -> NewEvent:
@@ -152,7 +153,7 @@ def _checked(
         uid=uids.fresh(),
         topic=validate.name(topic, "topic"),
         payload=payload,
-        tenant=validate.name(tenant, "tenant", blank=True),
+        tenant=tenant_names.checked(tenant),
         project=validate.name(project, "project", blank=True),
         app=owner,
         queue=conf.known_queue(queue, owner),

@@ -11,12 +11,11 @@ from .. import validate
 from ..exceptions import InvalidInput
 from ..models.workflow import ENDED
 from ..store import database, steps
+from ..store.base import in_own_transaction
 from ..store.leases import Claim
 from ..store.steps import Kind, Step
 from .control import Cancelled, Control, LeaseLost, Suspended
 
-#: Set it on a transaction that the engine opens around a handler, so that a wait is not refused for it.
-AROUND_HANDLER = "durable_sched_around_handler"
 # The event's own column gets a copy of each step until it is this long, and always of those that the manual names.
 _COPIED_LENGTH = 8192
 _ALWAYS_COPIED = ("output", "children")
@@ -111,7 +110,5 @@ class Journal:
             return
         if around := self._step_around():
             raise InvalidInput(f"{what} is inside step {around!r}, which would run again. Wait between steps.")
-        for connection in connections.all(initialized_only=True):
-            blocks = getattr(connection, "atomic_blocks", ())
-            if blocks and not hasattr(blocks[-1], AROUND_HANDLER):
-                raise InvalidInput(f"{what} is in an open transaction, which it would roll back. Wait after the block.")
+        if any(map(in_own_transaction, connections.all(initialized_only=True))):
+            raise InvalidInput(f"{what} is in an open transaction, which it would roll back. Wait after the block.")

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from .. import codec, validate
+from .. import codec, tenant_names, validate
 from ..models import StepRow
 from ..models.event import RESULT
 from ..models.workflow import ENDED
 from ..store import database, keys
 from ..store.steps import Kind
+from ..tenant_names import CURRENT, Tenant
 from ._manage import existing
 
 
@@ -32,9 +33,9 @@ class Step:
     finished: int = 0
 
 
-def resolve(key: str, value: Any = None, *, tenant: str = "") -> bool:
+def resolve(key: str, value: Any = None, *, tenant: Tenant = CURRENT) -> bool:
     """Wake the tenant's events that wait for a key, now or later. False: the key was resolved already."""
-    db, key, tenant = database(), validate.name(key, "key"), validate.name(tenant, "tenant", blank=True)
+    db, key, tenant = database(), validate.name(key, "key"), tenant_names.checked(tenant)
     if resolved := keys.resolve(db, tenant, key, codec.encode(value, "value")):
         db.wake("events")
     return resolved

@@ -1,5 +1,7 @@
 """What passes between a handler and its worker while it runs."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from ..exceptions import SchedError
 
 #: `done`, `total` and `note`.
@@ -25,10 +27,16 @@ class Control:
 
     #: Whether the event is known to be cancelled.
     cancelled = False
+    #: The attempt is on the main thread of a process that runs no other at the moment.
+    has_the_process = False
 
     def ask(self) -> bool:
         """`cancelled`, brought up to date if nobody else does that."""
         return self.cancelled
+
+    def running_hooks(self) -> AbstractContextManager[None]:
+        """Where nothing really commits, a block at whose end its `on_commit` hooks are run."""
+        return nullcontext()
 
     def report(self, progress: Progress) -> None:
         """It may be called in a tight loop."""

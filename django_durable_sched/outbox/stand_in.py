@@ -9,10 +9,11 @@ from uuid import UUID, uuid4
 
 from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
 
-from .. import codec, conf, registry, tracebacks, validate
+from .. import codec, conf, registry, tenant_names, tracebacks, validate
 from ..exceptions import InvalidInput
 from ..store import database, keys
 from ..store.leases import Claim
+from ..tenant_names import Tenant
 from ._call import Call
 from ._event import Event, running
 from ._failed import EventFailed, WaitTimedOut
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 class Attributes(TypedDict, total=False):
     id: int
     uid: UUID | str
-    tenant: str
+    tenant: Tenant
     project: str
     attempt: int
     job_name: str
@@ -100,6 +101,7 @@ def event(topic: str = "test", payload: Any = None, **attributes: "Unpack[Attrib
         **columns,
         id=validate.integer(given.get("id", 0), "id", most=2**63 - 1),
         uid=_uid(given.get("uid") or uuid4()),
+        tenant=tenant_names.checked(given.get("tenant", "")),
         topic=validate.name(topic, "topic"),
         payload=text,
         attempt=validate.integer(given.get("attempt", 1), "attempt", least=1),
@@ -123,7 +125,7 @@ def calling(event: Event) -> Iterator[None]:
         running.reset(token)
 
 
-_NAMES = ("tenant", "project", "job_name", "period")
+_NAMES = ("project", "job_name", "period")
 _FIXED: dict[str, Any] = {
     **dict.fromkeys(("token", "priority"), 0),
     **dict.fromkeys(("ordering_key", "worker"), ""),

@@ -21,6 +21,8 @@ EVENT = "durable_sched_outboxevent"
 STEP = "durable_sched_steprow"
 #: With its name, the ordering key of a job whose runs may not overlap.
 JOB_LINE = "sched.job:"
+#: Set it on a transaction that the engine opens around a handler.
+AROUND_HANDLER = "durable_sched_around_handler"
 BATCH = 1000
 NO_TIME = timedelta(0)
 LONG_AGO = datetime(1000, 1, 1, tzinfo=timezone.utc)
@@ -243,6 +245,12 @@ class Database(ABC):
 
     def _adapted(self, params: dict[str, Any]) -> dict[str, Any]:
         return params
+
+
+def in_own_transaction(connection: Any) -> bool:
+    """Whether the caller has a transaction open. Not one that a test case, or a simulation, has put around it."""
+    blocks = connection.atomic_blocks
+    return bool(blocks) and not (getattr(blocks[-1], "_from_testcase", False) or hasattr(blocks[-1], AROUND_HANDLER))
 
 
 @cache

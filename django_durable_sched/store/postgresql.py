@@ -202,11 +202,7 @@ class PostgreSQL(Database):
     def _is_strict(self) -> bool:
         """Whether a transaction keeps its first snapshot."""
         chosen = self.connection.settings_dict["OPTIONS"].get("isolation_level")
-        if chosen is None:
-            return self.server.isolation != _COMMITTED
-        from django.db.backends.postgresql.psycopg_any import IsolationLevel  # here, since it needs a driver
-
-        return bool(chosen != IsolationLevel.READ_COMMITTED)
+        return self.server.isolation != _COMMITTED if chosen is None else drivers.keeps_one_snapshot(chosen)
 
     def _read_clock(self) -> datetime:
         return self._select_time("statement_timestamp()")

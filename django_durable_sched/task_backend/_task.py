@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol
 
 from .. import outbox, registry, validate
 from ..exceptions import InvalidInput
+from ..tenant_names import CURRENT, Tenant
 from . import _calls, _install, _options, _results
 from ._framework import GenericTask, TaskContext
 from ._results import DurableResult
@@ -28,7 +29,7 @@ class DurableTask(GenericTask[_P, _R]):
     """Django's `Task`, with the options of `outbox.publish`. One that is None was not given."""
 
     topic: str | None = None
-    tenant: str | None = None
+    tenant: Tenant | None = None
     project: str | None = None
     key: str | None = None
     ordering_key: str | None = None
@@ -44,7 +45,7 @@ class DurableTask(GenericTask[_P, _R]):
         queue_name: str | None = None,
         run_after: datetime | None = None,
         backend: str | None = None,
-        tenant: str | None = None,
+        tenant: Tenant | None = None,
         project: str | None = None,
         key: str | None = None,
         ordering_key: str | None = None,
@@ -108,7 +109,9 @@ class DurableTask(GenericTask[_P, _R]):
         if self.backend in _install.backends() and outbox.current_event():
             return nullcontext()
         topic = _calls.topic(self, self.backend)
-        return stand_in.calling(stand_in.event(topic, tenant=self.tenant or "", project=self.project or ""))
+        return stand_in.calling(
+            stand_in.event(topic, tenant=CURRENT if self.tenant is None else self.tenant, project=self.project or "")
+        )
 
 
 if TYPE_CHECKING:

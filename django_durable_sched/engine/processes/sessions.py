@@ -55,7 +55,7 @@ class _Session:
         self._own_statements = False
         #: It was opened ahead of a handler, which has not used it yet.
         self.unused_since = inf
-        self._schemas = Schemas(connection) if hasattr(connection, "set_tenant") else None
+        self._schemas = Schemas(connection, shared=shared) if hasattr(connection, "set_tenant") else None
         self._ensure_connection, connection.ensure_connection = connection.ensure_connection, self._prepare
         connection.execute_wrappers.insert(0, self._execute)
         # Another alias may lead to several servers, and one cannot be asked about a session on another.
@@ -146,7 +146,7 @@ class _Session:
             connection.connection, self.changed, self._changed_by = self._set_aside.pop(event), True, event
 
     def _execute(self, execute: Any, sql: Any, *rest: Any) -> Any:
-        if self._own_statements:
+        if self._own_statements or (self._schemas and self._schemas.is_its_own(sql)):
             return execute(sql, *rest)
         self.unused_since = inf
         if not (isinstance(sql, str) and _ORDINARY.match(sql)) or _LASTING.search(sql.lower()):

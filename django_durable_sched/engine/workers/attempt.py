@@ -11,7 +11,7 @@ from typing import Any
 from asgiref.sync import async_to_sync
 from django.db import DEFAULT_DB_ALIAS, transaction
 
-from ... import codec, signals, tracing
+from ... import codec, conf, signals, tracing
 from ...exceptions import InvalidInput
 from ...outbox import Abort
 from ...outbox._envelope import context
@@ -23,7 +23,7 @@ from ...store.leases import Claim
 from ..errors import NoConnection
 from ..processes.backoff import persistently
 from ..processes.sessions import Guard, connect_ahead
-from . import outcomes
+from . import middleware, outcomes
 from .outcomes import Outcome
 
 
@@ -109,20 +109,41 @@ def _span(event: Event) -> Any:
 
 
 def _call(db: Database, handler: Handler, event: Event) -> None:
+    if conf.get().middleware and not handler.is_async:
+        # Outside an atomic handler's transaction, so that its `on_commit` hooks run inside the middleware too.
+        with middleware.around(event), event._control.running_hooks():
+            _call_bare(db, handler, event)
+    else:
+        _call_bare(db, handler, event)
+
+
+def _call_bare(db: Database, handler: Handler, event: Event) -> None:
     if handler.atomic:
         _call_atomically(db, handler, event)
         return
     token = running.set(event)
     try:
-        if handler.is_async:
-            async_to_sync(call_async)(handler, event)
-        else:
+        if not handler.is_async:
             _returned(handler, event, handler.function(event))
+        elif handler.own_process and event._control.has_the_process:
+            asyncio.run(call_async(handler, event))  # `async_to_sync` would put the loop on another thread
+        else:
+            async_to_sync(call_async)(handler, event)
     finally:
         running.reset(token)
 
 
 async def call_async(handler: Handler, event: Event) -> None:
+    if conf.get().middleware:
+        async with middleware.around_async(event):
+            if event._control.cancelled:  # while there was no task to cancel
+                raise Cancelled
+            await _call_bare_async(handler, event)
+    else:
+        await _call_bare_async(handler, event)
+
+
+async def _call_bare_async(handler: Handler, event: Event) -> None:
     token, event._task = running.set(event), asyncio.current_task()
     try:
         result: Any = handler.function(event)

@@ -8,9 +8,9 @@ from time import monotonic
 from django.core.exceptions import SynchronousOnlyOperation
 from django.db import connections, transaction
 
-from ....outbox._steps import AROUND_HANDLER
 from ....outbox.control import Control, Progress
 from ....store import Database, cancellations, leases
+from ....store.base import AROUND_HANDLER
 from .. import attempt, writer
 from ..claiming.lane import Work
 from ..controls import PROGRESS_EVERY
@@ -61,6 +61,20 @@ class _Direct(Control):
             self.cancelled = self.cancelled or cancellations.is_requested(self._db, self._claim.id)
         return self.cancelled
 
+    @contextmanager
+    def running_hooks(self) -> Iterator[None]:
+        before = {
+            each: len(each.run_on_commit) for each in connections.all(initialized_only=True) if each.in_atomic_block
+        }
+        try:
+            with ExitStack() as stack:
+                for connection in before:
+                    stack.enter_context(_running_hooks(connection.alias))
+                yield
+        finally:
+            for connection, count in before.items():
+                del connection.run_on_commit[count:]  # or the executor's own block would run them again
+
     def report(self, progress: Progress) -> None:
         if monotonic() < self._write_at:
             return
@@ -73,12 +87,16 @@ class _Direct(Control):
 @contextmanager
 def as_if_committing() -> Iterator[None]:
     """Inside a test's transaction, keep a database error from breaking it, and run `on_commit` hooks at the end."""
-    from django.test import TestCase  # here, so that a real node does not load it
-
     with ExitStack() as stack:
         for connection in connections.all(initialized_only=True):
             if connection.in_atomic_block:
-                stack.enter_context(TestCase.captureOnCommitCallbacks(using=connection.alias, execute=True))
+                stack.enter_context(_running_hooks(connection.alias))
                 stack.enter_context(block := transaction.atomic(using=connection.alias))
                 setattr(block, AROUND_HANDLER, True)
         yield
+
+
+def _running_hooks(alias: str) -> AbstractContextManager[object]:
+    from django.test import TestCase  # here, so that a real node does not load it
+
+    return TestCase.captureOnCommitCallbacks(using=alias, execute=True)

@@ -1,6 +1,5 @@
 """The subprocess's own side: run the events that the worker sends, one at a time, on the main thread."""
 
-import asyncio
 import ctypes
 import multiprocessing
 import os
@@ -8,8 +7,6 @@ import signal
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from multiprocessing.connection import Connection
 from time import sleep
 from typing import NamedTuple
@@ -17,7 +14,6 @@ from typing import NamedTuple
 from .... import registry, tracebacks
 from ....outbox._event import Event, running
 from ....outbox.control import Control, Progress
-from ....registry import Handler
 from ....store import Database, database
 from ....store.leases import Claim
 from ...errors import CancelledBySignal, TimedOut
@@ -46,6 +42,8 @@ class Answer(NamedTuple):
 
 class _Line(Control):
     """Progress is sent by a thread of its own, since a signal could stop the handler half way through a message."""
+
+    has_the_process = True
 
     def __init__(self, pipe: Connection) -> None:
         self._pipe, self._sending, self._reported = pipe, threading.Lock(), threading.Event()
@@ -94,8 +92,6 @@ def serve(pipe: Connection, child_id: str, recycling: Recycling) -> None:
 def _run(db: Database, sessions: Sessions, control: Control, claim: Claim) -> Answer:
     handler = registry.handler_for(claim.topic)
     assert handler, f"no handler for {claim.topic!r}: it must be registered when Django starts"
-    if handler.own_process and handler.is_async:
-        handler = replace(handler, function=partial(_on_this_thread, handler), is_async=False)
     _heed_signals()  # again, in case the last handler took them for itself
     sessions.check_before_use()
     outcome, error = attempt.run(db, claim, handler, sessions.guard, control)
@@ -105,10 +101,6 @@ def _run(db: Database, sessions: Sessions, control: Control, claim: Claim) -> An
         tracebacks.describe(error)["traceback"] if error and any(event._interrupted for event in _interrupted) else None
     )
     return Answer(outcome, trace, last=handler.own_process or bool(_interrupted))
-
-
-def _on_this_thread(handler: Handler, event: Event) -> None:
-    asyncio.run(attempt.call_async(handler, event))
 
 
 def _heed_signals() -> None:

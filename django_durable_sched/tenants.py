@@ -1,0 +1,122 @@
+"""Erasing a tenant."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+
+from . import conf, jobs, lookups, notifications, outbox, tenant_names
+from .exceptions import InvalidInput
+from .models import Job, OutboxEvent, ParkedNotification, PauseRule, RateWindow, Resolution, StepRow
+from .store import Database, cancellations, database, erasure
+from .store.base import batches
+from .tenant_names import Tenant
+
+__all__ = ["purge"]
+
+_COUNTS = ("jobs", "events", "keys", "notifications", "statistics", "pauses")
+_KEPT = {"kept_jobs": Job, "kept_events": OutboxEvent, "kept_notifications": ParkedNotification}
+_BETWEEN_ROUNDS = 0.1
+
+
+def purge(tenant: Tenant) -> dict[str, int]:
+    """Erase all that we hold of a tenant, and return how many of each thing. The `kept_` counts could not be erased."""
+    *_, counts = purging(tenant)
+    return counts
+
+
+def purging(tenant: Tenant) -> Iterator[dict[str, int]]:
+    """`purge`, a batch at a time. It yields the counts so far."""
+    db, name = database(), tenant_names.checked(tenant)
+    if not name.strip():
+        raise InvalidInput("tenant is empty, which would erase the site's own work. Name a tenant.", "tenant")
+    erasure.refuse_a_transaction(db)
+    counts = Counter(dict.fromkeys((*_COUNTS, *_KEPT), 0))
+    # So that nothing more of theirs starts. If we are interrupted, it stays, and shows that there is more to do.
+    outbox.pause(tenant=name)
+    give_up_at = None
+    while True:
+        before, was_running = counts.total(), _ask_to_stop(db, name)
+        for what, count in _round(db, name):
+            counts[what] += count
+            yield dict(counts)
+        give_up_at = give_up_at or time.monotonic() + 2 * conf.get().worker_lease.total_seconds()
+        # A handler that ran during the round may have published more.
+        if not (was_running or counts.total() > before or _is_busy(db, name)) or time.monotonic() > give_up_at:
+            break
+        time.sleep(_BETWEEN_ROUNDS if was_running or counts.total() == before else 0)
+    _stop_what_is_kept(db, name)
+    counts["pauses"] = sum(erasure.rows(db, db.objects(PauseRule).filter(tenant=name, app=conf.get().app_name))) - 1
+    yield {
+        **counts,
+        "pauses": max(counts["pauses"], 0),
+        **{key: _of(db, model, name).count() for key, model in _KEPT.items()},
+    }
+
+
+def _round(db: Database, name: str) -> Iterator[tuple[str, int]]:
+    # An event whose worker is gone would only be rescued to be erased.
+    at_rest = _of(db, OutboxEvent, name).filter(Q(lease_until=None) | Q(lease_until__lt=db.now()))
+    orphans = (
+        db.objects(StepRow).filter(tenant=name).exclude(Exists(OutboxEvent.objects.filter(id=OuterRef("event_id"))))
+    )
+    parts = [
+        ("jobs", erasure.jobs(db, _of(db, Job, name))),  # first, so that they fire no more
+        ("events", erasure.events(db, at_rest.exclude(id=_own_event()))),
+        ("events", (0 for _ in erasure.rows(db, orphans))),
+        ("keys", erasure.rows(db, db.objects(Resolution).filter(tenant=name))),
+        ("notifications", erasure.notifications(db, _of(db, ParkedNotification, name))),
+        ("statistics", erasure.rows(db, db.objects(RateWindow).filter(tenant=name))),
+    ]
+    return ((what, count) for what, sizes in parts for count in sizes)
+
+
+def _of(db: Database, model: type[Model], name: str) -> QuerySet[Any]:
+    # Another application may give the same name to someone else.
+    return db.objects(model).filter(lookups.having(tenant=name), app__in=conf.get().apps)
+
+
+def _own_event() -> int:
+    """A handler may purge its own tenant, and must not wait for itself."""
+    return event.id if (event := outbox.current_event()) else 0
+
+
+def _running(db: Database, name: str) -> list[int]:
+    rows = db.objects(OutboxEvent).filter(state="running", lease_until__gte=db.now()).exclude(id=_own_event())
+    return [
+        id for id, tenant, app in rows.values_list("id", "tenant", "app") if tenant == name and app in conf.get().apps
+    ]
+
+
+def _ask_to_stop(db: Database, name: str) -> bool:
+    running = _running(db, name)
+    for batch in batches(running):
+        cancellations.request(db, batch, "cancelled, because its tenant is being erased")
+        db.wake("events")
+    return bool(running)
+
+
+def _is_busy(db: Database, name: str) -> bool:
+    """Whether something runs, or a round passed over a row only because someone held it for a moment."""
+    left = (
+        erasure.erasable(db, _of(db, model, name).exclude(id=_own_event() if model is OutboxEvent else 0))
+        for model in _KEPT.values()
+    )
+    return bool(_running(db, name)) or any(left)
+
+
+def _stop_what_is_kept(db: Database, name: str) -> None:
+    """A row of the site's refers to these, or the code declares them. They stay, but do no more."""
+    for job in _of(db, Job, name).filter(deleted_at=None):
+        if jobs.declared_by(job):
+            jobs.pause(job.name, tenant=name)
+        else:
+            jobs.delete(job.name, tenant=name, cancel_pending=True)
+    outbox.cancel_many(_of(db, OutboxEvent, name))
+    for _ in erasure.events(db, _of(db, OutboxEvent, name).filter(lease_until=None)):  # what that has just recorded
+        pass
+    notifications.drop(
+        _of(db, ParkedNotification, name).filter(state="parked").values_list("id", flat=True), "its tenant was erased"
+    )

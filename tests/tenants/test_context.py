@@ -1,0 +1,148 @@
+"""`MIDDLEWARE` and `CURRENT_TENANT`, and a tenant that is not given as text."""
+
+import copy
+from uuid import UUID
+
+import pytest
+from django.core import checks
+from django.db import transaction
+from django.utils import translation
+
+from django_durable_sched import jobs, notifications, outbox, registry
+from django_durable_sched.exceptions import InvalidInput, JobNotFound
+from django_durable_sched.schedules import Daily
+from tests.support.stories import reloaded
+from tests.tenants import context
+from tests.tenants.context import activate, trail
+
+HERE = "tests.tenants.context."
+
+
+@pytest.fixture
+def configure(settings):
+    def use(*middleware):
+        ours = {"MIDDLEWARE": [HERE + name for name in middleware], "CURRENT_TENANT": HERE + "current"}
+        settings.DURABLE_SCHED = settings.DURABLE_SCHED | ours
+
+    trail.clear()
+    use()
+    return use
+
+
+def register(how, function):
+    async def later(event):
+        return function(event)
+
+    outbox.handler("t", atomic=how == "atomic", max_attempts=1)(later if how == "async" else function)
+
+
+@pytest.mark.parametrize("how", ["plain", "atomic", "async"])
+def test_middleware_wraps_each_attempt_in_order_and_leaves_nothing_behind(sim, configure, how):
+    configure("outer", "inner")
+    register(how, lambda event: trail.append((context.current(), translation.get_language())))
+    outbox.publish("t", tenant="acme")
+
+    sim.drain()
+
+    assert trail == ["outer 0", "inner", ("acme", "fr"), "/inner", "/outer"]
+    assert (context.current(), translation.get_language()) == (None, "en-us")
+
+
+@pytest.mark.parametrize("how", ["plain", "async"])
+@pytest.mark.parametrize(("payload", "ran"), [("enter", []), ("exit", ["ran"])])
+def test_an_error_in_one_fails_the_attempt_whatever_another_swallows(lenient_sim, configure, how, payload, ran):
+    configure("outer", "swallow", "inner") if payload == "enter" else configure("outer", "inner")
+    register(how, lambda event: trail.append("ran"))
+    event = outbox.publish("t", payload)
+
+    lenient_sim.drain()
+
+    assert (reloaded(event).state, trail) == ("dead", ["outer 0", "inner", *ran, "/outer"])
+    assert event.reason.startswith("ValueError: on the way")
+
+
+@pytest.mark.parametrize("how", ["plain", "atomic", "async"])
+def test_middleware_cannot_swallow_the_handlers_error(lenient_sim, configure, how):
+    configure("swallow")
+    register(how, lambda event: 1 / 0)
+    event = outbox.publish("t")
+
+    lenient_sim.drain()
+
+    assert reloaded(event).state == "dead"
+
+
+def test_hooks_children_and_what_follows_a_wait_keep_the_tenant(sim, configure):
+    configure("outer")
+
+    @outbox.handler("parent")
+    def parent(event):
+        event.gather("all", [outbox.Call("child")])
+        outbox.publish("after")
+
+    outbox.handler("child", atomic=True)(lambda event: transaction.on_commit(lambda: outbox.publish("hook")))
+    with activate("acme"):
+        outbox.publish("parent")
+
+    sim.drain()
+
+    assert dict(outbox.find().values_list("topic", "tenant")) == dict.fromkeys(
+        ["parent", "child", "hook", "after"], "acme"
+    )
+
+
+def test_a_mistake_in_the_settings_is_named(sim, configure):
+    configure("forgetful", "missing")
+    [message] = [each.msg for each in checks.run_checks() if each.id == "durable_sched.E003"]
+    assert "MIDDLEWARE 'tests.tenants.context.missing' cannot be loaded" in message
+
+    register("plain", print), outbox.publish("t")
+    with pytest.raises(TypeError, match="returned no context manager"):
+        sim.drain()
+
+
+def test_the_current_tenant_fills_in_only_what_was_left_out(db, configure, runs):
+    everywhere = jobs.Spec("spec", Daily("09:00"), "work")
+    with activate(7):
+        for options in ({}, {"tenant": ""}, {"tenant": "globex"}):
+            outbox.publish("one", **options), outbox.publish_many("many", [1], **options)
+            outbox.publish_calls([outbox.Call("calls", **options)])
+            assert outbox.resolve("key", **options)
+            notifications.send("chat:1", "hello", **options)
+            jobs.create("job", Daily("09:00"), "work", **options)
+        assert (
+            jobs.pause("job").tenant
+            == jobs.trigger("job").tenant
+            == jobs.apply([copy.deepcopy(everywhere)])[0].tenant
+            == "7"
+        )
+        assert len(jobs.find()) == 4  # a filter is not filled in
+        built_here = jobs.Spec("built here", Daily("09:00"), "work")
+        jobs.scheduled(Daily("09:00"), name="declared")(print)
+
+    for rows in (
+        *(outbox.find(topic=topic) for topic in ("one", "many", "calls")),
+        notifications.pending("chat:1"),
+        jobs.find(prefix="job"),
+    ):
+        assert sorted(row.tenant for row in rows) == ["", "7", "globex"]
+    assert (jobs.apply([built_here])[0].tenant, ("", "declared") in registry.declared) == ("7", True)
+    with activate("nobody"), pytest.raises(JobNotFound):
+        jobs.resume("job")
+
+
+@pytest.mark.parametrize("tenant", [0, 42, UUID(int=7)])
+def test_an_integer_or_a_uuid_is_stored_as_text(db, runs, tenant):
+    outbox.publish("work", tenant=tenant), jobs.create("job", Daily("09:00"), "work", tenant=tenant)
+
+    assert outbox.pause(tenant=tenant)
+    assert outbox.find(tenant=tenant).get().tenant == jobs.find(tenant=tenant).get().tenant == str(tenant)
+    assert (jobs.get("job", tenant=str(tenant)).name, outbox.resume(tenant=str(tenant))) == ("job", True)
+
+
+@pytest.mark.parametrize("tenant", [True, 1.5, None, object()])
+def test_anything_else_is_refused(db, configure, tenant):
+    with pytest.raises(InvalidInput, match="a string, an integer or a UUID"):
+        outbox.publish("t", tenant=tenant)
+    with activate([tenant]), pytest.raises(InvalidInput, match="CURRENT_TENANT"):
+        outbox.publish("t")
