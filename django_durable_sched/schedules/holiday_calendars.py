@@ -1,12 +1,14 @@
 """The calendars of the `holidays` package, which is an extra and is imported only when a calendar is asked for."""
 
 import re
+import warnings
 from calendar import isleap
 from collections.abc import Iterable
 from datetime import date, timedelta
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from importlib import import_module
+from threading import Lock
 from typing import Any, NamedTuple
 
 from django_durable_sched.exceptions import InvalidSchedule
@@ -16,6 +18,8 @@ from ._arguments import show
 _LONGEST_CODE = 80
 # Not a comma: whoever writes "US,CA" means two countries, and must not be given California.
 _SEPARATOR = re.compile(r"[\s_/:\N{EN DASH}-]+")
+# Two threads in `catch_warnings` would each restore the other's filters.
+_FILTERS = Lock()
 
 
 class Year(NamedTuple):
@@ -61,9 +65,12 @@ def year_of(code: str, year: int) -> Year:
     """One year of a calendar. A year for which the package has no data has its weekends, and no holidays."""
     # The package's calendars fill themselves as they are read, so threads share only this frozen copy.
     name, _, subdivision = code.partition("-")
-    calendar = _entity(name)(years=year, subdiv=subdivision or None)
     days = (date(year, 1, 1) + timedelta(days=count) for count in range(365 + isleap(year)))
-    weekends = frozenset(day for day in days if calendar.is_weekend(day) and not calendar.is_working_day(day))
+    # It warns of a year that it knows only in part, and a site that makes errors of warnings would lose its job.
+    with _FILTERS, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        calendar = _entity(name)(years=year, subdiv=subdivision or None)
+        weekends = frozenset(day for day in days if calendar.is_weekend(day) and not calendar.is_working_day(day))
     return Year(frozenset(calendar), weekends)
 
 

@@ -112,3 +112,8 @@ def test_without_the_extra_only_a_named_calendar_is_refused(monkeypatch):
     assert (days_worked("2027-01-01", 2), holiday_calendars.choices()) == ([1, 4], [])
     with pytest.raises(InvalidSchedule, match=r"pip install 'django-durable-sched\[holidays\]'"):
         Workdays(NOON, "US")
+
+
+def test_a_year_that_the_package_knows_only_in_part_gives_no_warning(recwarn):
+    assert date(2040, 1, 26) in holiday_calendars.year_of.__wrapped__("IN", 2040).holidays
+    assert not recwarn
