@@ -99,7 +99,17 @@ def _occurrences(db: Database, job: Job, start: datetime, end: datetime, now: da
         _check_same_rule(db, job, start)
         if times:
             _check_not_pruned(db, job, times[0], now)
-    return times
+    return _less_those_run_elsewhere(db, job, times) if job.moved else times
+
+
+def _less_those_run_elsewhere(db: Database, job: Job, times: list[datetime]) -> list[datetime]:
+    """A fire from when the job had another tenant has another uid, which would not hold back a second one."""
+    schedule, elsewhere = job.schedule, set[str]()
+    for periods in batches(map(schedule.period, times)):
+        ran = _timing.under_any_tenant(db, job, periods).exclude(state__in=_NOT_RUN)
+        own = [uids.occurrence(job.tenant, job.name, period) for period in periods]
+        elsewhere |= set(ran.exclude(uid__in=own).values_list("period", flat=True))
+    return [at for at in times if schedule.period(at) not in elsewhere]
 
 
 def _check_same_rule(db: Database, job: Job, start: datetime) -> None:

@@ -1,13 +1,15 @@
 """Changing the timing of locked jobs: record what was due under the old one, then set their next fire."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
 
+from django.db.models import QuerySet
+
 from .. import conf, uids
 from ..exceptions import InvalidInput, InvalidSchedule
-from ..models import Job
+from ..models import Job, OutboxEvent
 from ..schedules import Once, Schedule, Workdays, kinds
 from ..store import Database, events, pruning
 from . import _fire, _plan
@@ -60,13 +62,19 @@ def unused_rules(
             # A shift can put a fire so long after its period that a row which used the period has been pruned.
             kept = {uid: _fire.kept_until(schedule, period) for uid, period in periods.items() if uid not in awaited}
             taken |= {uid for uid, until in kept.items() if until and until <= now}
-        if job.moved and periods:  # its earlier fires have the uids of another tenant
-            used = set(job.events.using(db.alias).filter(period__in=periods.values()).values_list("period", flat=True))
+        if job.moved and periods:
+            used = set(under_any_tenant(db, job, periods.values()).values_list("period", flat=True))
             taken |= {uid for uid, period in periods.items() if period in used}
     return [
         (job, Rule(schedule, job.ends_at, frozenset(periods[uid] for uid in taken.intersection(periods))))
         for (job, schedule), periods in zip(jobs, candidates, strict=True)
     ]
+
+
+def under_any_tenant(db: Database, job: Job, periods: Iterable[str]) -> QuerySet[OutboxEvent]:
+    """The fires of a moved job, and of the deleted jobs of its row. Their uids may be those of another tenant."""
+    earlier = db.objects(Job).filter(name=job.name, owned=True, deleted_at__isnull=False)
+    return db.objects(OutboxEvent).filter(job__in=[job.id, *earlier.values_list("id", flat=True)], period__in=periods)
 
 
 def awaited_uids(jobs: Sequence[Job]) -> set[str]:

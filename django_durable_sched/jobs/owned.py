@@ -13,7 +13,7 @@ from ..models import Job, OutboxEvent
 from ..store import Database, database, job_rows
 from ..store.base import batches
 from ..store.marks import MARKED
-from . import _audit, _edit
+from . import _audit, _edit, _timing
 from ._apply import apply
 from ._spec import Spec
 
@@ -34,8 +34,10 @@ def put(specs: Sequence[Spec], *, within: str | None = None) -> None:
         for spec in specs:
             if (job := found.get(spec.name)) and job.tenant != (tenant := spec._key()[0]):
                 _move(db, job, tenant)
-        for batch in batches(job.id for job in apply(specs) if not job.owned):
-            db.objects(Job).filter(id__in=batch).update(owned=True)
+        for batch in batches(job for job in apply(specs) if not job.owned):
+            db.objects(Job).filter(id__in=[job.id for job in batch]).update(owned=True)
+            if within is None:
+                _take_over(db, batch)
 
 
 def drop(names: Collection[str], *, within: str | None = None) -> None:
@@ -57,6 +59,24 @@ def make_way(loaded: Job, using: str) -> None:
 
 def _live(within: str | None) -> QuerySet[Job]:
     return Job.objects.using(database().alias).filter(owned=True, **({} if within is None else {"tenant": within}))
+
+
+def _take_over(db: Database, created: Sequence[Job]) -> None:
+    """A new job counts as moved if its row's deleted jobs may have used a period under another tenant."""
+    by_name = {job.name: job for job in created}
+    earlier = db.objects(Job).filter(name__in=by_name, owned=True, deleted_at__isnull=False)
+    names = {
+        name
+        for name, tenant, moved in earlier.values_list("name", "tenant", "moved")
+        if moved or tenant != by_name[name].tenant
+    }
+    if heirs := [job for job in created if job.name in names]:
+        db.objects(Job).filter(id__in=[job.id for job in heirs]).update(moved=True)
+        for job in heirs:
+            job.owned = job.moved = True
+        # From its creation: a fire that has come due since then is still owed.
+        _timing.aim(db, [(job, job.schedule) for job in heirs if job.next_fire_at], heirs[0].created_at)
+        job_rows.save(db, heirs)
 
 
 def _move(db: Database, found: Job, tenant: str) -> None:

@@ -1,5 +1,7 @@
 """Jobs that follow a row of the site's."""
 
+import pytest
+
 from django_durable_sched import jobs
 from django_durable_sched.jobs import Spec, owned
 from django_durable_sched.schedules import Daily, Once
@@ -16,6 +18,36 @@ def test_a_move_to_another_tenant_keeps_what_is_owed_and_fires_no_period_again(s
 
     assert [(run.tenant, run.period) for run in runs] == [("globex", "2026-10-05"), ("globex", "2026-10-06")]
     assert [(job.tenant, job.runs) for job in jobs.find()] == [("globex", 2)]
+
+
+@pytest.mark.parametrize("steps", ["globex - globex", "- globex", "- acme globex", "globex - initech - initech"])
+def test_no_period_fires_again_when_a_job_is_dropped_and_put_back_under_another_tenant(sim, runs, steps):
+    owned.put([Spec("report", Daily("09:00"), "work", tenant="acme")])
+    sim.advance(hours=10)
+
+    for hour, tenant in enumerate(steps.split(), 12):
+        if tenant == "-":
+            owned.drop(["report"])
+        else:
+            owned.put([Spec("report", Daily(f"{hour}:00"), "work", tenant=tenant)])
+    sim.advance(days=1, hours=8)
+
+    assert [(run.tenant, run.period) for run in runs] == [("acme", "2026-10-05"), (tenant, "2026-10-06")]
+
+
+def test_a_backfill_after_a_move_runs_only_what_never_ran(sim, runs):
+    owned.put([Spec("report", Daily("09:00"), "work", tenant="acme", catch_up=60)])
+    sim.advance(days=1)
+    sim.outage(days=1)
+    sim.advance()
+    owned.put([Spec("report", Daily("09:00"), "work", tenant="globex", catch_up=60)])
+    sim.advance(days=1)
+
+    found = jobs.backfill("report", MONDAY, sim.now, tenant="globex")
+    sim.advance()
+
+    assert [(event.tenant, event.period[-2:]) for event in found] == [("globex", "06"), ("globex", "07")]
+    assert [(run.tenant, run.period[-2:]) for run in runs] == [("acme", "05"), ("globex", "07"), ("globex", "06")]
 
 
 def test_within_a_tenant_a_namesake_is_left_alone(sim, runs):
