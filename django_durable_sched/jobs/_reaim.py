@@ -5,12 +5,13 @@ The tick does the same for a job that comes due. That is too late for an occurre
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
-from .. import conf
+from .. import conf, uids
 from ..exceptions import InvalidSchedule
 from ..models import Job
-from ..schedules import kinds
+from ..schedules import Workdays, kinds
 from ..store import Database, job_rows
 from ..store.base import BATCH
 from . import _fire, _timing
@@ -22,25 +23,46 @@ def aim_again(db: Database) -> Iterator[int]:
     ours = Job.objects.using(db.alias).filter(app__in=conf.get().apps, status=Job.Status.ACTIVE)
     jobs, after = ours.filter(schedule_data__kind="workdays").defer("payload").order_by("id"), 0
     while page := list(jobs.filter(id__gt=after)[:BATCH]):
-        after, stale = page[-1].id, [job.id for job in page if _aimed(job) != job.next_fire_at]
+        now = db.now()
+        after, stale = page[-1].id, [job.id for job in page if _aimed(db, job, now) != job.next_fire_at]
         for id in stale:
             with db.engine_transaction():
                 # One that someone holds is being edited or fired, and either aims it.
                 for job in jobs.filter(id=id).select_for_update(no_key=True, skip_locked=True):
-                    _timing.point_at(job, _aimed(job), db.now())
-                    job.used_periods = _fire.still_ahead(_rule(job), job.next_fire_at)
+                    now = db.now()
+                    rule = _unused(db, job, now)
+                    _timing.point_at(job, _aimed(db, job, now), now)
+                    job.used_periods = _fire.still_ahead(rule, job.next_fire_at)
                     job_rows.save(db, [job])
                     db.wake("jobs")
         yield len(stale)
+
+
+def _aimed(db: Database, job: Job, now: datetime) -> datetime | None:
+    stored: datetime | None = job.next_fire_at
+    with suppress(InvalidSchedule):  # the tick reports it
+        if stored and kinds.is_ours(job.schedule_data):
+            rule = _rule(job)
+            exact, first = rule.exact(stored), rule.first(now, job.starts_at)
+            # The rule alone cannot tell whether an occurrence before that one has fired. The job's history can.
+            if rule.schedule._dated and first and (exact is None or first < exact):
+                return min(filter(None, (exact, _unused(db, job, now).first(now, job.starts_at))), default=None)
+            return exact
+    return stored
 
 
 def _rule(job: Job) -> Rule:
     return Rule(job.schedule, job.ends_at, frozenset(job.used_periods.split()))
 
 
-def _aimed(job: Job) -> datetime | None:
-    stored: datetime | None = job.next_fire_at
-    with suppress(InvalidSchedule):  # the tick reports it
-        if stored and kinds.is_ours(job.schedule_data):
-            return _rule(job).exact(stored)
-    return stored
+def _unused(db: Database, job: Job, now: datetime) -> Rule:
+    """The job's rule, less the periods ahead that are used."""
+    rule, awaited = _rule(job), []
+    schedule, stored, last = rule.schedule, job.next_fire_at, job.last_fired_at
+    if isinstance(schedule, Workdays) and stored and (first := schedule._first_to_meet(stored)):
+        # Its period may be over, and a row pruned. It is still to come if the job last fired before that period began.
+        period = schedule.period(first)
+        if last is None or schedule.schedule.period(last) < period:
+            awaited.append(uids.occurrence(job.tenant, job.name, period))
+    [(_, unused)] = _timing.unused_rules(db, [(job, schedule)], now, awaited)
+    return replace(rule, used_periods=rule.used_periods | unused.used_periods)

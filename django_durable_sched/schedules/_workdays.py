@@ -145,6 +145,11 @@ class Workdays(Schedule):
             return self._fire(first)
         return self.next_after(self._fire(first))
 
+    def _first_to_meet(self, stored: datetime) -> datetime | None:
+        """Where the occurrence that was put at `stored` now fires, as the first of any that it meets."""
+        found = self._stood_for(stored) if self.shift else None
+        return found and self._fire(self._first_to_reach(self._shifted(found.day)) or found)
+
     def _stood_for(self, stored: datetime) -> _Occurrence | None:
         """The occurrence that other holiday data had put at `stored`. Whatever the data, it is the nearest that way."""
         today = wall_time(stored, self._zone).date()

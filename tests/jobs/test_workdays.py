@@ -84,6 +84,55 @@ def test_an_occurrence_that_now_meets_one_that_has_fired_does_not_bring_that_one
     assert (fired(runs), reloaded(job).next_fire_at) == ([(7, "W41")], at(days=16, hours=9))
 
 
+@pytest.mark.parametrize("inner", [WEDNESDAYS, Cron("0 9 * * wed")], ids=str)
+@pytest.mark.parametrize(
+    ("on", "new", "days"),
+    [
+        (1, [7, 8, 9, 12, 13, 14, 15], [16]),
+        (8, [7, 8, 9, 12, 13, 14, 15], [16]),
+        (8, [7, 8, 9, 12, 13], [14]),
+        (1, [14], [7, 15]),
+        (1, [], [7, 14]),
+    ],
+)
+def test_two_that_holidays_made_meet_are_not_lost_to_newer_data(sim, runs, holidays_are, inner, on, new, days):
+    holidays_are(7, 8, 9, 12, 13, 14)
+    jobs.create("report", Workdays(inner, "DE", shift="after"), "work")
+    sim.advance(days=on)
+    holidays_are(*new)
+
+    list(_reaim.aim_again(database()))
+    sim.advance(days=13 - on)
+
+    assert [run.scheduled_for.day for run in runs] == days
+    assert runs[0].period == inner.period(at(days=2, hours=9))
+
+
+def test_a_pruned_fire_is_not_brought_back_by_newer_data(sim, runs, holidays_are, settings):
+    settings.DURABLE_SCHED = {"KEEP_FINISHED": timedelta(hours=1)}
+    jobs.create("report", Workdays(WEDNESDAYS, "DE", shift="after"), "work")
+    sim.advance(days=8, hours=20)
+    assert not rows("report")
+    holidays_are(7, 8, 9, 12, 13, 14)
+
+    list(_reaim.aim_again(database()))
+    sim.advance(days=9)
+
+    assert fired(runs) == [(7, "W41"), (21, "W43")]
+
+
+def test_a_new_leader_does_not_bring_back_a_period_that_an_earlier_rule_fired_early(sim, runs, settings):
+    settings.DURABLE_SCHED = {"KEEP_FINISHED": timedelta(hours=1)}
+    closed = october(12, 13, 14, 15, 16, 19, 20)
+    jobs.create("report", Workdays(WEDNESDAYS, closed=closed, shift="before"), "work", starts_at=at(days=3))
+    sim.advance(days=5)
+    jobs.update("report", schedule=Workdays(WEDNESDAYS, closed=closed, shift="after"))
+    sim.advance(days=10, hours=20)
+
+    assert sum(_reaim.aim_again(database())) == 0
+    assert (fired(runs), rows("report")) == ([(9, "W42")], [])
+
+
 def test_two_that_closed_dates_made_meet_move_together(sim, runs, holidays_are):
     jobs.create("report", Workdays(WEDNESDAYS, "DE", closed=october(7, 8, 9, 12, 13, 14), shift="after"), "work")
     sim.advance(days=1)
