@@ -93,7 +93,7 @@ def _read(path: str, tenant: str | None, out: Output) -> dict[Key, FileEntry]:
         with _blaming(source, number, data.get("name") if isinstance(data, dict) else None):
             entry = job_file.from_json(data, tenant)
             entry.spec.check(routing=False)
-            if (key := (entry.spec.tenant, entry.spec.name)) in entries:
+            if (key := (str(entry.spec.tenant), entry.spec.name)) in entries:
                 raise InvalidInput(f"job {list(entries).index(key) + 1} has the same name. Keep one of the two.")
             entries[key] = entry
     return entries
