@@ -18,7 +18,7 @@ PYTEST := -m pytest -q --durations=5 -p no:cacheprovider
 LOWEST_TESTS := tests/test_simulate.py tests/consistency/test_event_fence.py tests/outbox/test_publish.py \
 	tests/schedules/test_cron_cases.py tests/schedules/test_cron_dialect.py tests/schedules/test_zones.py \
 	tests/schedules/test_rrule_brute_force.py \
-	tests/schedules/test_holiday_calendars.py \
+	tests/schedules/test_holiday_calendars.py tests/tenants/test_django_tenants.py \
 	tests/admin/test_jobs.py tests/api/test_jobs.py tests/api/test_lists.py tests/api/test_host_site.py \
 	tests/health/test_metrics.py tests/targets/test_celery.py tests/tasks/test_backend.py \
 	tests/targets/test_webhook.py tests/targets/test_webhook_addresses.py \
@@ -117,7 +117,7 @@ $(LTS)/.ready: $(METADATA)
 	@touch $@
 
 $(LOWEST)/.ready: $(METADATA)
-	$(PYTHON) scripts/environment.py $(LOWEST) --django 5.2 --lowest --extras all,tasks --groups test
+	$(PYTHON) scripts/environment.py $(LOWEST) --django 5.2 --lowest --extras all,tasks,tenants --groups test
 	@touch $@
 
 $(PEERS)/.ready: $(METADATA)

@@ -8,6 +8,9 @@ from django.conf import settings
 
 from ...outbox._event import Event, running
 
+# Which quotes django-tenants puts around a schema's name depends on its version.
+_SET_PATH = ("SET search_path = '", 'SET search_path = "')
+
 
 class Schemas:
     """Remembers which schema each handler on one thread has chosen. Async handlers take turns there."""
@@ -55,7 +58,7 @@ class Schemas:
 
     def is_its_own(self, sql: object) -> bool:
         """Whether a statement is django-tenants' choice of schema, which it makes again for the next handler."""
-        return isinstance(sql, str) and sql.startswith("SET search_path = '") and self._sets_it()
+        return isinstance(sql, str) and sql.startswith(_SET_PATH) and self._sets_it()
 
     def _sets_it(self) -> bool:
         """Unless it is told to limit such calls, it sets the path before every statement, whoever set it last."""
