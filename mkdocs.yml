@@ -30,6 +30,7 @@ nav:
       - how-to/notify-someone.md
       - how-to/send-webhooks.md
       - how-to/use-django-tasks.md
+      - how-to/serve-many-tenants.md
       - how-to/read-your-writes.md
       - how-to/add-a-kind-of-schedule.md
       - how-to/test-schedules.md
@@ -52,6 +53,7 @@ nav:
       - reference/outbox.md
       - reference/tasks.md
       - reference/notifications.md
+      - reference/tenants.md
       - reference/health.md
       - reference/db.md
       - reference/consistency.md
