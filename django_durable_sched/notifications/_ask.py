@@ -36,11 +36,8 @@ def ask_route(notification: ParkedNotification, guard: Guard) -> Offer:
             answer = _call(registry.routes[notification.kind].function, notification)
             if not isinstance(answer, Offer):
                 raise TypeError(f"it returned {validate.show(answer)}. Return Offer.DELIVERED, .BUSY or .ABSENT.")
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, schemas.SchemaGone):
         raise
-    except schemas.SchemaGone as gone:
-        logger.warning("Notification %d for %r stays parked, because %s", id, recipient, gone)
-        return Offer.ABSENT
     except BaseException:
         logger.exception("The route failed on notification %d for %r, which stays parked", id, recipient)
         return Offer.ABSENT

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from django.db.models import Model
 
-from .. import conf, registry
+from .. import conf, registry, schemas
 from ..models import ParkedNotification
 from ..store import Database, database, notifications, offers
 from ._ask import Guard, ask_gone, ask_route, savepoints
@@ -66,7 +66,10 @@ def claim(db: Database, recipients: Sequence[str], limit: int, *, one_of_many: b
 def attempt(claim: Delivery, guard: Guard) -> Outcome:
     if claim.row.state != "parked":
         return Outcome(claim, None)
-    answer = ask_route(claim.row, guard)
+    try:
+        answer = ask_route(claim.row, guard)
+    except schemas.SchemaGone:  # left parked, it would hold up what other tenants send to a shared recipient
+        return Outcome(claim, Offer.ABSENT, GONE)
     if answer is Offer.DELIVERED or not claim.too_old:
         return Outcome(claim, answer)
     gone = ask_gone([claim.recipient], guard)

@@ -1,12 +1,13 @@
 import logging
+from contextlib import nullcontext
 
 import pytest
 from django.core.management import call_command
 from django.db import connection, transaction
 from django.utils import translation
 
-from django_durable_sched import jobs, notifications, outbox
-from django_durable_sched.notifications import Offer
+from django_durable_sched import jobs, notifications, outbox, schemas
+from django_durable_sched.notifications import Offer, _ask
 from django_durable_sched.schedules import Weekly
 from tests.testapp.models import Ledger
 
@@ -161,3 +162,19 @@ def test_a_route_inherits_neither_a_transaction_nor_a_language_from_the_last(log
     call_command("runscheduler", "--once", "--threads=1", verbosity=0)
     assert (seen, states()) == ([(False, "en-us")] * 3, ["parked", "delivered", "delivered"])
     assert (len(logged()), logged(logging.WARNING)) == (1, [])
+
+
+def test_a_message_from_a_schema_that_is_gone_does_not_hold_up_the_next(sim, monkeypatch):
+    def inside(schema):
+        if schema == "gone":
+            raise schemas.SchemaGone
+        return nullcontext()
+
+    monkeypatch.setattr(_ask, "_inside", inside)
+    notifications.route("chat")(lambda notification: Offer.DELIVERED)
+    for tenant in ("gone", "acme"):
+        notifications.send("chat:1", "hello", tenant=tenant)
+
+    sim.advance()
+
+    assert states() == ["dropped", "delivered"]
