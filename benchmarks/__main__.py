@@ -55,7 +55,12 @@ PARTS = {
     "sqlite": [Run("burst", "sqlite"), Run("drain", "sqlite")],
 }
 # Each of these is long, and takes its own medians or means, so it runs once.
-SINGLE_PARTS = {"admin": Run("admin_pages"), "notifications": Run("notifications"), "soak": Run("soak")}
+SINGLE_PARTS = {
+    "admin": Run("admin_pages"),
+    "notifications": Run("notifications"),
+    "purge": Run("purge"),
+    "soak": Run("soak"),
+}
 
 
 def main():

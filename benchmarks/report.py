@@ -67,6 +67,7 @@ def targets(medians):
         ("Drain when crowded, share of empty", ratio("drain", "crowded"), ge, 0.8),
         ("Drain beside a blocked line, share", of_the_drain("beside a blocked line"), ge, 0.8),
         ("Beside one tenant's flood, longest wait in s", lambda: figure("beside a flood", name="longest_wait"), lt, 1),
+        ("Beside a purge, longest wait in ms", lambda: figure("purge", name="longest_wait_ms"), lt, 1000),
         ("Two tenants, the lesser share of thread time", lambda: figure("two tenants", name="lesser_share"), ge, 0.4),
         ("Drain over 10,000 tenants, share", of_the_drain("over 10,000 tenants"), ge, 0.5),
         ("Drain beside 10,000 paused tenants, share", of_the_drain("beside paused tenants"), ge, 0.8),

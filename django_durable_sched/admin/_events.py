@@ -62,8 +62,11 @@ class EventAdmin(Table):
     def matching(self, request: HttpRequest) -> QuerySet[OutboxEvent]:
         state, job = parameter(request, "state"), parameter(request, "job")
         fired_by = Q(job=_listing.number(job) or 0) if job else None
-        indexed = _of_tenant_and_topic(request, state=state or None, job=fired_by, by_finish=_by_finish(request))
+        indexed = self._indexed(request, state=state or None, job=fired_by, by_finish=_by_finish(request))
         return super().matching(request).filter(indexed)
+
+    def _indexed(self, request: HttpRequest, **more: Any) -> Q:
+        return lookups.listed(tenant=self.listed_tenant(request), topic=parameter(request, "topic") or None, **more)
 
     def search(self, rows: QuerySet[OutboxEvent], text: str) -> QuerySet[OutboxEvent]:
         if identity := _identity(text):
@@ -80,7 +83,7 @@ class EventAdmin(Table):
         if not unindexed or _identity(text) or parameter(request, "job") or (state in lookups.UNFINISHED and not text):
             return _listing.by_id(request, rows)
         window = SEARCH_WINDOW if text else FILTER_WINDOW
-        return _listing.by_id(request, rows, window=window, among=_of_tenant_and_topic(request))
+        return _listing.by_id(request, rows, window=window, among=self._indexed(request))
 
     def describe(self, request: HttpRequest, rows: Sequence[OutboxEvent], now: datetime) -> list[dict[str, Any]]:
         return [
@@ -128,11 +131,6 @@ class EventAdmin(Table):
     def _job_url(self, request: HttpRequest, event: OutboxEvent) -> str:
         live = db.objects(Job).filter(id=event.job_id or 0, deleted_at=None)
         return self.url("job_detail", event.job_id) if self.may_view(request, Job) and live.exists() else ""
-
-
-def _of_tenant_and_topic(request: HttpRequest, **more: Any) -> Q:
-    tenant = parameter(request, "tenant") if (own := tenancy.tenant_of(request)) is None else own
-    return lookups.listed(tenant=tenant or None, topic=parameter(request, "topic") or None, **more)
 
 
 def _by_finish(request: HttpRequest) -> bool:

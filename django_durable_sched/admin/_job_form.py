@@ -13,7 +13,7 @@ from django import forms
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, conf, db, jobs, readings
+from .. import codec, conf, db, jobs, readings, tenant_names
 from ..exceptions import InvalidSchedule, JobExists, SchedError
 from ..models import Job
 from ..records import readable_schedule
@@ -68,6 +68,8 @@ class JobForm(ScheduleForm):
             del self.fields[name]
         if scope.tenant is not None:
             self.fields.pop("tenant", None)
+        elif job is None:
+            self.initial["tenant"] = tenant_names.current()
         queues = dict.fromkeys([*conf.get().queues, self.initial["queue"]])
         self.fields["queue"].widget = forms.Select(choices=[(queue, queue) for queue in queues])
 

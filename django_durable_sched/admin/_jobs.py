@@ -27,6 +27,7 @@ from ._table import Table
 
 RUNS_IN_STRIP = 10
 
+_MOST_TOPICS = 200
 _OPERATIONS = [
     Action(
         "trigger",
@@ -157,6 +158,13 @@ class JobAdmin(Table):
         title = gettext("Backfill %(name)s") % {"name": job.name}
         return self._render_form(request, "backfill", title, job, form=form, plan=form.plan())
 
+    def _topics(self, scope: tenancy.Scope) -> list[str]:
+        """Those to suggest. A topic in the code may be named after a tenant, so each sees only those of its jobs."""
+        if scope.tenant is None:
+            return _fields.known_topics()
+        used = scope.limit(jobs.find()).order_by("topic").values_list("topic", flat=True).distinct()
+        return list(filter(scope.may_use, used[:_MOST_TOPICS]))
+
     def _edit(self, request: HttpRequest, job: Job | None) -> HttpResponse:
         scope = tenancy.scope_of(request)
         form = JobForm(request.POST if request.method == "POST" else None, job, scope)
@@ -176,7 +184,7 @@ class JobAdmin(Table):
             preview=preview_of(ScheduleForm(form.data if form.is_bound else form.initial, job), scope.tenant),
             preview_url=self.url("job_preview", **({"job": job.pk} if job else {})),
             source=jobs.declared_by(job) if job else "",
-            topics=list(filter(scope.may_use, _fields.known_topics())),
+            topics=self._topics(scope),
             zones=schedules.zone_names(),
         )
 

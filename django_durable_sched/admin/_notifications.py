@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import notifications, registry
+from .. import lookups, notifications, registry
 from ..models import ParkedNotification
 from . import _display, _listing
 from ._actions import Action
@@ -60,7 +60,10 @@ class NotificationAdmin(Table):
         rows: QuerySet[ParkedNotification] = super().get_queryset(request).annotate(opening=Left("text", _OPENING))
         return rows
 
-    def filters(self) -> list[Filter]:
+    def matching(self, request: HttpRequest) -> QuerySet[ParkedNotification]:
+        return super().matching(request).filter(lookups.having(tenant=self.listed_tenant(request)))
+
+    def filters(self, request: HttpRequest) -> list[Filter]:
         return [Filter("kind", _("Kind"), sorted(registry.routes)), Filter("origin", _("Origin"))]
 
     def search(self, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
@@ -68,7 +71,8 @@ class NotificationAdmin(Table):
 
     def page(self, request: HttpRequest, rows: QuerySet[ParkedNotification]) -> Page:
         indexed = parameter(request, "state") and not parameter(request, "q")
-        return _listing.by_id(request, rows, window=None if indexed else WINDOW)
+        among = lookups.having(tenant=self.listed_tenant(request))
+        return _listing.by_id(request, rows, window=None if indexed else WINDOW, among=among)
 
     def describe(self, request: HttpRequest, rows: Sequence[ParkedNotification], now: datetime) -> list[dict[str, Any]]:
         return [{"when": _display.when(row.created_at, now)} for row in rows]

@@ -38,8 +38,10 @@ class Table(Section):
     actions = None
     show_full_result_count = False
 
-    def filters(self) -> list[Filter]:
-        return [Filter("topic", gettext("Topic"), known_topics()), Filter("queue", gettext("Queue"), conf.get().queues)]
+    def filters(self, request: HttpRequest) -> list[Filter]:
+        # A topic in the code may be named after a tenant.
+        topics = known_topics() if tenancy.tenant_of(request) is None else []
+        return [Filter("topic", gettext("Topic"), topics), Filter("queue", gettext("Queue"), conf.get().queues)]
 
     def search(self, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
         raise NotImplementedError
@@ -216,9 +218,14 @@ class Table(Section):
             "buttons": [action for action in offered if action.suits(state) and not action.warning],
         }
 
+    def listed_tenant(self, request: HttpRequest) -> str | None:
+        """The tenant that a list is held to or filtered by, for its index. Rows with no tenant are not in that."""
+        own = tenancy.tenant_of(request)
+        return (parameter(request, "tenant") if own is None else own) or None
+
     def _filters(self, request: HttpRequest) -> list[Filter]:
         tenant = [Filter("tenant", gettext("Tenant"))] if tenancy.tenant_of(request) is None else []
-        return [*self.filters(), *tenant]
+        return [*self.filters(request), *tenant]
 
     def _permitted(self, request: HttpRequest) -> list[Action]:
         return [action for action in self.operations if self.may(request, action.permission)]

@@ -34,7 +34,8 @@ class Entry:
 
     def add(self, spec: Spec) -> None:
         """Raises `InvalidInput` for a job that could not be stored, so that it does not fail the others later."""
-        spec = replace(spec, queue=conf.default_queue(), paused=self.outcome is Verdict.PAUSED)
+        # Beat's tables and a crontab are the whole site's, in whichever tenant the import is run.
+        spec = replace(spec, tenant="", queue=conf.default_queue(), paused=self.outcome is Verdict.PAUSED)
         spec.check(routing=False)
         self.specs.append(spec)
 

@@ -59,7 +59,7 @@ def write(entries: Sequence[Entry]) -> None:
     jobs.apply([spec for entry in new for spec in entry.specs])
     for entry in new:
         for name in entry.obsolete:
-            jobs.delete(name)
+            jobs.delete(name, tenant="")
 
 
 def _is_served(topic: str) -> bool:

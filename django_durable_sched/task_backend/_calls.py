@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from django.conf import settings
 from django.utils import timezone
 
+from .. import conf
 from ..exceptions import InvalidInput
 from ..outbox import payloads
 from ._framework import Task, normalize_json
@@ -91,8 +92,10 @@ def as_enqueued(task: Any, alias: str, stored: Stored, run_after: str) -> "Task[
     changes: dict[str, Any] = {}
     if (task.backend, task.priority, task.queue_name) != (alias, stored.priority, stored.queue):
         changes = {"backend": alias, "priority": stored.priority, "queue_name": stored.queue}
-    if (stored.tenant or stored.project) and is_ours(task):
-        changes |= {"tenant": stored.tenant or None, "project": stored.project or None}
+    # Enqueued again, a task that leaves its tenant out would take the caller's.
+    tenant = stored.tenant if stored.tenant or conf.get().current_tenant else None
+    if (tenant is not None or stored.project) and is_ours(task):
+        changes |= {"tenant": tenant, "project": stored.project or None}
     if run_after:
         with suppress(ValueError):
             changes["run_after"] = datetime.fromisoformat(run_after)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
-from .. import outbox, registry, validate
+from asgiref.sync import sync_to_async
+
+from .. import conf, outbox, registry, tenant_names, validate
 from ..exceptions import InvalidInput
 from ..tenant_names import CURRENT, Tenant
 from . import _calls, _install, _options, _results
@@ -95,14 +97,16 @@ class DurableTask(GenericTask[_P, _R]):
         return _results.adopted(await super().aget_result(result_id))
 
     def call(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        with self._as_an_event():
+        with self._as_an_event(CURRENT):
             return super().call(*args, **kwargs)
 
     async def acall(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        with self._as_an_event():
+        # The current tenant may be known only to the thread that has the database's connection.
+        current = await sync_to_async(tenant_names.current)() if conf.get().current_tenant else ""
+        with self._as_an_event(current):
             return await super().acall(*args, **kwargs)
 
-    def _as_an_event(self) -> AbstractContextManager[object]:
+    def _as_an_event(self, current: Tenant) -> AbstractContextManager[object]:
         """Another backend, or a test, calls the function with no event. It is given a stand-in."""
         from ..outbox import stand_in
 
@@ -110,7 +114,7 @@ class DurableTask(GenericTask[_P, _R]):
             return nullcontext()
         topic = _calls.topic(self, self.backend)
         return stand_in.calling(
-            stand_in.event(topic, tenant=CURRENT if self.tenant is None else self.tenant, project=self.project or "")
+            stand_in.event(topic, tenant=current if self.tenant is None else self.tenant, project=self.project or "")
         )
 
 

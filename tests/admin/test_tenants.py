@@ -1,11 +1,13 @@
 import json
+import re
 
 import pytest
 
 from django_durable_sched import jobs, outbox
+from django_durable_sched.admin import _notifications
 from django_durable_sched.models import Job
 from django_durable_sched.schedules import Daily
-from tests.admin.pages import DASHBOARD, EVENTS, JOBS, Page, corrupt_payload, listed
+from tests.admin.pages import DASHBOARD, EVENTS, JOBS, NOTIFICATIONS, Page, corrupt_payload, listed
 
 
 def acme(request):
@@ -110,3 +112,19 @@ def test_another_application_can_be_neither_named_nor_reached(operator, tenants)
         assert (operator.get(url).status_code, operator.post(url, {"payload": "1"}).status_code) == (404, 404)
     submit(operator, f"{JOBS}add/", name="new", topic="work", expression="0 9 * * *", app="billing")
     assert Job.objects.get(name="new").app == ""
+
+
+def test_no_page_names_another_tenants_topic(operator, tenants, settings):
+    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"EXTERNAL_TOPICS": ["hooks.globex"]}
+    ours = tenants[0]
+    for url in [*ours.lists, *ours.details, *ours.forms, f"{JOBS}add/"]:
+        assert not re.search("globex|theirs", operator.get(url).text), url
+    response = submit(operator, f"{JOBS}add/", name="new", topic="hooks.globe", expression="0 9 * * *")
+    assert "has no handler" in response.text
+    assert "globex" not in response.text
+    assert response.context["topics"] == ["fail.ours", "work"]
+
+
+def test_the_notifications_of_others_do_not_use_up_a_page(operator, tenants, monkeypatch):
+    monkeypatch.setattr(_notifications, "WINDOW", 2)
+    assert [row.tenant for row in listed(operator, NOTIFICATIONS)] == ["acme", "acme"]

@@ -1,6 +1,6 @@
 """The subcommands of `manage.py sched`. They print through `output` and read files through `files`."""
 
-from . import change, events, import_beat, import_crontab, look, pausing, run, status, transfer
+from . import change, events, import_beat, import_crontab, look, pausing, purge, run, status, transfer
 from .base import Subcommand
 
 #: In the order that `--help` shows them.
@@ -22,6 +22,7 @@ SUBCOMMANDS: dict[str, type[Subcommand]] = {
     "retry": events.Retry,
     "cancel": events.Cancel,
     "resolve": events.Resolve,
+    "purge": purge.Purge,
     "export": transfer.Export,
     "apply": transfer.Apply,
     "import-beat": import_beat.ImportBeat,

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from argparse import ArgumentParser, Namespace
 from typing import ClassVar
 
-from ... import jobs, validate
+from ... import jobs, tenant_names, validate
 from ...exceptions import JobNotFound
 from ...models import Job
 from ...records import label
@@ -30,11 +30,17 @@ def add_tenant_filter(parser: ArgumentParser) -> None:
 
 
 def add_job_tenant(parser: ArgumentParser) -> None:
-    parser.add_argument("--tenant", default="", help="The job's tenant. Default: none.")
+    parser.add_argument("--tenant", help="The job's tenant. Default: the current one, or none.")
 
 
-def existing_job(name: str, tenant: str) -> Job:
+def given_or_current(tenant: str | None) -> str:
+    """The one tenant that `--tenant` means where it is no filter. An empty one is given, and means none."""
+    return tenant_names.current() if tenant is None else tenant
+
+
+def existing_job(name: str, tenant: str | None) -> Job:
     """The job, or an error that says what was probably meant."""
+    tenant = given_or_current(tenant)
     if job := jobs.get(name, tenant=tenant):
         return job
     if not tenant and (elsewhere := jobs.find(app="*").filter(name=name).first()):

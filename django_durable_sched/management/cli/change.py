@@ -10,7 +10,7 @@ from ...exceptions import InvalidInput, JobExists
 from ...models import Job
 from ...records import label, readable_schedule
 from . import display, job_flags, schedule_flags
-from .base import Subcommand, add_job_tenant, existing_job
+from .base import Subcommand, add_job_tenant, existing_job, given_or_current
 from .output import Output
 
 _Result = TypeVar("_Result")
@@ -29,14 +29,12 @@ class Add(Subcommand):
         add("--paused", action="store_true")
 
     def run(self, options: Namespace, out: Output) -> None:
-        schedule = schedule_flags.read(options)
+        schedule, tenant = schedule_flags.read(options), given_or_current(options.tenant)
         given = job_flags.read(options, schedule_flags.zone(options, schedule.timezone))
         try:
-            job = jobs.create(
-                options.name, schedule, options.topic, tenant=options.tenant, paused=options.paused, **given
-            )
+            job = jobs.create(options.name, schedule, options.topic, tenant=tenant, paused=options.paused, **given)
         except JobExists:
-            taken = label(options.tenant, options.name)
+            taken = label(tenant, options.name)
             raise JobExists(f"{taken} exists. Choose another name, or replace it with: sched apply") from None
         _report(out, "Created", job)
         for warning in display.warnings(schedule, job.starts_at):

@@ -13,7 +13,7 @@ from ...exceptions import InvalidInput
 from ...lookups import batches
 from ...models import OutboxEvent
 from . import display, files, values
-from .base import Subcommand, add_tenant_filter, existing_job
+from .base import Subcommand, add_tenant_filter, existing_job, given_or_current
 from .output import Output, counted
 
 _ID = values.whole_number(1, 2**63 - 1)
@@ -131,12 +131,13 @@ class Resolve(Subcommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("key")
         parser.add_argument("--value", metavar="JSON", help="What wait_for returns: JSON, or @FILE. Default: null.")
-        parser.add_argument("--tenant", default="", help="The tenant of those events. Default: none.")
+        parser.add_argument("--tenant", help="The tenant of those events. Default: the current one, or none.")
 
     def run(self, options: Namespace, out: Output) -> None:
         value = None if options.value is None else files.json_option(options.value, "--value")
-        resolved = outbox.resolve(options.key, value, tenant=options.tenant)
-        key = f"key {options.key!r} of " + (f"tenant {options.tenant!r}" if options.tenant else "no tenant")
+        tenant = given_or_current(options.tenant)
+        resolved = outbox.resolve(options.key, value, tenant=tenant)
+        key = f"key {options.key!r} of " + (f"tenant {tenant!r}" if tenant else "no tenant")
         out.json({"resolved": resolved})
         out.line(f"Resolved the {key}." if resolved else f"The {key} was resolved already, and keeps its first value.")
 
@@ -150,7 +151,7 @@ def _add_filters(parser: ArgumentParser) -> None:
 
 
 def _matching(options: Namespace, state: str | None, *, audit: bool) -> QuerySet[OutboxEvent]:
-    job = None if options.job is None else existing_job(options.job, options.tenant or "")
+    job = None if options.job is None else existing_job(options.job, options.tenant)
     tenant, topic, queue = options.tenant, options.topic, options.queue
     return outbox.find(
         tenant=tenant, state=state, topic=topic, queue=queue, job=job, parent=options.parent, audit=audit

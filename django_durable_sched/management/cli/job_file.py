@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Any, NamedTuple
 
-from ... import codec, conf, schedules, validate
+from ... import codec, conf, schedules, tenant_names, validate
 from ...exceptions import InvalidInput
 from ...human_time import parse_duration
 from ...jobs import Spec
@@ -31,7 +31,8 @@ def to_json(job: Job) -> dict[str, Any]:
     """A job without its defaults. Raises `InvalidInput` if `from_json` could not give it back."""
     rule = job.schedule
     _check_payload(job.payload)
-    defaults = _DEFAULTS | {"app": conf.get().app_name}
+    # A job that names no tenant is applied in the current one, so there "none" has to be said.
+    defaults = _DEFAULTS | {"app": conf.get().app_name, "tenant": None if tenant_names.current() else ""}
     found = {name: rule.to_dict() if name == "schedule" else getattr(job, name) for name in defaults}
     entry = {name: value for name, value in found.items() if value != defaults[name]}
     if job.max_runs and job.runs:

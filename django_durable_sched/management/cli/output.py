@@ -2,7 +2,8 @@
 
 import json
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from time import monotonic
 from typing import TypeVar
@@ -85,17 +86,27 @@ class Output:
         (self.note if self.as_json else self.line)(f"Warning: {text}")
 
     def progress(self, items: Collection[_Item], label: str) -> Iterator[_Item]:
-        """Yield the items. If that takes long, say on stderr how far it is: in place on a terminal, else in lines."""
-        in_place, shown = self._stderr.isatty(), False
-        next_at = monotonic() + PROGRESS_AFTER
-        try:
+        """Yield the items, and say how far it is."""
+        with self.meter() as show:
             for done, item in enumerate(items, start=1):
                 yield item
-                if not self._quiet and (monotonic() >= next_at or (shown and done == len(items))):
-                    text = f"{escape(label)}: {done / len(items):.0%}"
-                    _write(self._stderr, *((f"\r{text}", "") if in_place else (text, "\n")))
-                    self._stderr.flush()
-                    shown, next_at = True, monotonic() + (0.2 if in_place else 5)
+                show(f"{label}: {done / len(items):.0%}", done == len(items))
+
+    @contextmanager
+    def meter(self) -> Iterator[Callable[[str, bool], None]]:
+        """Gives `show(text, is_last)`. If work takes long, that prints on stderr: in place on a terminal."""
+        in_place, shown = self._stderr.isatty(), False
+        next_at = monotonic() + PROGRESS_AFTER
+
+        def show(text: str, is_last: bool) -> None:
+            nonlocal shown, next_at
+            if not self._quiet and (monotonic() >= next_at or (shown and is_last)):
+                _write(self._stderr, *((f"\r{escape(text)}", "") if in_place else (escape(text), "\n")))
+                self._stderr.flush()
+                shown, next_at = True, monotonic() + (0.2 if in_place else 5)
+
+        try:
+            yield show
         finally:
             if shown and in_place:
                 _write(self._stderr, "")

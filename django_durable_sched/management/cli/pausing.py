@@ -27,7 +27,7 @@ class _OnJobsOrEvents(OnJobs):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("names", nargs="*", metavar="NAME", help="A job.")
-        parser.add_argument("--tenant", help="The job's tenant, by default none. Or the events', by default any.")
+        parser.add_argument("--tenant", help="The job's, by default the current one. Or the events', by default any.")
         events = parser.add_argument_group("events, in place of jobs", "Those that match all that is given.")
         events.add_argument("--queue")
         events.add_argument("--topic", help="A topic, or a prefix and *, in quotes.")
@@ -52,7 +52,6 @@ class _OnJobsOrEvents(OnJobs):
         raise CommandError(problem, returncode=2)
 
     def _on_jobs(self, options: Namespace, out: Output) -> None:
-        options.tenant = options.tenant or ""
         try:
             changes = self.each(options, out, self.act_on_job)
         except JobNotFound as error:
