@@ -1,5 +1,7 @@
 """`CURRENT_TENANT` fills in what a new row leaves out, and never redirects a change to a stored one."""
 
+import json
+
 import pytest
 
 from django_durable_sched import jobs, outbox
@@ -73,3 +75,11 @@ def test_rest_fills_in_the_current_tenant_and_acts_on_the_row(admin_user, settin
         assert response.json()["tenant"] == ""
     api.delete(url)
     assert tenants_of(name="digest") == ["acme"]
+
+
+def test_a_tenant_in_a_file_may_be_a_number(sched, tmp_path):  # noqa: F811
+    file = tmp_path / "jobs.json"
+    file.write_text(json.dumps({"name": "new", "topic": "work", "schedule": DAILY, "tenant": 7}))
+    sched("apply", file)
+    assert "1 unchanged" in sched("apply", file, "--tenant", 7)
+    assert tenants_of(name="new") == ["7"]

@@ -62,7 +62,7 @@ def from_json(data: object, tenant: str | None) -> FileEntry:
     given = {key: value for key, value in given.items() if value is not None}
     for key in [key for key, default in _DEFAULTS.items() if default is MISSING and key not in given]:
         raise InvalidInput(f"the key {key!r} is missing. A job needs name, schedule and topic.")
-    if tenant is not None and given.setdefault("tenant", tenant) != tenant:
+    if tenant is not None and str(given.setdefault("tenant", tenant)) != tenant:
         raise InvalidInput(f"its tenant is {validate.show(given['tenant'])}, but --tenant is {tenant!r}.")
     completed = validate.flag(given.pop("completed", False), "completed")
     given = {key: _value(key, value) for key, value in given.items()}

@@ -75,9 +75,9 @@ def _tenant(name: str, out: Output) -> dict[str, int]:
     return counts
 
 
-def _recipient(address: str, out: Output) -> dict[str, int]:
-    erased = notifications.purge(address)
-    kept = db.objects(ParkedNotification).filter(recipient=address, app__in=conf.get().apps)
+def _recipient(name: str, out: Output) -> dict[str, int]:
+    erased = notifications.purge(name)
+    kept = db.objects(ParkedNotification).filter(recipient=name, app__in=conf.get().apps)
     return {"notifications": erased, "kept_notifications": kept.count()}
 
 
