@@ -11,7 +11,7 @@ from typing import NamedTuple
 from django.core.management.base import CommandError
 from django.db import transaction
 
-from ... import db, jobs, paging, tenant_names, validate
+from ... import db, jobs, paging, validate
 from ...exceptions import InvalidInput
 from ...lookups import batches
 from ...models import Job
