@@ -1,5 +1,6 @@
 """The `DURABLE_SCHED` setting, checked and given its defaults."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -34,6 +35,12 @@ class Settings:
     tenant_resolver: str | None = None
     current_tenant: str | None = None
     middleware: tuple[str, ...] = ()
+    keep_output: bool = False
+    stall_after: timedelta = timedelta(minutes=5)
+    alert_interval: timedelta = timedelta(minutes=15)
+    mail_alerts: bool = True
+    site_url: str | None = None
+    heartbeat_url: str | None = None
 
     @property
     def apps(self) -> tuple[str, ...]:
@@ -62,6 +69,15 @@ def _prefix(value: object, key: str) -> str:
     return validate.storable(str(value), key)
 
 
+def _url(value: object, key: str) -> str | None:
+    if value is None or value == "":  # as from an environment variable that is not set
+        return None
+    if isinstance(value, str) and re.fullmatch(r"https?://[^\s/]+\S*", value.strip(), re.IGNORECASE):
+        return value.strip()
+    # Not the value itself: a monitor's address is a secret.
+    raise InvalidInput(f"{key} must be an address that starts with https:// or http://.", key)
+
+
 _PARSERS: dict[str, _Parser] = {
     "QUEUES": _queues,
     "EXTERNAL_TOPICS": _names,
@@ -79,6 +95,12 @@ _PARSERS: dict[str, _Parser] = {
     "TENANT_RESOLVER": validate.optional(validate.name),
     "CURRENT_TENANT": validate.optional(validate.name),
     "MIDDLEWARE": _names,
+    "KEEP_OUTPUT": validate.flag,
+    "STALL_AFTER": partial(validate.duration, zero=False),
+    "ALERT_INTERVAL": partial(validate.duration, zero=False),
+    "MAIL_ALERTS": validate.flag,
+    "SITE_URL": _url,
+    "HEARTBEAT_URL": _url,
 }
 
 

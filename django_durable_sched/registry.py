@@ -24,6 +24,7 @@ class Handler:
     retry_on: tuple[type[BaseException], ...] | None
     own_process: bool
     keep_result: bool
+    keep_output: bool
     is_async: bool
 
 
@@ -45,6 +46,8 @@ class Route:
 handlers: dict[str, Handler] = {}
 declared: dict[tuple[str, str], Declared] = {}
 routes: dict[str, Route] = {}
+#: An integration's own middleware, which goes around the site's.
+middleware: list[Callable[[Any], Any]] = []
 #: Each imports code that registers handlers, and that only a scheduler needs.
 discoverers: set[Callable[[], None]] = set()
 

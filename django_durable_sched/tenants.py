@@ -9,7 +9,7 @@ from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 
 from . import conf, jobs, lookups, notifications, outbox, tenant_names
 from .exceptions import InvalidInput
-from .models import Job, OutboxEvent, ParkedNotification, PauseRule, RateWindow, Resolution, StepRow
+from .models import Alert, Job, OutboxEvent, ParkedNotification, PauseRule, RateWindow, Resolution, StepRow, Total
 from .store import Database, cancellations, database, erasure
 from .store.base import batches
 from .tenant_names import Tenant
@@ -69,6 +69,12 @@ def _round(db: Database, name: str) -> Iterator[tuple[str, int]]:
         ("keys", erasure.rows(db, db.objects(Resolution).filter(tenant=name))),
         ("notifications", erasure.notifications(db, _of(db, ParkedNotification, name))),
         ("statistics", erasure.rows(db, db.objects(RateWindow).filter(tenant=name))),
+        ("statistics", erasure.tallies(db, name, conf.get().apps)),
+        # After the tallies, which are folded into these.
+        *(
+            ("statistics", erasure.rows(db, db.objects(model).filter(tenant=name, app__in=conf.get().apps)))
+            for model in (Total, Alert)
+        ),
     ]
     return ((what, count) for what, sizes in parts for count in sizes)
 

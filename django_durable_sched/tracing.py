@@ -36,6 +36,7 @@ def span(
         links=[trace.Link(publisher)] if publisher.is_valid else [],
         attributes={
             "messaging.system": "django_durable_sched",
+            "messaging.operation.name": "process",
             "messaging.operation.type": "process",
             "messaging.destination.name": topic,
             "messaging.message.id": uid,

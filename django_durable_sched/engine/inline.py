@@ -3,30 +3,33 @@
 The parts are those that the supervisor runs side by side.
 """
 
+import logging
 import multiprocessing
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import datetime
 from time import monotonic
 
-from django.db import Error
-
 from .. import conf, registry
 from ..exceptions import SchedError
 from ..models import Node
 from ..notifications._sweep import SWEEP_EVERY, sweep
 from ..store import Database, events, fires, notifications, ordering, waking
+from ..store import alerts as stored_alerts
 from ..store.base import LONG_AGO
 from .delivery.loop import Deliverer
-from .maintenance import declarations, pruning, rescue
+from .maintenance import alerts, declarations, mail, pruning, rescue
 from .processes import background, connections, startup
 from .processes.consumer import Consumer
 from .processes.heartbeat import Heartbeat, new_id
 from .processes.options import Options
 from .processes.sessions import Sessions
 from .scheduler.tick import tick
+from .workers import repeats
 from .workers.executors.calling_thread import CallingThreadExecutor, as_if_committing
 from .workers.loop import Worker
+
+logger = logging.getLogger(__name__)
 
 OnAttempt = Callable[[BaseException | None], None]
 
@@ -65,6 +68,7 @@ class InlineEngine:
                 stack.enter_context(background.diverted())
                 stack.enter_context(closing(startup.watch(db)))
             stack.callback(self.heartbeat.leave)
+            stack.callback(repeats.flush, everything=True)
             self.review(retire=False)
             self._repair()
             if options.ticks:
@@ -74,6 +78,9 @@ class InlineEngine:
                 # With the clock running, what comes due from here on is left out, or this might never end.
                 self._retries_until = db.now()
                 self.catch_up(fire=False)
+            self.watch(mails=alerts.mails())
+            if options.processes and alerts.has_a_handler():
+                self.run_events()
             if options.ticks:
                 self.prune()
 
@@ -89,8 +96,10 @@ class InlineEngine:
             fired = tick(self._db).jobs if fire and outlook.due else 0
             # A simulation runs all events before any offer. With the clock running, they might never end.
             ran = fired + self.run_events()
+            alert_at = self.watch() if fire and alerts.has_a_handler() else None
+            ran += self.run_events() if fire and alerts.has_a_handler() else 0
             if self._stop_by or not ((fire and ran) or self._sweep_and_deliver(outlook.now)):
-                times = (outlook.next_at, self._event_at, self.retire_at, self._offer_at)
+                times = (outlook.next_at, self._event_at, self.retire_at, self._offer_at, alert_at)
                 return min(filter(None, times), default=None)
             self.unswept = True
 
@@ -144,17 +153,22 @@ class InlineEngine:
         self.prune()
 
     def prune(self) -> None:
-        """If one history cannot be pruned, the others still are."""
-        errors = []
-        for batches in pruning.due(self._db, {}):
+        for _ in pruning.in_turn(pruning.due(self._db, {})):
+            if self._stop_by:
+                return
+
+    def watch(self, *, mails: bool = False) -> datetime | None:
+        """Fold the tallies and raise alerts. Return when there may next be one to raise."""
+        db, app = self._db, conf.get().app_name
+        agenda = stored_alerts.agenda(db, app)
+        if sum(1 for _ in alerts.review(db, agenda, mail=mails)):
+            agenda = stored_alerts.agenda(db, app)
+        if mails and agenda.unmailed and stored_alerts.take_turn(db, app, "mail_at", mail.PATIENCE):
             try:
-                for _ in batches:
-                    if self._stop_by:
-                        return
-            except Error as error:
-                errors.append(error)
-        if errors:
-            raise errors[0]
+                mail.send_waiting(db)
+            except OSError as error:
+                logger.warning("Alerts cannot be mailed, and will be tried again: %s", connections.one_line(error))
+        return min((at for at in (agenda.expected_by, agenda.due_at) if at and at > agenda.now), default=None)
 
     def _repair(self) -> None:
         rescue.rescue_expired(self._db)

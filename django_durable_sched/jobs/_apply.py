@@ -44,6 +44,7 @@ def create(
     app: str | None = None,
     expires: validate.Duration | None = None,
     max_runs: int | None = None,
+    expect_within: validate.Duration | None = None,
 ) -> Job:
     """Create a job that publishes `topic`, or a call, on `schedule`. Raises `JobExists` if the name is taken."""
     spec = Spec(**locals())

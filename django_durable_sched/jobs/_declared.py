@@ -22,7 +22,7 @@ from ._apply import apply
 logger = logging.getLogger(__name__)
 
 # The first release did not have these. Left at their default they must not change a digest, which would undo edits.
-_LATER_OPTIONS = ("expires", "max_runs")
+_LATER_OPTIONS = ("expires", "max_runs", "expect_within")
 RETIRE_AFTER = timedelta(minutes=1)
 
 

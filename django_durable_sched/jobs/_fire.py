@@ -22,6 +22,8 @@ from ._plan import Owed, Plan, Rule, Terms, punctual_until
 
 Planner = Callable[[Terms], Plan]
 _MOST_RULES = 4096
+#: So many skipped occurrences in a row are worth an alert.
+MANY_SKIPS = 5
 _SKIPPED = "an earlier run had not finished, and overlap is 'skip'"
 
 
@@ -30,6 +32,8 @@ class Fired(NamedTuple):
     #: Where each job now stands. The caller stores it.
     advances: list[Advance]
     unreadable: list[tuple[DueJob, Exception]]
+    #: What someone should hear of, for `fires.note_troubles`.
+    troubles: list[tuple[int, str, str | None]]
 
 
 class _Columns(NamedTuple):
@@ -95,20 +99,34 @@ def fire(
         rows += _job_rows(job, plan.rows)
         # A job with a backlog goes to the back of the due ones, so that it makes no other job late.
         revisit_at = now if plan.next_fire_at and plan.next_fire_at <= now else None
-        advances.append(Advance(job.id, plan.next_fire_at, plan.fired_at, plan.used_periods, revisit_at, plan.runs))
+        advances.append(Advance(job.id, plan.next_fire_at, plan.fired_at, plan.used_periods, revisit_at, plan.runs, 0))
     written = fires.insert(db, rows, now)
     replacing = {job.id for job in jobs if job.overlap == "replace"}
-    fires.replace_earlier(
-        db, [(each.id, each.fired_at) for each in advances if each.fired_at and each.id in replacing], now
-    )
-    return Fired(written, advances, unreadable)
+    newest = [(each.id, each.fired_at) for each in advances if each.fired_at and each.id in replacing]
+    replaced = fires.replace_earlier(db, newest, now)
+    skips, troubles = _troubles(jobs, rows, replaced)
+    if skips:
+        advances = [each._replace(skips=skips.get(each.id, 0)) for each in advances]
+    return Fired(written, advances, unreadable, troubles)
+
+
+def _troubles(
+    jobs: Sequence[DueJob], rows: Sequence[NewFire], replaced: set[int]
+) -> tuple[dict[int, int], list[tuple[int, str, str | None]]]:
+    """For each job that has just skipped a run, how many in a row that makes; and what is worth an alert."""
+    skipped = dict.fromkeys(replaced) | {row.job_id: row.uid for row in rows if row.state == "skipped"}
+    skips = {job.id: job.skips + 1 for job in jobs if job.id in skipped}
+    return skips, [
+        *((row.job_id, "missed", row.uid) for row in rows if row.state == "missed"),
+        *((id, "skipping", skipped[id]) for id, count in skips.items() if count % MANY_SKIPS == 0),
+    ]
 
 
 def record(db: Database, job: Job, owed: Sequence[Owed], now: datetime, schedule: schedules.Schedule) -> None:
     """Write rows for given occurrences of a locked job, without moving it."""
     fires.insert(
         db,
-        _job_rows(as_due(job)._replace(expires=None), [_columns(schedule, row) for row in owed]),
+        _job_rows(as_due(job)._replace(expires=None, expect_within=None), [_columns(schedule, row) for row in owed]),
         now,
         asked_for=True,
     )
@@ -217,10 +235,18 @@ def _uid(job: DueJob, row: _Columns) -> str:
 def _job_rows(job: DueJob, rows: Sequence[_Columns]) -> list[NewFire]:
     delay = (job.jitter and _delay(job)) or NO_TIME
     expires = _duration(job.expires) if job.expires else None
+    within = _duration(job.expect_within) if job.expect_within else None
     return [
-        NewFire(job.id, _uid(job, row), at, at + expires if expires else None, *row)
+        NewFire(
+            job.id,
+            _uid(job, row),
+            at,
+            at + expires if expires else None,
+            at + within if within and runs else None,
+            *row,
+        )
         for row in rows
-        for at in [row.scheduled_for + delay]
+        for at, runs in [(row.scheduled_for + delay, row.state == "pending")]
     ]
 
 

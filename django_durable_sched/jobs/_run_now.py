@@ -41,7 +41,7 @@ def trigger(name: str, *, tenant: Tenant = CURRENT) -> OutboxEvent:
         job = lock(name, tenant=tenant)
         now, schedule = db.now(), readable_schedule(job)
         zone, expires_at = schedule.timezone if schedule else "", now + job.expires if job.expires else None
-        row = fires.NewFire(job.id, uid, now, expires_at, "pending", "", now, "", zone, 0, None)
+        row = fires.NewFire(job.id, uid, now, expires_at, None, "pending", "", now, "", zone, 0, None)
         fires.insert(db, [row], now, _origin.context(operation="triggered"))
         return events.with_uids(db, [uid]).get()
 

@@ -43,6 +43,7 @@ class Spec:
     app: str | None = None
     expires: validate.Duration | None = None
     max_runs: int | None = None
+    expect_within: validate.Duration | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.topic, Call):
@@ -93,6 +94,7 @@ OPTIONS: Mapping[str, Callable[[Any, str], Any]] = {
     "overlap": partial(validate.choice, choices=("allow", "skip", "queue", "replace")),
     "jitter": validate.optional(validate.duration),
     "expires": validate.optional(partial(validate.duration, zero=False)),
+    "expect_within": validate.optional(partial(validate.duration, zero=False)),
     "max_runs": validate.optional(partial(validate.integer, least=1)),
     "starts_at": validate.optional(validate.moment),
     "ends_at": validate.optional(validate.moment),

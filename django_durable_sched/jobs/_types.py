@@ -30,6 +30,7 @@ class _Options(TypedDict, total=False):
     app: str | None
     expires: Duration | None
     max_runs: int | None
+    expect_within: Duration | None
 
 
 class Changes(_Options, total=False):

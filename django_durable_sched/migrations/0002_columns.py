@@ -19,6 +19,11 @@ class Migration(migrations.Migration):
                 ("keep_finished", models.DurationField()),
                 ("keep_dead", models.DurationField()),
                 ("pruned_until", UTCDateTimeField(null=True)),
+                ("check_at", UTCDateTimeField(null=True)),
+                ("mail_at", UTCDateTimeField(null=True)),
+                ("ping_at", UTCDateTimeField(null=True)),
+                ("failed_checks", models.IntegerField(default=0)),
+                ("unhealthy", models.BooleanField(default=False)),
             ],
             {"default_permissions": ()},
         ),
@@ -114,6 +119,88 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.CreateModel(
+            "Tally",
+            [
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", UTCDateTimeField()),
+                ("app", NameField(blank=True, max_length=200)),
+                ("tenant", NameField(blank=True, max_length=200)),
+                ("topic", NameField(max_length=200)),
+                ("queue", NameField(max_length=200)),
+                ("outcome", models.CharField(max_length=10)),
+                ("job_id", models.BigIntegerField(null=True)),
+                ("count", models.IntegerField()),
+                ("event_id", models.BigIntegerField(null=True)),
+                ("runs", models.TextField(db_default="", default="")),
+                ("waits", models.TextField(db_default="", default="")),
+            ],
+            {"default_permissions": ()},
+        ),
+        migrations.CreateModel(
+            "Total",
+            [
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("span", models.IntegerField()),
+                ("everyone", models.BooleanField()),
+                ("tenant", NameField(blank=True, max_length=200)),
+                ("start", UTCDateTimeField()),
+                ("app", NameField(blank=True, max_length=200)),
+                ("topic", NameField(max_length=200)),
+                ("queue", NameField(max_length=200)),
+                ("outcome", models.CharField(max_length=10)),
+                ("count", models.BigIntegerField()),
+                ("last_at", UTCDateTimeField()),
+                *(
+                    (f"{what}_{part}", models.BigIntegerField())
+                    for what in ("run", "wait")
+                    for part in ("sum", *range(8))
+                ),
+            ],
+            {
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("tenant", "span", "everyone", "start", "app", "topic", "queue", "outcome"),
+                        name="sched_total_key",
+                    )
+                ],
+                "indexes": [models.Index(fields=["span", "start"], name="sched_total_age")],
+            },
+        ),
+        migrations.CreateModel(
+            "Alert",
+            [
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("app", NameField(blank=True, max_length=200)),
+                ("kind", models.CharField(max_length=10)),
+                ("topic", NameField(blank=True, max_length=200)),
+                ("job_id", models.BigIntegerField()),
+                ("tenant", NameField(blank=True, max_length=200)),
+                ("count", models.BigIntegerField(default=0)),
+                ("event_ids", models.JSONField(default=list)),
+                ("detail", models.TextField(blank=True)),
+                ("raised_at", UTCDateTimeField(null=True)),
+                ("due_at", UTCDateTimeField(null=True)),
+                ("unmailed", models.JSONField(null=True)),
+            ],
+            {
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("job_id", "topic", "kind", "app"), name="sched_alert_key")
+                ],
+                "indexes": [
+                    models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="sched_alert_due"),
+                    models.Index(
+                        fields=["raised_at"], condition=Q(unmailed__isnull=False), name="sched_alert_unmailed"
+                    ),
+                ],
+            },
+        ),
+        migrations.AddField(
+            "job", "expect_within", models.DurationField(blank=True, null=True, verbose_name="expected within")
+        ),
+        migrations.AddField("job", "skips", models.IntegerField(db_default=0, default=0)),
         migrations.AddField("job", "expires", models.DurationField(blank=True, null=True, verbose_name="expires")),
         migrations.AddField("job", "max_runs", models.IntegerField(blank=True, null=True, verbose_name="most runs")),
         migrations.AddField("job", "runs", models.BigIntegerField(db_default=0, default=0, verbose_name="runs")),
@@ -160,6 +247,11 @@ class Migration(migrations.Migration):
         migrations.AddField("outboxevent", "counted", models.BooleanField(blank=True, null=True)),
         migrations.AddField("outboxevent", "unsettled", models.SmallIntegerField(blank=True, null=True)),
         migrations.AddField("node", "format", models.IntegerField(db_default=1, default=2)),
+        migrations.AddField(
+            "outboxevent", "output", models.TextField(blank=True, db_default="", default="", verbose_name="output")
+        ),
+        migrations.AddField("outboxevent", "expected_by", UTCDateTimeField(blank=True, null=True)),
+        migrations.AddField("node", "failing", models.JSONField(null=True)),
         migrations.AddField("node", "connections", models.IntegerField(db_default=0, default=0)),
         migrations.AddField("node", "short_of_connections", models.BooleanField(db_default=False, default=False)),
         migrations.AddField("node", "unrenewed", models.JSONField(null=True)),

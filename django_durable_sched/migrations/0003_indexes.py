@@ -48,4 +48,8 @@ class Migration(migrations.Migration):
             "parkednotification",
             models.Index(fields=["tenant", "id"], condition=Q(id__gt=0, tenant__gt=""), name="sched_note_tenant"),
         ),
+        AddIndexConcurrently(
+            "outboxevent",
+            models.Index(fields=["expected_by"], condition=Q(expected_by__isnull=False), name="sched_event_expected"),
+        ),
     ]

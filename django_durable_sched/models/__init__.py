@@ -9,6 +9,9 @@ from .fleet import Release as Release
 from .job import Declaration as Declaration
 from .job import Job
 from .job import PruneMark as PruneMark
+from .monitoring import Alert as Alert
+from .monitoring import Tally as Tally
+from .monitoring import Total as Total
 from .notification import OfferLease as OfferLease
 from .notification import ParkedNotification
 from .sharing import PauseRule as PauseRule

@@ -66,6 +66,7 @@ class OutboxEvent(models.Model):
     # Its result, and a copy of its first few steps: by name, as the codec wrote them. See `store.steps`.
     steps = models.JSONField(null=True, blank=True)
     progress = models.JSONField(_("progress"), null=True, blank=True)
+    output = models.TextField(_("output"), blank=True, default="", db_default="")
     run_at = UTCDateTimeField(_("run at"))
     created_at = UTCDateTimeField(_("created"))
     started_at = UTCDateTimeField(_("started"), null=True, blank=True)
@@ -73,6 +74,8 @@ class OutboxEvent(models.Model):
 
     # Unless it has begun by then, it is missed.
     expires_at = UTCDateTimeField(_("expires"), null=True, blank=True)
+    # Unless it is done by then, it is overdue. It is cleared once that has been looked at.
+    expected_by = UTCDateTimeField(null=True, blank=True)
     # Its handler has been called, or an operator has asked for it, so nothing expires or replaces it. Else null.
     begun = models.BooleanField(null=True, blank=True)
     # Set on a debounced event: later calls may put it off until then.
@@ -148,6 +151,7 @@ class OutboxEvent(models.Model):
                 name="sched_event_children",
             ),
             models.Index(fields=["id"], condition=Q(unsettled=1), name="sched_event_unsettled"),
+            models.Index(fields=["expected_by"], condition=Q(expected_by__isnull=False), name="sched_event_expected"),
             # For lists, through `lookups.having`. Every id is positive: that condition only keeps the planner from
             # choosing these for the engine's statements.
             models.Index(fields=["topic", "id"], condition=Q(id__gt=0), name="sched_event_topic"),

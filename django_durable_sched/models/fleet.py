@@ -29,6 +29,8 @@ class Node(models.Model):
     short_of_connections = models.BooleanField(default=False, db_default=False)
     # The ids of its running events whose lease it could not renew, because someone holds their rows.
     unrenewed = models.JSONField(null=True)
+    # The housekeeping tasks that keep failing, each with its last error.
+    failing = models.JSONField(null=True)
     # Which tables it knows. The first release's nodes do not write this, and read steps only from the event's column.
     format = models.IntegerField(default=2, db_default=1)
     released_at = UTCDateTimeField()
@@ -65,6 +67,13 @@ class Application(models.Model):
     keep_dead = models.DurationField()
     # As `PruneMark.until`, for the rows of this application alone.
     pruned_until = UTCDateTimeField(null=True)
+    # Whichever node first moves one of these on has the turn to check health, to mail, or to fetch HEARTBEAT_URL.
+    check_at = UTCDateTimeField(null=True)
+    mail_at = UTCDateTimeField(null=True)
+    ping_at = UTCDateTimeField(null=True)
+    # How many health checks in a row have failed, and whether an alert has said so.
+    failed_checks = models.IntegerField(default=0)
+    unhealthy = models.BooleanField(default=False)
 
     class Meta:
         default_permissions = ()

@@ -56,6 +56,7 @@ class Job(models.Model):
     overlap = models.CharField(_("overlap"), max_length=10, choices=Overlap.choices, default="allow")
     jitter = models.DurationField(_("jitter"), null=True, blank=True)
     expires = models.DurationField(_("expires"), null=True, blank=True)
+    expect_within = models.DurationField(_("expected within"), null=True, blank=True)
     starts_at = UTCDateTimeField(_("starts at"), null=True, blank=True)
     ends_at = UTCDateTimeField(_("ends at"), null=True, blank=True)
 
@@ -74,6 +75,8 @@ class Job(models.Model):
     used_periods = models.TextField(blank=True, default="", db_default="")
     # When the tick comes back to a job that it could not finish: an unreadable rule, or a long backlog.
     revisit_at = UTCDateTimeField(null=True, blank=True)
+    # How many of its latest occurrences in a row were skipped.
+    skips = models.IntegerField(default=0, db_default=0)
     # How often in a row the rule could not be read.
     failures = models.IntegerField(default=0, db_default=0)
 

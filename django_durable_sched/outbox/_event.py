@@ -8,6 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from inspect import isawaitable, iscoroutine
 from numbers import Integral, Real
+from time import monotonic
 from typing import Any
 from uuid import UUID
 
@@ -23,6 +24,7 @@ from . import _envelope, _waits
 from ._call import Call
 from ._steps import Journal
 from .control import Cancelled, Control, LeaseLost, Progress, Suspended
+from .output import Tail
 
 #: Set while a handler is being called.
 running: ContextVar["Event | None"] = ContextVar("durable_sched_event", default=None)
@@ -45,10 +47,13 @@ class Event:
         "_claim",
         "_committed",
         "_control",
+        "_error",
         "_interrupted",
+        "_output",
         "_payload",
         "_progress",
         "_result",
+        "_since",
         "_steps",
         "_task",
         "_told",
@@ -67,9 +72,13 @@ class Event:
         self._task: asyncio.Task[Any] | None = None
         #: It has been told that it is cancelled.
         self._told = False
-        #: These two are stored with the outcome: see `leases.Kept`.
+        #: These three are stored with the outcome: see `leases.Kept`.
         self._result: str | None = None
         self._progress: Progress | None = None
+        self._output: Tail | None = None
+        self._since = monotonic()
+        #: What the attempt failed with, for those who hear of the failure.
+        self._error: BaseException | None = None
         self._steps: Journal | None = None
         self._async_steps: tuple[asyncio.Future[None], ...] = ()
 
@@ -215,9 +224,12 @@ class Event:
         self._result = "" if value is None else codec.encode(value, "The return value")
 
     def _kept(self) -> leases.Kept | None:
-        if self._result is None and self._progress is None:
+        if self._result is None and self._progress is None and self._output is None:
             return None
-        return leases.Kept(self._result, self._progress)
+        return leases.Kept(self._result, self._progress, self._output.text() if self._output else None)
+
+    def _seconds(self) -> float:
+        return monotonic() - self._since
 
     def _times(self) -> tuple[datetime, datetime]:
         """When the event was created, and when this attempt was claimed."""

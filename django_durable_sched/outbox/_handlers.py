@@ -53,6 +53,7 @@ def handler(
     retry_on: _Errors | None = None,
     own_process: bool = False,
     keep_result: bool = False,
+    keep_output: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Register the decorated function for a topic, or for a prefix that ends in `*`."""
     pattern = validate.pattern(pattern, "pattern")
@@ -65,6 +66,7 @@ def handler(
         "retry_on": None if retry_on is None else _exception_classes(retry_on),
         "own_process": validate.flag(own_process, "own_process"),
         "keep_result": validate.flag(keep_result, "keep_result"),
+        "keep_output": validate.flag(keep_output, "keep_output"),
     }
 
     def register(function: _Function) -> _Function:

@@ -17,3 +17,4 @@ class HandlerOptions(TypedDict, total=False):
     retry_on: type[BaseException] | Iterable[type[BaseException]] | None
     own_process: bool
     keep_result: bool
+    keep_output: bool

@@ -1,13 +1,14 @@
 """Deleting rows on request, a batch to a transaction. One that someone holds, or the site needs, is passed over."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from django.db.models import BooleanField, QuerySet
 from django.db.models.expressions import RawSQL
 
 from ..exceptions import InvalidInput
+from ..models import Tally
 from . import cancellations, references
 from .base import BATCH, EVENT, STEP, Database, in_own_transaction
 from .notifications import NOTE, PARKED, hurry
@@ -90,6 +91,15 @@ def notifications(db: Database, chosen: QuerySet[Any]) -> Iterator[int]:
         hurry(db, parked, where="NOT awaits_sweep")
         parked.clear()
         yield count
+
+
+def tallies(db: Database, tenant: str, apps: Sequence[str]) -> Iterator[int]:
+    """They are kept, with no name, so that no counter of all tenants goes down."""
+    theirs = db.objects(Tally).filter(tenant=tenant, app__in=apps)
+    with db.engine_transaction(patient=True):
+        db.lock("totals")  # a fold that is under way may have some
+        changed = theirs.filter(job_id=None).update(tenant="", event_id=None) + theirs._raw_delete(db.alias)
+    yield changed
 
 
 def _among(db: Database, ids: list[int]) -> tuple[str, dict[str, Any]]:

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 
 from .. import uids
 from ..models import Cancellation, Job, OutboxEvent, StepRow
-from . import children
+from . import children, tallies
 from .base import BATCH, EVENT, JOB_LINE, Database, Kind, columns_of, to_time
 from .marks import MARK, MARKED
 from .ordering import UNSTARTED
@@ -114,9 +114,12 @@ def expire(db: Database) -> int:
             finished_at = {db.now_sql()}
         WHERE id {db.ids_in(f"{late} {db.SKIP_LOCKED}")}
     """
-    if expired := db.execute(sql):
+    with db.engine_transaction():
+        expired = db.query(f"{sql} RETURNING app, tenant, topic, queue, state, job_id, id")
+        tallies.note(db, map(tallies.Trouble._make, expired))
+    if expired:
         db.wake("events")  # the next event with its ordering key may now run
-    return expired
+    return len(expired)
 
 
 def any_expired(db: Database) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from . import tallies
 from .base import BATCH, EVENT, JOB, JOB_LINE, Database, Kind, batches, columns_of, to_time
 from .marks import MARK
 from .ordering import UNSTARTED
@@ -21,7 +22,9 @@ class DueJob(NamedTuple):
     overlap: str
     jitter: Any
     expires: Any
+    expect_within: Any
     failures: int
+    skips: int
     max_runs: int | None
     runs: int
     schedule: str
@@ -42,6 +45,7 @@ class NewFire(NamedTuple):
     uid: str
     run_at: datetime
     expires_at: datetime | None
+    expected_by: datetime | None
     state: str
     reason: str
     scheduled_for: datetime
@@ -59,6 +63,7 @@ class Advance(NamedTuple):
     revisit_at: datetime | None
     #: How many more occurrences it has fired.
     runs: int
+    skips: int
 
 
 class Outlook(NamedTuple):
@@ -71,13 +76,14 @@ class Outlook(NamedTuple):
 _FIRE: Mapping[str, Kind] = {
     **dict.fromkeys(NewFire._fields, "text"),
     **dict.fromkeys(("job_id", "missed_count"), "int"),
-    **dict.fromkeys(("run_at", "expires_at", "scheduled_for", "keep_until"), "time"),
+    **dict.fromkeys(("run_at", "expires_at", "expected_by", "scheduled_for", "keep_until"), "time"),
     "uid": "uuid",
 }
 _ADVANCE: Mapping[str, Kind] = {
     **dict.fromkeys(Advance._fields, "time"),
     "id": "int",
     "runs": "int",
+    "skips": "int",
     "used_periods": "text",
 }
 
@@ -91,7 +97,7 @@ def claim_due(db: Database, app: str, now: datetime, limit: int, *, since: datet
         "" if since is None else f"AND {_DUE_AT} > %(since)s AND CASE WHEN revisit_at IS NULL THEN 1 ELSE 0 END <> 0"
     )
     sql = f"""
-        SELECT id, tenant, name, overlap, jitter, expires, failures, max_runs, runs,
+        SELECT id, tenant, name, overlap, jitter, expires, expect_within, failures, skips, max_runs, runs,
             CAST(schedule_data AS text), {db.time("next_fire_at")}, missed, catch_up, {db.time("ends_at")}, used_periods
         FROM {JOB} WHERE {_ACTIVE} AND app = %(app)s AND {_DUE_AT} <= %(now)s {newly}
         ORDER BY {_DUE_AT} {"DESC" if since else ""} LIMIT %(limit)s {db.SKIP_LOCKED}
@@ -138,18 +144,34 @@ def insert(
     return written
 
 
-def replace_earlier(db: Database, newest: Sequence[tuple[int, datetime]], now: datetime) -> None:
-    """Skip the unstarted fires of some jobs, each given with the time of its newest. A trigger has no period."""
+def replace_earlier(db: Database, newest: Sequence[tuple[int, datetime]], now: datetime) -> set[int]:
+    """Skip the unstarted fires of some jobs, each given with the time of its newest. A trigger has no period.
+
+    Return the jobs that had any.
+    """
     if not newest:
-        return
+        return set()
     given = db.rows("given", columns_of({"job": "int", "newest": "time"}, newest))
     earlier = f"job_id = given.job AND finished_at IS NULL AND period <> '' AND scheduled_for < newest AND {UNSTARTED}"
     source = db.join_each(given.sql, EVENT, f"{earlier} ORDER BY finished_at LIMIT {BATCH} {db.SKIP_LOCKED}")
     sql = f"""
         UPDATE {EVENT} SET state = 'skipped', reason = %(reason)s, finished_at = %(now)s, {MARK}
-        WHERE id {db.ids_in(f"SELECT e.id FROM {source}")}
+        WHERE id {db.ids_in(f"SELECT e.id FROM {source}")} RETURNING job_id
     """
-    db.execute(sql, **given.params, now=now, reason="a later fire replaced it, since overlap is 'replace'")
+    reason = "a later fire replaced it, since overlap is 'replace'"
+    return {id for (id,) in db.query(sql, **given.params, now=now, reason=reason)}
+
+
+def note_troubles(db: Database, troubles: Sequence[tuple[int, str, str | None]]) -> None:
+    """Each is a job's id, an outcome for `tallies`, and the uid of the fire that it is about, if there is one."""
+    if not troubles:
+        return
+    given = db.rows("given", columns_of({"wanted": "int", "outcome": "text", "fire": "uuid"}, troubles))
+    sql = f"""
+        SELECT app, tenant, topic, queue, outcome, wanted, (SELECT id FROM {EVENT} WHERE uid = fire)
+        FROM {given.sql} CROSS JOIN {JOB} job WHERE job.id = wanted
+    """
+    tallies.note(db, map(tallies.Trouble._make, db.query(sql, **given.params)))
 
 
 def advance(db: Database, advances: Sequence[Advance], now: datetime) -> None:
@@ -159,7 +181,7 @@ def advance(db: Database, advances: Sequence[Advance], now: datetime) -> None:
     sql = f"""
         UPDATE {JOB} SET next_fire_at = later.next_fire_at, last_fired_at = coalesce(later.fired_at, last_fired_at),
             used_periods = later.used_periods, revisit_at = later.revisit_at, failures = 0,
-            runs = {JOB}.runs + later.runs,
+            runs = {JOB}.runs + later.runs, skips = later.skips,
             status = CASE WHEN later.next_fire_at IS NULL THEN 'completed' ELSE status END,
             completed_at = CASE WHEN later.next_fire_at IS NULL THEN %(now)s END
         FROM {given.sql} WHERE {JOB}.id = later.id

@@ -49,10 +49,11 @@ def beat(db: Database, node: Node, lifetime: timedelta) -> bool:
     """Show that a node is alive. False: its row is gone, and it must join again."""
     sql = f"""
         UPDATE {NODE} SET last_seen = {db.now_sql()}, expires_at = {db.now_sql(lifetime)},
-            unrenewed = %(unrenewed)s, short_of_connections = %(short)s
+            unrenewed = %(unrenewed)s, short_of_connections = %(short)s, failing = %(failing)s
         WHERE id = %(id)s
     """
-    return db.execute(sql, id=node.id, unrenewed=json.dumps(node.unrenewed), short=node.short_of_connections) == 1
+    lists = {"unrenewed": json.dumps(node.unrenewed), "failing": json.dumps(node.failing)}
+    return db.execute(sql, id=node.id, short=node.short_of_connections, **lists) == 1
 
 
 def unrenewed(db: Database, lease: timedelta) -> set[int]:

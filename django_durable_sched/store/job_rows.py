@@ -15,7 +15,7 @@ _KINDS: Mapping[str, Kind] = {
     **dict.fromkeys(("name", "tenant", "project", "app", "topic", "queue", "missed", "overlap"), "text"),
     **dict.fromkeys(("status", "used_periods"), "text"),
     **dict.fromkeys(("priority", "failures", "max_runs", "runs"), "int"),
-    **dict.fromkeys(("catch_up", "jitter", "expires"), "duration"),
+    **dict.fromkeys(("catch_up", "jitter", "expires", "expect_within"), "duration"),
     **dict.fromkeys(("starts_at", "ends_at", "next_fire_at", "last_fired_at", "revisit_at", "created_at"), "time"),
     **dict.fromkeys(("rule_changed_at", "paused_at", "completed_at", "deleted_at"), "time"),
     "schedule_data": "json",

@@ -14,8 +14,8 @@ from django.db.models import Count
 
 from ..models import OutboxEvent
 from ..models.event import RESULT
-from . import cancellations
-from .base import EVENT, Database, Fragment, Kind, columns_of
+from . import cancellations, tallies
+from .base import EVENT, Database, Fragment, Kind, columns_of, to_time
 from .marks import MARK, WAITING, mark
 from .ready import IN_GIVEN_LANE, KEY, LaneKey
 
@@ -34,6 +34,7 @@ _FAILED: Mapping[str, Kind] = {
     "alone": "bool",
     "progress": "json",
     "cancelled": "bool",
+    "output": "text",
 }
 
 
@@ -77,6 +78,7 @@ class Kept(NamedTuple):
     #: As the codec wrote it. "" stands for a result of None, which is not stored.
     result: str | None = None
     progress: tuple[float, float | None, str] | None = None
+    output: str | None = None
 
 
 class Failure(NamedTuple):
@@ -157,21 +159,35 @@ def renew(db: Database, claims: Sequence[Claim], lease: timedelta) -> set[int]:
     return {id for (id,) in db.query(sql, **held.params)}
 
 
-def acknowledge(db: Database, claims: Sequence[Claim], kept: Sequence[Kept | None] = (), *, wait: bool = True) -> int:
-    """Mark events done, each with what it has `kept`, and return how many were still ours."""
-    changes = f"state = 'done', finished_at = {db.now_sql()}, reason = '', {MARK}"
-    if not any(kept):
-        return _let_go(db, claims, changes, wait)
-    results = [(each and each.result) or None for each in kept]
-    held = _held(db, claims, result=("text", results), progress=("json", list(map(_progress, kept))))
-    told = db.announce_ends([claim.id for claim in claims])
-    with_result = db.with_key("steps", repr(RESULT), "held.result")
-    sql = f"""
-        UPDATE {EVENT} SET {changes}, {_LET_GO}, progress = coalesce(held.progress, {EVENT}.progress),
+def acknowledge(
+    db: Database,
+    claims: Sequence[Claim],
+    kept: Sequence[Kept | None] = (),
+    seconds: Sequence[float] = (),
+    *,
+    wait: bool = True,
+) -> int:
+    """Mark events done, each with what it has `kept` and the time that it took. Return how many were still ours."""
+    given = dict(tallies.columns(claims, seconds or [0] * len(claims), ["done"] * len(claims)))
+    changes = f"state = 'done', finished_at = {db.now_sql()}, reason = '', {MARK}, {_LET_GO}"
+    told = Fragment("true", {})
+    if any(kept):
+        given["result"] = "text", [(each and each.result) or None for each in kept]
+        given["progress"] = "json", list(map(_progress, kept))
+        given["printed"] = "text", [each and each.output for each in kept]
+        with_result = db.with_key("steps", repr(RESULT), "held.result")
+        changes += f""",
+            progress = coalesce(held.progress, {EVENT}.progress), output = coalesce(printed, output),
             steps = CASE WHEN held.result IS NULL THEN steps ELSE {with_result} END
-        FROM {held.sql} WHERE {EVENT}.id = held.id AND lease_token = held.token AND {_patience(db, wait)} AND {told.sql}
+        """
+        told = db.announce_ends([claim.id for claim in claims])
+    held = _held(db, claims, **given)
+    # The token alone proves that the event is running. Naming its state would let the planner pick the wrong index.
+    update = f"""
+        UPDATE {EVENT} SET {changes} FROM {held.sql}
+        WHERE {EVENT}.id = held.id AND lease_token = held.token AND {_patience(db, wait)} AND {told.sql}
     """
-    return db.execute(sql, **held.params, **told.params)
+    return int(tallies.ending(db, update, held.params | told.params, claims, given, each=False)[0][0])
 
 
 def store_progress(db: Database, claims: Sequence[Claim], kept: Sequence[Kept]) -> set[int]:
@@ -208,7 +224,9 @@ def refund(db: Database, claims: Sequence[Claim], reason: str, *, suspect: bool)
     _let_go(db, claims, changes, True, reason=reason)
 
 
-def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> dict[int, str]:
+def fail(
+    db: Database, failures: Sequence[Failure], seconds: Sequence[float] = (), *, wait: bool = True
+) -> dict[int, str]:
     """Record failed attempts, whose events are retried, dead or cancelled. Return the state of each that was ours."""
     now = db.now()
     rows = [
@@ -221,10 +239,15 @@ def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> dic
             alone,
             _progress(kept),
             cancelled,
+            kept and kept.output,
         )
         for claim, error, retry_in, alone, reason, kept, cancelled in failures
     ]
-    given, told = db.rows("given", columns_of(_FAILED, rows)), db.announce_ends([row[0] for row in rows])
+    claims = [each.claim for each in failures]
+    # Nobody timed an attempt whose worker died.
+    seconds = seconds or [max((now - to_time(claim.started_at)).total_seconds(), 0) for claim in claims]
+    counted = tallies.columns(claims, seconds, ["failed" if each.error else "deferred" for each in failures])
+    given, told = db.rows("given", {**columns_of(_FAILED, rows), **counted}), db.announce_ends([row[0] for row in rows])
     errors = db.appended("errors", "failed.error", KEPT_ERRORS)
     ends = "failed.retry_at IS NULL OR failed.asked IS NOT NULL"
     sql = f"""
@@ -234,13 +257,13 @@ def fail(db: Database, failures: Sequence[Failure], *, wait: bool = True) -> dic
             state = CASE WHEN failed.cancelled OR failed.asked IS NOT NULL THEN 'cancelled'
                 WHEN failed.retry_at IS NULL THEN 'dead' ELSE 'pending' END,
             finished_at = CASE WHEN {ends} THEN %(now)s END, progress = coalesce(failed.progress, {EVENT}.progress),
+            output = coalesce(failed.output, {EVENT}.output),
             run_at = CASE WHEN {ends} THEN run_at ELSE failed.retry_at END, {_LET_GO},
             {mark(stays_in_front=f"(failed.reason = '{WAITING}' AND failed.asked IS NULL)")}
         FROM (SELECT given.*, {cancellations.reason_for("given.id")} AS asked FROM {given.sql}) failed
         WHERE {EVENT}.id = failed.id AND lease_token = failed.token AND {_patience(db, wait)} AND {told.sql}
-        RETURNING {EVENT}.id, state
     """
-    return dict(db.query(sql, **given.params, **told.params, now=now))
+    return dict(tallies.ending(db, sql, {**given.params, **told.params, "now": now}, claims, counted, each=True))
 
 
 def lock_lost(db: Database, worker: str | None, spared: Collection[int], limit: int) -> list[tuple[Claim, int]]:
@@ -295,11 +318,9 @@ def _patience(db: Database, wait: bool) -> str:
 
 
 def _let_go(db: Database, claims: Sequence[Claim], changes: str, wait: bool, **params: Any) -> int:
-    # The token alone proves that the event is running. Naming its state would let the planner pick the wrong index.
-    update = f"UPDATE {EVENT} SET {changes}, {_LET_GO}"
-    if len(claims) == 1:
-        sql = f"{update} WHERE id = %(id)s AND lease_token = %(token)s AND {_patience(db, wait)}"
-        return db.execute(sql, id=claims[0].id, token=claims[0].token, **params)
     held = _held(db, claims)
-    sql = f"{update} FROM {held.sql} WHERE {EVENT}.id = held.id AND lease_token = held.token AND {_patience(db, wait)}"
+    sql = f"""
+        UPDATE {EVENT} SET {changes}, {_LET_GO} FROM {held.sql}
+        WHERE {EVENT}.id = held.id AND lease_token = held.token AND {_patience(db, wait)}
+    """
     return db.execute(sql, **held.params, **params)

@@ -7,8 +7,8 @@ from .. import registry
 from ..models import PauseRule
 from .base import Database
 
-#: The topics that tell of pauses, which no pause holds.
-AUDIT = "sched.work."
+#: The topics that tell of pauses, and those of alerts. No pause holds either.
+AUDIT, ALERTS = "sched.work.", "sched.alert."
 #: Ids are never used again, so this changes whenever a pause comes or goes.
 FINGERPRINT = f"(SELECT coalesce(sum(id), 0) * 1000003 + count(*) FROM {PauseRule._meta.db_table})"
 
@@ -22,7 +22,7 @@ class Pauses:
 
     def holding(self, app: str, queue: str, topic: str, tenant: str | None) -> list[PauseRule]:
         """The pauses that hold such events. With no `tenant`, those that hold them for every tenant."""
-        if not self.count or topic.startswith(AUDIT):
+        if not self.count or topic.startswith((AUDIT, ALERTS)):
             return []
         return [
             rule

@@ -2,7 +2,6 @@
 
 No index holds everything that a count filters on, so each count reads a bounded window of rows from one index and
 filters those. A window that came back full gives a lower bound, and its `Count` says so.
-`outcomes.over` counts the same way for the chart.
 """
 
 from collections.abc import Sequence
@@ -95,7 +94,7 @@ def due_since(db: Database, scope: Counted, now: datetime) -> datetime | None:
 
 def ready(db: Database, scope: Counted, groups: Sequence[Group], now: datetime) -> list[Backlog]:
     """What a worker could claim now, for each of the groups that has any."""
-    source, params, window = in_groups(db, [group for group in groups if group.run_at <= now], "run_at <= %(now)s")
+    source, params, window = _in_groups(db, [group for group in groups if group.run_at <= now], "run_at <= %(now)s")
     sql = f"""
         SELECT e.topic, e.queue, e.app, count(*), {_tally(db, scope.sql)} FROM {source}
         GROUP BY e.topic, e.queue, e.app, e.alone, e.priority
@@ -162,7 +161,7 @@ def parked(db: Database, scope: Counted, old_before: datetime) -> tuple[Count, C
     return Count(count, seen < WINDOW), Count(old, seen_old < WINDOW), to_time(oldest)
 
 
-def in_groups(db: Database, groups: Sequence[Group], when: str) -> tuple[str, dict[str, Any], int]:
+def _in_groups(db: Database, groups: Sequence[Group], when: str) -> tuple[str, dict[str, Any], int]:
     """A FROM clause with the first events `e` of each group that meet `when`, its parameters, and their limit."""
     window = max(min(GROUPS_WINDOW // max(len(groups), 1), WINDOW), 2)
     # No topic is empty, so with no groups this finds nothing, and the number of statements stays the same.

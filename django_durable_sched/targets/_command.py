@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command, get_commands
 
 from .. import registry, validate
 from ..exceptions import InvalidInput, SchedError
-from ..outbox import Abort, Event, RetryLater
+from ..outbox import Abort, Event, RetryLater, output
 from ._capture import Capture
 
 
@@ -53,6 +53,8 @@ def _run(name: str, args: tuple[Any, ...], options: dict[str, Any], *, whole_pro
     except Exception as error:
         kind = "" if isinstance(error, CommandError) else f"{type(error).__name__}: "
         raise _failure(f"{name} failed: {kind}{error}", tail) from error
+    finally:
+        output.add(tail.text)
     return tail.text
 
 

@@ -63,6 +63,7 @@ class Simulation:
                 maintain_at = next_at + _MAINTAIN_EVERY
                 engine.maintain()
         self._move_to(end)
+        engine.watch()
         engine.maintain()
         engine.catch_up()
 

@@ -43,7 +43,7 @@ def test_a_worker_that_wakes_after_losing_its_lease_commits_nothing(sim, functio
     db, handler = database(), handler_for("write")
     outcome, _ = attempt.run(db, claim, handler, nullcontext, Control())
     for each in (outcome, outcomes.conclude(db, handler, attempt.event_of(db, claim), ValueError())):
-        writer.write(db, [(claim, each)], wait=True)
+        writer.write(db, [(claim, each, 0)], wait=True)
     leases.hand_back(db, [claim])
     leases.renew(db, [claim], timedelta(hours=1))
 

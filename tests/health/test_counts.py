@@ -9,7 +9,7 @@ from django_durable_sched import health, jobs, notifications, outbox
 from django_durable_sched.health import Count, Parked, Queue, UnhandledTopic
 from django_durable_sched.models import Job, OutboxEvent, ParkedNotification
 from django_durable_sched.schedules import Every
-from django_durable_sched.store import database, ordering, outcomes, stats
+from django_durable_sched.store import database, ordering, stats
 
 pytestmark = pytest.mark.usefixtures("runs")
 MINUTE = timedelta(minutes=1)
@@ -117,7 +117,7 @@ def test_the_number_of_queries_is_fixed(clock):
     def queries():
         with CaptureQueriesContext(connection) as captured:
             health.check()
-            outcomes.over(database(), "day")
+            health.outcomes("day")
         return len(captured)
 
     idle = queries()

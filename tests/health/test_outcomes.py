@@ -4,7 +4,6 @@ import pytest
 
 from django_durable_sched import health, jobs, outbox
 from django_durable_sched.schedules import Daily
-from django_durable_sched.store import stats
 
 pytestmark = pytest.mark.usefixtures("runs")
 
@@ -37,7 +36,7 @@ def test_failed_attempts_show_at_once_and_are_never_counted_twice(clock, flaky):
     assert busy("hour") == {"00:00": ("1", "2", "0")}
     clock.outage(minutes=5)
     clock.drain()
-    assert busy("hour") == {"00:00": ("1", "0", "0"), "00:05": ("1", "3", "1")}
+    assert busy("hour") == {"00:00": ("1", "2", "0"), "00:05": ("1", "1", "1")}
     clock.outage(hours=2)
     assert (busy("hour"), busy("day")) == ({}, {"00:00": ("2", "3", "1")})
 
@@ -49,12 +48,3 @@ def test_audit_events_and_other_owners_are_not_counted(clock, flaky):
     clock.drain()
     assert busy("hour", "acme") == {"00:00": ("1", "0", "0")}
     assert busy("hour") == {"00:00": ("2", "1", "0")}
-
-
-def test_the_newest_buckets_stay_exact_and_the_older_say_that_they_are_not(clock, monkeypatch):
-    monkeypatch.setattr(stats, "WINDOW", 10)
-    for number in (2, 6, 8):
-        outbox.publish_many("work", range(number))
-        clock.drain()
-        clock.outage(minutes=1)
-    assert {start: done for start, (done, _, _) in busy("hour").items()} == {"00:00": "2", "00:01": "3+", "00:02": "8"}

@@ -96,6 +96,7 @@ def test_a_mistake_in_the_settings_is_named(sim, configure):
     [message] = [each.msg for each in checks.run_checks() if each.id == "durable_sched.E003"]
     assert "MIDDLEWARE 'tests.tenants.context.missing' cannot be loaded" in message
 
+    configure("forgetful")
     register("plain", print), outbox.publish("t")
     with pytest.raises(TypeError, match="returned no context manager"):
         sim.drain()

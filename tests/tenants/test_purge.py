@@ -10,7 +10,7 @@ from django_durable_sched import jobs, notifications, outbox, tenants
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import Job, OutboxEvent, ParkedNotification, StepRow
 from django_durable_sched.schedules import Every
-from django_durable_sched.store import database, erasure
+from django_durable_sched.store import database, erasure, leases
 from tests.engine.conftest import start_worker  # noqa: F401
 from tests.support.engine import claim
 from tests.support.stories import states
@@ -53,6 +53,7 @@ def flow():
 def populate(name):
     for job in ("live", "deleted"):
         jobs.create(job, Every(minutes=1), "flow", payload=name, tenant=name)
+    jobs.create("late", Every(minutes=1), "flow", payload=f"{name} waits", tenant=name, expect_within=0.001)
     jobs.delete("deleted", tenant=name)
     outbox.publish_many("flow", [name, f"{name} dies", f"{name} waits", f"{name} orphan"], tenant=name)
     outbox.publish("nobody", name, tenant=name, ordering_key="k")
@@ -64,8 +65,11 @@ def populate(name):
 
 def test_no_table_keeps_its_name_and_nobody_elses_rows_change(sim, flow, monkeypatch):
     monkeypatch.setattr(erasure, "BATCH", 2)
+    outbox.handler("sched.alert.*")(print)
     populate("acme"), populate("globex")
-    sim.advance(minutes=1)
+    sim.advance(seconds=61)
+    outbox.publish("flow", "acme", tenant="acme")
+    leases.acknowledge(database(), claim(database(), ["flow"]))
     OutboxEvent.objects.filter(payload="acme orphan").delete()
     theirs = outbox.publish("nobody", "namesake", tenant="acme", app="another")
     # A new table fails here until `populate` writes to it, or it is listed above.
@@ -79,7 +83,7 @@ def test_no_table_keeps_its_name_and_nobody_elses_rows_change(sim, flow, monkeyp
     assert holding("globex").items() >= others.items()
     assert ParkedNotification.objects.count() == 2
     assert {key: counts[key] for key in ("jobs", "keys", "notifications", "pauses")} == {
-        "jobs": 2,
+        "jobs": 3,
         "keys": 1,
         "notifications": 2,
         "pauses": 1,

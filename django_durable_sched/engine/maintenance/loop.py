@@ -1,19 +1,23 @@
 """The supervisor's maintenance thread: when each task is done. One that fails stops no other."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from time import monotonic
 
-from ... import conf
+from ... import conf, tracebacks
 from ...jobs._reaim import aim_again
 from ...store import Database, events, ordering, waking
 from ..processes.backoff import Backoff
 from ..processes.heartbeat import Heartbeat, beat_seconds
 from ..processes.loop import Loop
 from . import declarations, pruning, rescue
+from .watch import Watch
 
 # A prune goes on from where the last one ended. After this many, it looks again at the rows that those had to leave.
 _PRUNES_BETWEEN_FULL_ONES = 30
+#: A task that has failed this often in a row makes the health check fail.
+_KEEPS_FAILING = 3
+_GOES_ON = object()
 
 
 class Maintenance(Loop):
@@ -26,7 +30,10 @@ class Maintenance(Loop):
         self._heartbeat, self._leads, self._on_rescue = heartbeat, leads, on_rescue
         self._ended_workers: deque[tuple[str, bool]] = deque()
         self._backoffs: dict[str, Backoff] = {}
-        self._batches: deque[Iterator[int]] = deque()
+        #: Long tasks, each with its name. They are done a batch at a time, so that none delays a beat.
+        self._batches: deque[tuple[str, Iterator[int]]] = deque()
+        self._failures: Counter[str] = Counter()
+        self._watch = Watch(db)
         self._progress: pruning.Progress = {}
         self._prune_count = 0
         self._next_line, self._next_gather = ("", ""), 0
@@ -42,19 +49,44 @@ class Maintenance(Loop):
             self._beat()
         if self._ended_workers:
             self._try("Rescue", self._rescue_ended_workers)
-        if not self._batches and self._leads() and monotonic() >= self._prune_at:
+        if self._leads() and monotonic() >= self._prune_at and not self._is_doing("Pruning"):
             self._prune_at = monotonic() + min(max(conf.get().keep_finished.total_seconds() / 4, 1), 60)
-            self._try("Pruning", self._plan_prunes)
+            self._batches.append(("Pruning", self._prune()))
         if self._batches:
-            self._try("Pruning", self._do_a_batch)  # one at a time, so that a long prune delays no beat
+            self._do_a_batch()
         return 0 if self._batches else self._beat_at - monotonic()
 
     def close(self) -> None:
         self._rescue_ended_workers()
         self._heartbeat.leave()
+        self._watch.close()
 
     def _try(self, name: str, task: Callable[[], object]) -> None:
-        self._backoffs.setdefault(name, Backoff(self.db, name)).run(task)
+        """A task that returns `_GOES_ON` has neither failed nor succeeded yet."""
+
+        def counted() -> None:
+            try:
+                ended = task() is not _GOES_ON
+            except Exception as error:
+                self._note(name, error)
+                raise
+            if ended:
+                self._note(name, None)
+
+        self._backoffs.setdefault(name, Backoff(self.db, name)).run(counted)
+
+    def _note(self, name: str, error: Exception | None) -> None:
+        node = self._heartbeat.node
+        self._failures[name] = self._failures[name] + 1 if error else 0
+        failing = {task: said for task, said in (node.failing or {}).items() if task != name}
+        if error and self._failures[name] >= _KEEPS_FAILING:
+            failing[name] = tracebacks.describe(error)["error"][:200]
+        node.failing = failing or None
+        if error and name == "Pruning":  # sooner than usual, to find out whether it keeps failing
+            self._prune_at = min(self._prune_at, monotonic() + beat_seconds() * min(self._failures[name], 12))
+
+    def _is_doing(self, name: str) -> bool:
+        return any(name == each for each, _ in self._batches)
 
     def _beat(self) -> None:
         self._heartbeat.beat()
@@ -66,8 +98,10 @@ class Maintenance(Loop):
         steady = now >= self._rescue_from
         if steady:
             self._try("Rescue", lambda: rescue.rescue_expired(self.db))
-        if self._leads():
-            self._try("Expiry", self._expire)
+        if self._leads() and not self._is_doing("Expiry"):
+            self._batches.append(("Expiry", self._expire()))
+        if not self._is_doing("Raising alerts"):
+            self._batches.append(("Raising alerts", self._watch.review()))
         if now >= self._review_at:
             self._review_at = now + 2.5 * beat
             if steady:
@@ -85,10 +119,10 @@ class Maintenance(Loop):
             self._ended_workers.popleft()
             self._on_rescue()
 
-    def _expire(self) -> None:
+    def _expire(self) -> Iterator[int]:
         """Workers do this as they look for work, but there may be none, or none with a free thread."""
         if events.any_expired(self.db):
-            self._batches.appendleft(iter(lambda: events.expire(self.db), 0))
+            yield from iter(lambda: events.expire(self.db), 0)
 
     def _check_lines(self) -> None:
         self._next_line = ordering.mark_leaderless(self.db, self._next_line) or ("", "")
@@ -96,15 +130,21 @@ class Maintenance(Loop):
     def _check_gathers(self) -> None:
         self._next_gather = waking.mark_childless(self.db, self._next_gather) or 0
 
-    def _plan_prunes(self) -> None:
+    def _prune(self) -> Iterator[int]:
         full = self._prune_count % _PRUNES_BETWEEN_FULL_ONES == 0
         if not self._prune_count:  # this node leads for the first time, and may have come with newer holiday data
-            self._batches.append(aim_again(self.db))
+            self._batches.append(("Aiming jobs again", aim_again(self.db)))
         self._prune_count += 1
-        self._batches.extend(pruning.due(self.db, self._progress, full=full))
+        yield from pruning.in_turn(pruning.due(self.db, self._progress, full=full))
 
     def _do_a_batch(self) -> None:
         # A task that raises is dropped, until its next turn.
-        task = self._batches.popleft()
-        if next(task, None) is not None:
-            self._batches.appendleft(task)
+        name, task = self._batches.popleft()
+
+        def one() -> object:
+            if next(task, None) is None:
+                return None
+            self._batches.append((name, task))
+            return _GOES_ON
+
+        self._try(name, one)

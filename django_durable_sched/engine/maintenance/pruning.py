@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from django.db import Error
+
 from ... import conf
-from ...store import Database, keys, pruning, rates
+from ...store import Database, keys, pruning, rates, totals
 from ...store.base import LONG_AGO
+from . import alerts
 
 #: For each history and application, the time up to which an earlier pass went.
 Progress = dict[tuple[pruning.History, str], datetime]
@@ -32,11 +35,27 @@ def due(db: Database, progress: Progress, *, full: bool = True) -> list[Iterator
         yield from pruning.prune(db, history, app, progress.get((history, app), LONG_AGO), before)
         progress[history, app] = before
 
-    ownerless = [keys.prune(db, now - kept[""][0]), pruning.orphaned_steps(db)] if full else []
+    ownerless = (
+        [keys.prune(db, now - kept[""][0]), pruning.orphaned_steps(db), alerts.prune(db, now - settings.alert_interval)]
+        if full
+        else []
+    )
     histories = [
         task(history, app, before)
         for history, oldest in zip(pruning.HISTORIES, pruning.oldest(db), strict=True)
         for app, (finished, dead) in kept.items()
         if oldest and oldest < (before := now - (dead if history.dead else finished))
     ]
-    return [*histories, rates.prune(db), *ownerless]
+    return [*histories, rates.prune(db), totals.prune(db, now, full=full), *ownerless]
+
+
+def in_turn(tasks: list[Iterator[int]]) -> Iterator[int]:
+    """If one history cannot be pruned, the others still are, and its error is raised at the end."""
+    errors = []
+    for task in tasks:
+        try:
+            yield from task
+        except Error as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]

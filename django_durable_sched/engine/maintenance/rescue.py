@@ -70,5 +70,6 @@ def _rescue(db: Database, worker: str | None, *, stopped: bool = False) -> None:
 
 def _report(db: Database, failure: Failure, why: str) -> None:
     event = attempt.event_of(db, failure.claim)
-    outcomes.log_failure(event, failure, HandlerStopped(why))
+    event._error = HandlerStopped(why)
+    outcomes.log_failure(event, failure, event._error)
     outcomes.announce_failure(event, failure)

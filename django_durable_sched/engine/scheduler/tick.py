@@ -51,6 +51,8 @@ def _tick_app(db: Database, app: str) -> Ticked:
         fired = _fire.fire(db, due, now, planner, seconds=PLANNING_SECONDS, earlier=_plans)
         fires.advance(db, fired.advances, now)
         put_off = _put_off(db, fired.unreadable, now) if fired.unreadable else []
+        dead = [(job.id, "unreadable", None) for job, _ in put_off if job.status == Job.Status.DEAD]
+        fires.note_troubles(db, [*fired.troubles, *dead])
     for job, error in put_off:
         outcome = f"trying again at {job.revisit_at:%H:%M:%S} UTC" if job.revisit_at else "it is dead"
         logger.error("The schedule of job %r cannot be read (%r); %s", job.name, str(error), outcome)

@@ -2,7 +2,8 @@
 
 import asyncio
 import inspect
-from contextlib import ExitStack, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from math import inf
 from time import monotonic
@@ -13,7 +14,7 @@ from django.db import DEFAULT_DB_ALIAS, transaction
 
 from ... import codec, conf, signals, tracing
 from ...exceptions import InvalidInput
-from ...outbox import Abort
+from ...outbox import Abort, output
 from ...outbox._envelope import context
 from ...outbox._event import Event, running
 from ...outbox.control import Cancelled, Control, LeaseLost, Suspended
@@ -85,8 +86,8 @@ def _must_connect_first(handler: Handler) -> bool:
 def invoke(db: Database, handler: Handler, event: Event) -> BaseException | None:
     """Call the handler, and return what it raised. Even `sys.exit()` only fails this one event."""
     try:
-        if tracing.enabled():
-            with _span(event):
+        if _is_observed(handler):
+            with _observing(handler, event):
                 _call(db, handler, event)
         else:
             _call(db, handler, event)
@@ -97,19 +98,31 @@ def invoke(db: Database, handler: Handler, event: Event) -> BaseException | None
 
 async def invoke_async(handler: Handler, event: Event) -> BaseException | None:
     try:
-        with _span(event) if tracing.enabled() else nullcontext():
+        with _observing(handler, event) if _is_observed(handler) else nullcontext():
             await call_async(handler, event)
     except BaseException as error:
         return error
     return None
 
 
-def _span(event: Event) -> Any:
-    return tracing.span(event.topic, str(event.uid), event.attempt, context(event._claim), harmless=Suspended)
+def _is_observed(handler: Handler) -> bool:
+    return handler.keep_output or conf.get().keep_output or tracing.enabled()
+
+
+@contextmanager
+def _observing(handler: Handler, event: Event) -> Iterator[None]:
+    with ExitStack() as stack:
+        if tracing.enabled():
+            carrier = context(event._claim)
+            stack.enter_context(tracing.span(event.topic, str(event.uid), event.attempt, carrier, harmless=Suspended))
+        if handler.keep_output or conf.get().keep_output:
+            event._output = output.Tail()
+            stack.enter_context(output.kept_in(event._output))
+        yield
 
 
 def _call(db: Database, handler: Handler, event: Event) -> None:
-    if conf.get().middleware and not handler.is_async:
+    if middleware.is_used() and not handler.is_async:
         # Outside an atomic handler's transaction, so that its `on_commit` hooks run inside the middleware too.
         with middleware.around(event), event._control.running_hooks():
             _call_bare(db, handler, event)
@@ -134,7 +147,7 @@ def _call_bare(db: Database, handler: Handler, event: Event) -> None:
 
 
 async def call_async(handler: Handler, event: Event) -> None:
-    if conf.get().middleware:
+    if middleware.is_used():
         async with middleware.around_async(event):
             if event._control.cancelled:  # while there was no task to cancel
                 raise Cancelled
@@ -166,7 +179,7 @@ def _call_atomically(db: Database, handler: Handler, event: Event) -> None:
             running.reset(token)
         if event._interrupted:
             raise event._interrupted
-        if not leases.acknowledge(db, [event._claim], [event._kept()]):
+        if not leases.acknowledge(db, [event._claim], [event._kept()], [event._seconds()]):
             raise LeaseLost
 
 

@@ -13,7 +13,7 @@ from ...store import Database, leases
 from ..processes.consumer import Consumer, Poll
 from ..processes.heartbeat import Heartbeat
 from ..processes.recycling import NEVER, Recycling
-from . import writer
+from . import repeats, writer
 from .claiming.claimer import Claimer
 from .claiming.lane import Work
 from .claiming.order import Order
@@ -95,7 +95,7 @@ class Worker(Consumer):
                 executor.give_up_waiting()
             while executor.ended:
                 work, outcome, seconds = executor.ended.popleft()
-                self._writer.add((work.claim, outcome))
+                self._writer.add((work.claim, outcome, seconds or 0))
                 if seconds is not None:
                     self._claimer.ran(work, seconds)
         self._writer.flush()
@@ -114,6 +114,7 @@ class Worker(Consumer):
             if monotonic() > until:
                 del self._unanswered[token]
         self._children.trim()
+        repeats.flush()
 
     def busy(self) -> bool:
         return bool(self._leased)
@@ -140,6 +141,7 @@ class Worker(Consumer):
         self._children.trim(idle_for=0)
         self._claimer.limiter.counts.close()
         self._writer.close()
+        repeats.flush(everything=True)
         self._renewer.stop()
         if self._renewer.is_alive():
             self._renewer.join()
@@ -184,7 +186,7 @@ class Worker(Consumer):
 
     def _stored(self, batch: Sequence[Ended]) -> None:
         claimer, kind = self._claimer, batch[0][1].kind
-        for claim, _ in batch:
+        for claim, _, _ in batch:
             work = self._leased.pop((claim.id, claim.token))
             if work.lane.limits:
                 claimer.limiter.ended(work.lane)

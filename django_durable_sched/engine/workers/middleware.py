@@ -7,9 +7,13 @@ from contextvars import Context, copy_context
 from asgiref.sync import sync_to_async
 from django.utils.module_loading import import_string
 
-from ... import conf
+from ... import conf, registry
 from ...outbox._event import Event
 from ...outbox.stand_in import calling
+
+
+def is_used() -> bool:
+    return bool(conf.get().middleware or registry.middleware)
 
 
 @contextmanager
@@ -38,9 +42,10 @@ async def around_async(event: Event) -> AsyncIterator[None]:
 
 def _enter(event: Event) -> ExitStack:
     with calling(event), ExitStack() as stack:
-        for path in conf.get().middleware:
-            manager = import_string(path)(event)
+        for function in (*registry.middleware, *map(import_string, conf.get().middleware)):
+            manager = function(event)
             if not hasattr(manager, "__enter__"):
+                path = registry.dotted_path(function)
                 raise TypeError(f"MIDDLEWARE {path!r} returned no context manager. Give it @contextlib.contextmanager.")
             try:
                 stack.enter_context(manager)

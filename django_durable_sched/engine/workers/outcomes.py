@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from django.dispatch import Signal
 
-from ... import signals, tracebacks
+from ... import clock, signals, tracebacks
 from ...outbox import Snooze
 from ...outbox._event import Event
 from ...outbox.control import Cancelled, LeaseLost, Suspended
@@ -18,7 +18,7 @@ from ...store.marks import WAITING
 from ..errors import HandlerStopped
 from ..processes.backoff import persistently
 from ..processes.connections import refusal_behind
-from . import retries
+from . import repeats, retries
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,9 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
     if error is None or event._committed:
         if error is not None:
             logger.error("%r is done, but an on_commit hook failed", event, **_with_traceback(error))
-        if handler.atomic or persistently(db, lambda: leases.acknowledge(db, [event._claim], [event._kept()])):
+        if handler.atomic or persistently(
+            db, lambda: leases.acknowledge(db, [event._claim], [event._kept()], [event._seconds()])
+        ):
             announce(signals.event_done, event)
         else:
             logger.warning("%r finished after losing its lease, and may run again", event)
@@ -91,7 +93,11 @@ def log_failure(event: Event, failure: Failure, error: BaseException) -> None:
     assert not isinstance(retry_in, datetime)
     level = logging.ERROR if retry_in is None else logging.WARNING
     outcome = "it is dead" if retry_in is None else f"retrying in {retry_in.total_seconds():.1f} s"
-    details = _with_traceback(error, failure.error["traceback"])
+    # Not under `simulate`, where a test may be looking for the line, and nothing would come back to write the counts.
+    earlier = 0 if clock.simulated() else repeats.count(event.topic, error, level)
+    if earlier >= repeats.LINES:
+        return
+    details = {} if earlier else _with_traceback(error, failure.error["traceback"])
     logger.log(level, "%r failed with %r; %s", event, failure.error["error"], outcome, **details)
 
 
@@ -117,14 +123,14 @@ def _cancelled(event: Event, error: BaseException) -> Outcome:
 def _fail(db: Database, handler: Handler, event: Event, error: BaseException) -> Outcome:
     # An attempt that got as far as raising an error has cleared its event of killing a worker.
     suspect = bool(event._claim.alone) and isinstance(error, HandlerStopped)
-    described = tracebacks.describe(error)
+    described, event._error = tracebacks.describe(error), error
     failure = Failure(
         event._claim, described, retries.delay(handler, event.attempt, error), suspect, kept=event._kept()
     )
     if not (signals.event_failed.receivers or signals.event_dead.receivers):
         log_failure(event, failure, error)
         return Outcome("failed", failure)
-    state = persistently(db, lambda: leases.fail(db, [failure])).get(event.id)
+    state = persistently(db, lambda: leases.fail(db, [failure], [event._seconds()])).get(event.id)
     if state == "cancelled":
         logger.info("%r was cancelled", event)
     elif state:

@@ -18,7 +18,8 @@ from .outcomes import DONE, Outcome
 
 logger = logging.getLogger(__name__)
 
-Ended = tuple[Claim, Outcome]
+#: With the seconds that it took.
+Ended = tuple[Claim, Outcome, float]
 #: How often to look whether held rows are free again.
 RETRY_AFTER = 0.1
 _LARGE = 200
@@ -88,31 +89,36 @@ class Writer:
 
     def _split(self, batch: list[Ended]) -> tuple[list[Ended], list[Ended]]:
         """Those whose rows are free, and those whose rows are held."""
-        held = self._db.held_by_others(EVENT, [claim.id for claim, _ in batch])
+        held = self._db.held_by_others(EVENT, [claim.id for claim, _, _ in batch])
         self._retry_at = monotonic() + RETRY_AFTER
         return [each for each in batch if each[0].id not in held], [each for each in batch if each[0].id in held]
 
 
 def _fitting(waiting: list[Ended]) -> list[Ended]:
     """As many of the first as one statement may carry: an error is up to 16 KiB, and a result up to 1 MiB."""
-    return waiting[:] if all(outcome is DONE for _, outcome in waiting) else next(sized_batches(waiting, _length))
+    return waiting[:] if all(outcome is DONE for _, outcome, _ in waiting) else next(sized_batches(waiting, _length))
 
 
 def _length(ended: Ended) -> int:
-    _, (_, failure, _, kept) = ended
-    return len(failure.error["traceback"] if failure and failure.error else (kept and kept.result) or "")
+    _, (_, failure, _, kept), _ = ended
+    kept = failure.kept if failure else kept
+    texts = (failure and failure.error and failure.error["traceback"], kept and kept.result, kept and kept.output)
+    return sum(len(text) for text in texts if text)
 
 
 def write(db: Database, batch: Sequence[Ended], *, wait: bool) -> None:
     """Store outcomes of one kind."""
-    claims, kind = [claim for claim, _ in batch], batch[0][1].kind
+    claims, kind = [claim for claim, _, _ in batch], batch[0][1].kind
+    seconds = [each for _, _, each in batch]
     if kind == "unstarted":
         leases.hand_back(db, claims, wait=wait)
     elif kind == "done":
-        if late := len(claims) - leases.acknowledge(db, claims, [outcome.kept for _, outcome in batch], wait=wait):
+        if late := len(claims) - leases.acknowledge(
+            db, claims, [outcome.kept for _, outcome, _ in batch], seconds, wait=wait
+        ):
             logger.warning("%d event(s) finished after losing their lease, and may run again", late)
         logger.debug("Finished %d event(s)", len(claims))
     elif kind == "failed":
-        failures = [outcome.failure for _, outcome in batch if outcome.failure]
-        if late := len(failures) - len(leases.fail(db, failures, wait=wait)):
+        failures = [outcome.failure for _, outcome, _ in batch if outcome.failure]
+        if late := len(failures) - len(leases.fail(db, failures, seconds, wait=wait)):
             logger.warning("%d event(s) failed after losing their lease, so that failure is not stored", late)

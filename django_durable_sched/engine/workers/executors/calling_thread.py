@@ -37,7 +37,7 @@ class CallingThreadExecutor(Executor):
                     attempt.run, self.db, work.claim, work.handler, self._guard, control
                 )
                 # Stored now, because `on_attempt` may raise the error in a test.
-                writer.write(self.db, [(work.claim, outcome)], wait=True)
+                writer.write(self.db, [(work.claim, outcome, monotonic() - work.claimed_at)], wait=True)
             finally:
                 self._end(work, NOTHING)
             self._on_attempt(error)

@@ -15,12 +15,12 @@ from .... import registry, tracebacks
 from ....outbox._event import Event, running
 from ....outbox.control import Control, Progress
 from ....store import Database, database
-from ....store.leases import Claim
+from ....store.leases import Claim, Kept
 from ...errors import CancelledBySignal, TimedOut
 from ...processes import connections
 from ...processes.recycling import Recycling
 from ...processes.sessions import IDLE_AFTER, Sessions, clean_context
-from .. import attempt
+from .. import attempt, repeats
 from ..controls import PROGRESS_EVERY
 from ..outcomes import Outcome
 
@@ -38,6 +38,8 @@ class Answer(NamedTuple):
     interrupted_at: str | None
     #: The process now exits.
     last: bool
+    #: If its time was up: what it leaves.
+    kept: Kept | None = None
 
 
 class _Line(Control):
@@ -83,9 +85,11 @@ def serve(pipe: Connection, child_id: str, recycling: Recycling) -> None:
         pipe.send("ready")
         while not last:
             if not pipe.poll(IDLE_AFTER):
+                repeats.flush(everything=True)
                 sessions.release()
             answer, count = context.copy().run(_run, db, sessions, line, pipe.recv()), count + 1
             last = answer.last or bool(recycling.reason(count))
+            repeats.flush(everything=last)
             line.answer(answer._replace(last=last))
 
 
@@ -100,7 +104,9 @@ def _run(db: Database, sessions: Sessions, control: Control, claim: Claim) -> An
     trace = (
         tracebacks.describe(error)["traceback"] if error and any(event._interrupted for event in _interrupted) else None
     )
-    return Answer(outcome, trace, last=handler.own_process or bool(_interrupted))
+    return Answer(
+        outcome, trace, last=handler.own_process or bool(_interrupted), kept=_interrupted[0]._kept() if trace else None
+    )
 
 
 def _heed_signals() -> None:

@@ -17,6 +17,7 @@ from multiprocessing.connection import wait
 from time import monotonic, sleep
 
 from ....outbox.control import Control
+from ....outbox.output import Tail
 from ....registry import Handler
 from ....store import Database
 from ....store.base import to_time
@@ -161,7 +162,13 @@ class Subprocesses:
         process.kill()
         # The server would go on with a slow statement, and keep its locks, without noticing that its client is gone.
         persistently(db, lambda: db.evict(process.id))
-        return outcomes.conclude(db, handler, attempt.event_of(db, claim, control=control), error)
+        event = attempt.event_of(db, claim, control=control)
+        if answer and answer.kept:
+            event._progress, event._output = (
+                answer.kept.progress,
+                None if answer.kept.output is None else Tail(answer.kept.output),
+            )
+        return outcomes.conclude(db, handler, event, error)
 
     def _take(self, *, new: bool) -> _Child:
         # Only a few start at once. If handlers are quick, the first to be ready serves the threads that are waiting.

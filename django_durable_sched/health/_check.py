@@ -1,96 +1,26 @@
-"""Is scheduled work getting done? The dashboard, `sched health`, `health/` and `metrics/` all show `check()`."""
+"""The health check."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.db import Error, transaction
 
-from . import conf, registry, tenant_names, validate
-from .db import explain
-from .models import Node
-from .outbox._waiting import handling, serving
-from .store import Database, database, fleet, pauses, stats
-from .store.outcomes import Bucket, Span, over
-from .store.stats import Backlog, Count, Counted
-from .store.survey import survey as take_survey
-from .tenant_names import Tenant
-
-__all__ = ["Bucket", "Count", "LiveNode", "Parked", "Queue", "Report", "UnhandledTopic"]
-__all__ += ["check", "has_leader", "outcomes"]
+from .. import conf, registry, tenant_names
+from ..db import explain
+from ..models import Node
+from ..outbox._waiting import handling, serving
+from ..store import Database, database, fleet, pauses, stats
+from ..store.stats import Backlog, Count, Counted
+from ..store.survey import survey as take_survey
+from ..tenant_names import Tenant
+from . import _stalls
+from ._report import LiveNode, Parked, Queue, Report, UnhandledTopic
 
 _LATE_AFTER = timedelta(seconds=30)
 _OLD_AFTER = timedelta(hours=24)
 _NONE = Count()
-
-
-@dataclass(frozen=True)
-class LiveNode:
-    """One process of `runscheduler`. `role` is `tick`, `supervisor` or `worker`."""
-
-    id: str
-    role: str
-    host: str
-    pid: int
-    version: str
-    queues: tuple[str, ...]
-    started_at: datetime
-    last_seen: datetime
-
-
-@dataclass(frozen=True)
-class Queue:
-    name: str
-    #: Pending events whose time has come, with those that wait their turn behind an ordering key.
-    depth: Count
-    oldest_age: timedelta | None
-    running: int
-    workers: int
-
-
-@dataclass(frozen=True)
-class UnhandledTopic:
-    """Ready events that no worker of their queue has a handler for."""
-
-    topic: str
-    queue: str
-    depth: Count
-    oldest_age: timedelta | None
-
-
-@dataclass(frozen=True)
-class Parked:
-    count: Count = _NONE
-    oldest_age: timedelta | None = None
-    #: Those parked for over a day, or over half of `NOTIFY_MAX_AGE` if that is less.
-    old: Count = _NONE
-
-
-@dataclass(frozen=True)
-class Report:
-    #: One sentence for each reason why work is not getting done.
-    problems: tuple[str, ...]
-    #: By the database's clock. None: the database could not be read, and the fields below are defaults.
-    checked_at: datetime | None = None
-    leader: LiveNode | None = None
-    nodes: tuple[LiveNode, ...] = ()
-    #: How long the job that is longest due has waited for the tick.
-    tick_lag: timedelta = timedelta(0)
-    queues: tuple[Queue, ...] = ()
-    dead_jobs: int = 0
-    dead_events: Count = _NONE
-    unhandled_topics: tuple[UnhandledTopic, ...] = ()
-    parked: Parked = Parked()
-
-    @property
-    def ok(self) -> bool:
-        return not self.problems
-
-    def as_dict(self) -> dict[str, Any]:
-        """Ready for JSON: times in ISO 8601, durations in seconds, and each `Count` as its `value` and `exact`."""
-        return {"ok": self.ok, **_plain(asdict(self))}
 
 
 def check(tenant: Tenant | None = None) -> Report:
@@ -111,12 +41,6 @@ def has_leader() -> bool:
     return stats.leader_id(database(), conf.get().app_name) is not None
 
 
-def outcomes(span: Span = "hour", tenant: Tenant | None = None) -> list[Bucket]:
-    """How runs ended in each of the last 60 minutes, or for `"day"` 24 hours, oldest first."""
-    validate.choice(span, "span", ("hour", "day"))
-    return over(database(), span, tenant_names.optional(tenant))
-
-
 def _read(db: Database, scope: Counted) -> Report:
     settings, survey = conf.get(), take_survey(db)
     now, leader_id, everyone = survey.now, stats.leader_id(db, settings.app_name), fleet.live_nodes(db)
@@ -135,9 +59,19 @@ def _read(db: Database, scope: Counted) -> Report:
         dead_events=stats.dead_events(db, scope),
         unhandled_topics=_unhandled(waiting, everyone, now),
         parked=_parked(db, scope, now),
+        long_runs=_stalls.long_runs(db, scope, now),
     )
     unserved = _unserved(db, waiting, everyone, scope.tenant)
-    return replace(report, problems=_problems(report, leader_id is not None, unserved) + _connections(db, everyone))
+    problems = _problems(report, leader_id is not None, unserved) + _stalls.problems(db, scope, waiting, everyone, now)
+    return replace(report, problems=problems + _housekeeping(ours, scope) + _connections(db, everyone))
+
+
+def _housekeeping(nodes: Sequence[Node], scope: Counted) -> tuple[str, ...]:
+    failing = {task: error for node in nodes for task, error in (node.failing or {}).items()}
+    # An error may quote any row, so a tenant is not shown it.
+    return tuple(
+        f"{task} keeps failing" + (f": {error}" if scope.tenant is None else ".") for task, error in failing.items()
+    )
 
 
 def _unserved(db: Database, waiting: Sequence[Backlog], nodes: Sequence[Node], tenant: str | None) -> set[str]:
@@ -216,13 +150,3 @@ def _age(since: datetime | None, now: datetime) -> timedelta | None:
 def _live(node: Node) -> LiveNode:
     queues = tuple(node.queues)
     return LiveNode(node.id, node.role, node.host, node.pid, node.version, queues, node.started_at, node.last_seen)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return value.isoformat() if isinstance(value, datetime) else value

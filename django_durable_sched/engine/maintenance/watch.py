@@ -1,0 +1,84 @@
+"""Watching for trouble, on every node: the leader may be the one that is gone.
+
+Mail, the health check and the heartbeat can each take any time, so each has a thread. None needs a worker.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from http.client import HTTPException
+from time import monotonic
+from urllib.request import urlopen
+
+from ... import conf, health
+from ...store import Database
+from ...store import alerts as stored
+from ..processes.connections import one_line, urgent
+from ..processes.sessions import Sessions
+from ..processes.thread_pool import ThreadPool
+from . import alerts, mail
+
+logger = logging.getLogger(__name__)
+
+PING_EVERY = timedelta(minutes=1)
+_PING_TIMEOUT = 10
+_MOST_HUNG = 8
+
+
+class Watch:
+    def __init__(self, db: Database) -> None:
+        self._db, self._threads = db, ThreadPool("watch", self._serve)
+        self._complained_at: dict[str, float] = {}
+
+    def review(self) -> Iterator[int]:
+        db, settings = self._db, conf.get()
+        agenda = stored.agenda(db, settings.app_name)
+        worked = False
+        for count in alerts.review(db, agenda, mail=alerts.mails()):
+            worked = True
+            yield count
+        if len(self._threads) >= _MOST_HUNG:
+            return
+        if alerts.mails() and (agenda.unmailed or (worked and stored.agenda(db, settings.app_name).unmailed)):
+            self._in_turn(
+                "mail_at", mail.PATIENCE, "Alerts cannot be mailed, and will be tried again", mail.send_waiting
+            )
+        wanted = alerts.mails() or alerts.has_a_handler() or settings.heartbeat_url
+        if wanted and (agenda.check_at or agenda.now) <= agenda.now:
+            every = min(PING_EVERY / 3, settings.stall_after / 2, settings.alert_interval)
+            self._in_turn("check_at", every, "The health check failed", self._check)
+
+    def close(self) -> None:
+        self._threads.close(timeout=0.5)
+
+    def _in_turn(self, turn: stored.Turn, lasts: timedelta, complaint: str, task: Callable[[Database], None]) -> None:
+        if stored.take_turn(self._db, conf.get().app_name, turn, lasts):
+            self._threads.submit([(task, complaint)])
+
+    def _serve(self, item: tuple[Callable[[Database], None], str], sessions: Sessions) -> None:
+        task, complaint = item
+        urgent.set(True)  # a shortage of connections is one of the things to tell of
+        try:
+            with sessions:
+                task(self._db)
+        except Exception as error:
+            self._complain(complaint, error)
+
+    def _check(self, db: Database) -> None:
+        settings, report = conf.get(), health.check()
+        alerts.note_health(db, report.problems)
+        # A little less than a minute, or each ping would come one check late.
+        if (
+            report.ok
+            and settings.heartbeat_url
+            and stored.take_turn(db, settings.app_name, "ping_at", 0.75 * PING_EVERY)
+        ):
+            try:
+                urlopen(settings.heartbeat_url, timeout=_PING_TIMEOUT).close()
+            except (OSError, HTTPException, ValueError) as error:
+                self._complain("HEARTBEAT_URL cannot be fetched", error)
+
+    def _complain(self, complaint: str, error: Exception) -> None:
+        if monotonic() > self._complained_at.get(complaint, -3600) + 600:
+            self._complained_at[complaint] = monotonic()
+            logger.warning("%s: %s: %s", complaint, type(error).__name__, one_line(error))

@@ -1,0 +1,20 @@
+"""Is scheduled work getting done? The dashboard, `sched health`, `health/` and `metrics/` all show `check()`."""
+
+from ..store.stats import Count
+from ._check import check, has_leader
+from ._figures import Bucket, Histogram, Totals, outcomes, totals
+from ._report import LiveNode, LongRun, Parked, Queue, Report, UnhandledTopic
+
+__all__ = [
+    "Bucket",
+    "Count",
+    "Histogram",
+    "LiveNode",
+    "LongRun",
+    "Parked",
+    "Queue",
+    "Report",
+    "Totals",
+    "UnhandledTopic",
+]
+__all__ += ["check", "has_leader", "outcomes", "totals"]

@@ -1,0 +1,81 @@
+"""Work that may start and does not, as when every thread hangs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+
+from django.db.models import Max
+
+from .. import conf, human_time, outbox
+from ..exceptions import InvalidInput
+from ..models import Node, OutboxEvent
+from ..outbox._waiting import handling, serving
+from ..store import Database, pauses, ready, totals
+from ..store.stats import Backlog, Counted
+from ._report import LongRun
+
+_MOST_LISTED = 20
+# For each queue: how many lanes are read, and of how many events it is asked why they wait.
+_MOST_LANES, _MOST_ASKED = 2000, 20
+
+
+def long_runs(db: Database, scope: Counted, now: datetime) -> tuple[LongRun, ...]:
+    rows = db.objects(OutboxEvent).filter(state="running", started_at__lt=now - conf.get().stall_after)
+    found = rows.values_list("started_at", "id", "topic", "queue", "app", "tenant")
+    ours = sorted(row for row in found if row[4] in scope.apps and scope.tenant in (None, row[5]))
+    return tuple(LongRun(id, topic, queue, now - at) for at, id, topic, queue, *_ in ours[:_MOST_LISTED])
+
+
+def problems(
+    db: Database, scope: Counted, waiting: Sequence[Backlog], nodes: Sequence[Node], now: datetime
+) -> tuple[str, ...]:
+    since = now - conf.get().stall_after
+    # A worker that has only just come, as after an outage, has not had the time.
+    settled = [node for node in nodes if node.started_at <= since]
+    old = [
+        work
+        for work in waiting
+        if work.since and work.since <= since and handling(serving(settled, work.app, work.queue), work.topic)
+    ]
+    if not old:
+        return ()
+    running = db.objects(OutboxEvent).filter(state="running").values_list("queue", "app").annotate(Max("started_at"))
+    moves = [
+        *totals.last_outcomes(db, scope.apps).items(),
+        *((queue, at) for queue, app, at in running if app in scope.apps),
+    ]
+    found = []
+    for queue in sorted({work.queue for work in old} - {queue for queue, at in moves if at > since}):
+        topics = sorted({work.topic for work in old if work.queue == queue})
+        if any(map(_may_start, islice(_suspects(db, scope, queue, topics, since), _MOST_ASKED))):
+            found.append(
+                f"Queue {queue!r} has work that may start, and has started none for "
+                f"{human_time.roughly(conf.get().stall_after)}. Its workers' threads are busy or hung."
+            )
+    return tuple(found)
+
+
+def _suspects(db: Database, scope: Counted, queue: str, topics: Sequence[str], since: datetime) -> Iterator[int]:
+    """Old events that no pause holds: each topic's in turn, so that one that is at its limit hides no other."""
+    paused = pauses.read(db)
+
+    def counts(app: str, its_queue: str, topic: str, tenant: str) -> bool:
+        is_ours = its_queue == queue and app in scope.apps and scope.tenant in (None, tenant)
+        return is_ours and not paused.holding(app, queue, topic, tenant)
+
+    # With no thread free, no worker puts ordered events in their lanes.
+    unsorted = db.objects(OutboxEvent).filter(turn=1).order_by("id")[:_MOST_LANES]
+    columns = unsorted.values_list("id", "state", "run_at", "app", "queue", "topic", "tenant")
+    each = [[id for id, state, at, *where in columns if state == "pending" and at <= since and counts(*where)]]
+    pages = [ready.Page(ready.before(topic), topic, max(_MOST_LANES // len(topics), 10)) for topic in topics]
+    for heads in ready.look(db, pages, pauses=False)[1]:
+        each.append([id for key, at, id in heads if at <= since and counts(key.app, key.queue, key.topic, key.tenant)])
+    for turn in range(_MOST_ASKED):
+        yield from (ids[turn] for ids in each if turn < len(ids))
+
+
+def _may_start(event_id: int) -> bool:
+    with suppress(InvalidInput):  # it has just been deleted
+        return [reason.code for reason in outbox.why_waiting(event_id)] == ["ready"]
+    return False
