@@ -7,10 +7,10 @@ from typing import Any
 
 from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 
-from . import conf, jobs, lookups, notifications, outbox, tenant_names
+from . import conf, jobs, lookups, outbox, tenant_names
 from .exceptions import InvalidInput
 from .models import Alert, Job, OutboxEvent, ParkedNotification, PauseRule, RateWindow, Resolution, StepRow, Total
-from .store import Database, cancellations, database, erasure
+from .store import Database, cancellations, database, erasure, notifications
 from .store.base import batches
 from .tenant_names import Tenant
 
@@ -35,25 +35,26 @@ def purging(tenant: Tenant) -> Iterator[dict[str, int]]:
     erasure.refuse_a_transaction(db)
     counts = Counter(dict.fromkeys((*_COUNTS, *_KEPT), 0))
     # So that nothing more of theirs starts. If we are interrupted, it stays, and shows that there is more to do.
-    outbox.pause(tenant=name)
+    if outbox.pause(tenant=name):
+        counts.subtract(("events", "pauses"))  # it and its audit event were not theirs
     give_up_at = None
     while True:
         before, was_running = counts.total(), _ask_to_stop(db, name)
         for what, count in _round(db, name):
             counts[what] += count
-            yield dict(counts)
+            yield _shown(counts)
         give_up_at = give_up_at or time.monotonic() + 2 * conf.get().worker_lease.total_seconds()
         # A handler that ran during the round may have published more.
         if not (was_running or counts.total() > before or _is_busy(db, name)) or time.monotonic() > give_up_at:
             break
         time.sleep(_BETWEEN_ROUNDS if was_running or counts.total() == before else 0)
     _stop_what_is_kept(db, name)
-    counts["pauses"] = sum(erasure.rows(db, db.objects(PauseRule).filter(tenant=name, app=conf.get().app_name))) - 1
-    yield {
-        **counts,
-        "pauses": max(counts["pauses"], 0),
-        **{key: _of(db, model, name).count() for key, model in _KEPT.items()},
-    }
+    counts["pauses"] += sum(erasure.rows(db, db.objects(PauseRule).filter(tenant=name, app=conf.get().app_name)))
+    yield _shown(counts) | {key: _of(db, model, name).count() for key, model in _KEPT.items()}
+
+
+def _shown(counts: Counter[str]) -> dict[str, int]:
+    return {key: max(count, 0) for key, count in counts.items()}
 
 
 def _round(db: Database, name: str) -> Iterator[tuple[str, int]]:
@@ -121,8 +122,9 @@ def _stop_what_is_kept(db: Database, name: str) -> None:
         else:
             jobs.delete(job.name, tenant=name, cancel_pending=True)
     outbox.cancel_many(_of(db, OutboxEvent, name))
-    for _ in erasure.events(db, _of(db, OutboxEvent, name).filter(lease_until=None)):  # what that has just recorded
+    for _ in _round(db, name):  # what that has just recorded, and anything that came late
         pass
-    notifications.drop(
-        _of(db, ParkedNotification, name).filter(state="parked").values_list("id", flat=True), "its tenant was erased"
-    )
+    # Not through `notifications.drop`, which would write their text to the log.
+    parked = list(_of(db, ParkedNotification, name).filter(state="parked").values_list("id", flat=True))
+    with db.transaction():
+        notifications.finish(db, parked, "dropped", reason="its tenant was erased")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from .. import validate
+from .. import tenant_names, validate
 from ..exceptions import InvalidInput
 from ..outbox import Call
 
@@ -31,7 +31,8 @@ def merged(call: Call, given: Mapping[str, Any]) -> dict[str, Any]:
             raise InvalidInput(
                 "the call expires at a time, but a job's runs each have their own. Give a duration.", name
             )
-        if name in given and _comparable(given[name]) != _comparable(value):
+        same = tenant_names.checked if name == "tenant" else _comparable
+        if name in given and same(given[name]) != same(value):
             raise InvalidInput(
                 f"{name} is {validate.show(value)} in the call, and {validate.show(given[name])} beside it. "
                 "Give it once.",

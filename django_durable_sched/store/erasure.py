@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from django.db.models import BooleanField, QuerySet
+from django.db.models import BooleanField, Max, QuerySet
 from django.db.models.expressions import RawSQL
 
 from ..exceptions import InvalidInput
@@ -29,6 +29,8 @@ def rows(
     """Yield the size of each batch. `first` is given a test for its ids, with the parameters, before they go."""
     model, after = chosen.model, 0
     table, keys = model._meta.db_table, references.to(db, model)
+    # Rows that come meanwhile are left for another pass, or a flood could keep this one from ever ending.
+    chosen = chosen.filter(id__lte=db.objects(model).aggregate(last=Max("id"))["last"] or 0)
     while page := list(chosen.filter(id__gt=after).order_by("id").values_list("id", flat=True)[:BATCH]):
         after, started = page[-1], time.monotonic()
         with db.engine_transaction():

@@ -176,3 +176,14 @@ def test_an_empty_tenant_and_an_open_transaction_are_refused(db):
         for purge in (tenants.purge, notifications.purge):
             with pytest.raises(InvalidInput, match="cannot run in a transaction"):
                 purge("chat:1")
+
+
+def test_a_tenant_that_never_was_has_nothing_and_one_that_never_stops_does_not_keep_a_purge_for_ever(db, settings):
+    assert not any(tenants.purge("nobody").values())
+    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"WORKER_LEASE": 0.01}
+    notifications.send("chat:1", "secret", tenant="acme")
+
+    for _ in tenants.purging("acme"):
+        outbox.publish("more", tenant="acme")
+
+    assert holding("secret") == {}
