@@ -1,6 +1,7 @@
 """Is scheduled work getting done? The dashboard, `sched health`, `health/` and `metrics/` all show `check()`."""
 
 from ..store.stats import Count
+from ._backlogs import Backlog, backlogs
 from ._check import check, has_leader
 from ._figures import Bucket, Histogram, Totals, outcomes, totals
 from ._report import LiveNode, LongRun, Parked, Queue, Report, UnhandledTopic
@@ -17,4 +18,4 @@ __all__ = [
     "Totals",
     "UnhandledTopic",
 ]
-__all__ += ["check", "has_leader", "outcomes", "totals"]
+__all__ += ["Backlog", "backlogs", "check", "has_leader", "outcomes", "totals"]

@@ -54,9 +54,17 @@ class Totals(NamedTuple):
     wait: Histogram
 
 
-def outcomes(span: Literal["hour", "day"] = "hour", tenant: Tenant | None = None) -> list[Bucket]:
+def outcomes(
+    span: Literal["hour", "day"] = "hour",
+    tenant: Tenant | None = None,
+    *,
+    topic: str | None = None,
+    queue: str | None = None,
+) -> list[Bucket]:
     """How runs ended in each of the last 60 minutes, or for `"day"` 24 hours, oldest first."""
-    starts, sums = _read(validate.choice(span, "span", ("hour", "day")), tenant, "start")
+    given = {"topic": topic, "queue": queue}
+    only = {name: validate.name(value, name) for name, value in given.items() if value is not None}
+    starts, sums = _read(validate.choice(span, "span", ("hour", "day")), tenant, "start", **only)
     counts = defaultdict(int, {(each.start, each.outcome): each.figures[0] for each in sums})
     step = starts[1] - starts[0]
     return [
@@ -74,11 +82,11 @@ def totals(span: Literal["hour", "day", "all"] = "hour", tenant: Tenant | None =
     return [_totals(*key, by_outcome) for key, by_outcome in sorted(by_topic.items())]
 
 
-def _read(span: str, tenant: Tenant | None, by: str) -> tuple[list[datetime], list[stored.Sum]]:
+def _read(span: str, tenant: Tenant | None, by: str, **only: str) -> tuple[list[datetime], list[stored.Sum]]:
     db, whose, (seconds, number) = database(), tenant_names.optional(tenant), _SPANS[span]
     last = stored.floor(db.now(), seconds)
     starts = [last - timedelta(seconds=seconds * n) for n in reversed(range(number))]
-    return starts, stored.read(db, conf.get().apps, whose, seconds, starts[0], by=by)
+    return starts, stored.read(db, conf.get().apps, whose, seconds, starts[0], by=by, **only)
 
 
 def _totals(topic: str, queue: str, by_outcome: dict[str, list[int]]) -> Totals:

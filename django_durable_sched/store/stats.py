@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from .base import EVENT, JOB, Database, columns_of, to_time
 from .fleet import LEADER
+from .ready import IN_GIVEN_LANE, KEY
 from .survey import GROUP_KEY, IN_A_GROUP, Group
 
 #: The most rows that one count reads.
@@ -102,6 +103,37 @@ def ready(db: Database, scope: Counted, groups: Sequence[Group], now: datetime) 
     return [
         Backlog(topic, queue, app, Count(count, seen < window), to_time(since))
         for topic, queue, app, seen, count, since in db.query(sql, **params, **scope.params, now=now)
+    ]
+
+
+class Share(NamedTuple):
+    topic: str
+    queue: str
+    tenant: str
+    events: Count
+    since: datetime
+    first_id: int
+
+
+def ready_by_tenant(db: Database, scope: Counted, groups: Sequence[Group], now: datetime) -> list[Share]:
+    """The same window as `ready`, split by tenant."""
+    due = [group for group in groups if group.run_at <= now]
+    if scope.tenant is None:
+        source, params, window = _in_groups(db, due, "run_at <= %(now)s")
+    else:  # its own lanes, so that a small tenant is not lost behind a large one
+        window = max(min(GROUPS_WINDOW // max(len(due), 1), WINDOW), 2)
+        lanes = [(*group.key, scope.tenant) for group in due] or [("", "", "", False, 0, "")]
+        given = db.rows("given", columns_of(KEY, lanes))
+        rest = f"{IN_GIVEN_LANE} AND run_at <= %(now)s ORDER BY run_at, id LIMIT {window}"
+        source, params = db.join_each(given.sql, EVENT, rest), given.params
+    group = "e.topic, e.queue, e.app, e.alone, e.priority"
+    sql = f"""
+        SELECT e.topic, e.queue, e.tenant, min(e.id), sum(count(*)) OVER (PARTITION BY {group}), {_tally(db, "true")}
+        FROM {source} GROUP BY {group}, e.tenant
+    """
+    return [
+        Share(topic, queue, tenant, Count(count, seen < window), to_time(since), first)
+        for topic, queue, tenant, first, seen, count, since in db.query(sql, **params, now=now)
     ]
 
 

@@ -92,12 +92,17 @@ def any_before(db: Database, apps: Sequence[str], moment: datetime) -> bool:
     return any(to_time(at) <= moment for (at,) in db.query(first, app=apps[0]))
 
 
-def read(db: Database, apps: Sequence[str], tenant: str | None, span: int, since: datetime, *, by: str) -> list[Sum]:
-    """The sums from a time on, `by` "start", which has only counts, or by "topic" and queue."""
+def read(
+    db: Database, apps: Sequence[str], tenant: str | None, span: int, since: datetime, *, by: str, **only: str
+) -> list[Sum]:
+    """The sums from a time on, `by` "start", which has only counts, or by "topic" and queue.
+
+    `only` may give a topic and a queue.
+    """
     timed = by == "topic"
     group = "topic, queue, outcome" if timed else "start, outcome"
     figures = _FIGURES if timed else _FIGURES[:1]
-    ours = "app IN (%(app)s, '')"
+    ours = " AND ".join(["app IN (%(app)s, '')", *(f"{name} = %({name})s" for name in only)])
     sql = f"""
         SELECT 0, {"NULL, topic, queue" if timed else f"{db.time('start')}, '', ''"}, outcome, '', '',
             {", ".join(f"sum({name})" for name in figures)}
@@ -108,7 +113,7 @@ def read(db: Database, apps: Sequence[str], tenant: str | None, span: int, since
             count{", 0" * (len(figures) - 1)}
         FROM {TALLY} WHERE {ours} AND at >= %(since)s AND (%(everyone)s OR tenant = %(tenant)s) ORDER BY 1
     """
-    rows = db.query(sql, app=apps[0], tenant=tenant or "", everyone=tenant is None, since=since)
+    rows = db.query(sql, app=apps[0], tenant=tenant or "", everyone=tenant is None, since=since, **only)
     labels = _Labels(_known_topics(db, apps)) if timed else None
     sums: dict[tuple[Any, ...], tuple[datetime, list[int]]] = {}
     for id, at, topic, queue, outcome, runs, waits, *stored in rows:

@@ -7,7 +7,7 @@ import pytest
 from django_durable_sched import health, outbox, tenants
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.models import Tally, Total
-from django_durable_sched.store import database, leases, totals
+from django_durable_sched.store import database, leases, stats, totals
 from tests.support.engine import claim
 
 
@@ -94,3 +94,27 @@ def test_beyond_so_many_topics_they_count_under_their_pattern_and_no_counter_goe
     assert set(Total.objects.values_list("span", flat=True)) == {0}
     sim.advance(timedelta(days=31))
     assert not Total.objects.exists()
+
+
+def test_a_chart_of_one_topic_or_queue(sim, work):
+    outbox.publish("work"), outbox.publish("work", queue="mail"), outbox.publish("work.more")
+    sim.advance()
+
+    charts = [health.outcomes(**only) for only in ({"topic": "work"}, {"queue": "mail"}, {"topic": "none"})]
+
+    assert [chart[-1].done.value for chart in charts] == [2, 1, 0]
+
+
+def test_backlogs_name_the_tenants_that_wait_and_find_a_small_one_behind_a_large(sim, monkeypatch):
+    monkeypatch.setattr(stats, "WINDOW", 5)
+    outbox.publish_many("work", range(9), tenant="acme")
+    small = outbox.publish("work", tenant="globex")
+    for priority in (0, 1):
+        outbox.publish("other", priority=priority), outbox.publish("other", delay=600)
+    sim.outage(minutes=1)
+
+    assert [(each.topic, each.tenant, str(each.depth)) for each in health.backlogs()] == [
+        ("work", "acme", "5+"),
+        ("other", "", "2"),
+    ]
+    assert health.backlogs("globex") == [("work", "default", "globex", health.Count(1), timedelta(minutes=1), small.id)]
