@@ -39,6 +39,7 @@ nav:
       - how-to/use-the-admin.md
       - how-to/use-the-rest-api.md
       - how-to/monitor.md
+      - how-to/scrape-metrics.md
       - how-to/pause-work.md
       - how-to/retry-a-dead-event.md
       - how-to/recover-from-an-outage.md

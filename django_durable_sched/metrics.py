@@ -1,17 +1,31 @@
-"""Prometheus metrics. Each scrape reads the database, so any process gives the figures of the whole fleet.
+"""Prometheus metrics. Each scrape reads the database, so any process gives the figures of the whole fleet."""
 
-All are gauges: finished events are pruned, so no total that the database holds only ever grows.
-"""
-
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import ImproperlyConfigured
+from django.db import Error, connections, transaction
+from django.http import HttpRequest, HttpResponse
+from django.utils.crypto import constant_time_compare
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_variables
+from django.views.decorators.http import require_safe
+
 from . import extras, health
 from .health import Count
 from .models import Node
+
+__all__ = ["view"]
+
+_OUTCOMES = ("done", "failed", "dead", "cancelled", "deferred", "missed")
+#: A report lists no more than this.
+_MOST_LONG_RUNS = 20
 
 
 class _Gauge(NamedTuple):
@@ -22,25 +36,64 @@ class _Gauge(NamedTuple):
     label: str = ""
 
 
+@sensitive_variables()
+def view(*, token: str) -> Callable[[HttpRequest], HttpResponse]:
+    """A view for a scraper that sends `Authorization: Bearer <token>`. It answers while the database is down."""
+    extras.require("prometheus_client", "metrics")
+    if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token := token.strip()):
+        raise ImproperlyConfigured(
+            "The token of metrics.view must be text: ASCII, not empty, and with no spaces. "
+            "Make one with secrets.token_urlsafe()."
+        )
+
+    @sensitive_variables()
+    def scrape(request: HttpRequest) -> HttpResponse:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and constant_time_compare(given.strip(), token):
+            return HttpResponse(*render())
+        refusal = "Send the header Authorization: Bearer <token>.\n"
+        return HttpResponse(refusal, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
+
+    # Looking for a user, and beginning the request's transaction, would each need the database.
+    guarded = login_not_required(never_cache(require_safe(scrape)))
+    for alias in connections:
+        guarded = transaction.non_atomic_requests(using=alias)(guarded)
+    return guarded
+
+
 def render(tenant: str | None = None) -> tuple[bytes, str]:
     """The body of a scrape, and its content type. With `tenant`, only that tenant's work is counted."""
     prometheus = extras.require("prometheus_client", "metrics")
-    families = _families(list(_gauges(tenant)))
+    families = _read(tenant)
     body = prometheus.generate_latest(SimpleNamespace(collect=lambda: families))
     return body, "text/plain; version=0.0.4; charset=utf-8"
 
 
-def _gauges(tenant: str | None) -> Iterator[_Gauge]:
+def _read(tenant: str | None) -> list[Any]:
     report = health.check(tenant)
-    yield _Gauge("healthy", "1 if the health check passes.", report.ok)
-    yield _Gauge("database_up", "1 if the database could be read.", report.checked_at is not None)
-    if report.checked_at is None:
-        return  # zeros would say that the queues are empty
+    if report.checked_at is not None:
+        with suppress(Error):  # the database may go away after the check
+            gauges = [*_verdict(healthy=report.ok, database_up=True), *_gauges(report, tenant)]
+            return [*_families(gauges), *_counters(health.totals("all", tenant))]
+    # Nothing else is sent: zeros would say that the queues are empty, and that the counters were reset.
+    return _families(list(_verdict(healthy=False, database_up=False)))
+
+
+def _verdict(*, healthy: bool, database_up: bool) -> Iterator[_Gauge]:
+    yield _Gauge("healthy", "1 if the health check passes.", healthy)
+    yield _Gauge("database_up", "1 if the database could be read.", database_up)
+
+
+def _gauges(report: health.Report, tenant: str | None) -> Iterator[_Gauge]:
     roles = Counter(node.role for node in report.nodes)
     yield _Gauge("leader_alive", "1 if a node leads.", report.leader is not None)
     yield _Gauge("nodes", "Live processes.", {role: roles[role] for role in Node.Role.values}, "role")
     yield _Gauge("tick_lag_seconds", "How long a due job has waited for the tick.", _seconds(report.tick_lag))
     yield from _queues(report)
+    ages = [run.age for run in report.long_runs]
+    long_runs = Count(len(ages), exact=len(ages) < _MOST_LONG_RUNS)
+    yield _Gauge("long_runs", "Events that have been running for longer than STALL_AFTER.", long_runs)
+    yield _Gauge("long_run_oldest_age_seconds", "How long the oldest has run.", _seconds(max(ages, default=None)))
     yield _Gauge("outcomes_last_hour", "Events done and dead, and failed attempts.", _outcomes(tenant), "outcome")
     yield _Gauge("dead_jobs", "Jobs whose schedule cannot be read.", report.dead_jobs)
     yield _Gauge("dead_events", "Events that are out of attempts.", report.dead_events)
@@ -82,6 +135,23 @@ def _families(gauges: list[_Gauge]) -> list[Any]:
         if counts := [value for value in values.values() if isinstance(value, Count)]:
             capped.add_metric([name], not all(count.exact for count in counts))
     return [*families, capped]
+
+
+def _counters(totals: Sequence[health.Totals]) -> list[Any]:
+    core, labels = extras.require("prometheus_client.core", "metrics"), ["topic", "queue"]
+    outcomes = core.CounterMetricFamily(
+        "durable_sched_outcomes", "How attempts ended, and events that were missed.", labels=[*labels, "outcome"]
+    )
+    run_time = core.HistogramMetricFamily("durable_sched_run_seconds", "How long attempts ran.", labels=labels)
+    wait = core.HistogramMetricFamily("durable_sched_wait_seconds", "How long attempts waited to start.", labels=labels)
+    for each in totals:
+        # Zeros too: `increase` cannot see the first failure of a series that begins with it.
+        for outcome in _OUTCOMES:
+            outcomes.add_metric([each.topic, each.queue, outcome], getattr(each, outcome))
+        for family, times in ((run_time, each.run_time), (wait, each.wait)):
+            buckets = [(str(float(bound)), count) for bound, count in times.within.items()]
+            family.add_metric([each.topic, each.queue], [*buckets, ("+Inf", times.attempts)], times.seconds)
+    return [outcomes, run_time, wait]
 
 
 def _seconds(duration: timedelta | None) -> float:

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 _MOST_NAMED = 10
 _SHARED = ("id", "tenant", "project", "app", "topic", "queue", "priority", "created_at")
 _JOB = (
-    *("name", "status", "paused", "missed", "catch_up", "overlap", "jitter", "expires"),
+    *("name", "status", "paused", "missed", "catch_up", "overlap", "jitter", "expires", "expect_within"),
     *("starts_at", "ends_at", "max_runs", "runs", "next_fire_at", "last_fired_at"),
 )
 _EVENT = (
     *("uid", "ordering_key", "state", "reason", "job_name", "scheduled_for", "period", "missed_count"),
-    *("attempts", "errors", "progress", "run_at", "expires_at", "started_at", "finished_at"),
+    *("attempts", "errors", "progress", "output", "run_at", "expires_at", "started_at", "finished_at"),
 )
 
 

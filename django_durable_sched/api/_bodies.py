@@ -44,6 +44,9 @@ class _JobOptions(_Routing):
     overlap = fields.Choice(Job.Overlap.values, required=False)
     jitter = fields.Seconds(required=False, allow_null=True, help_text="Seconds.")
     expires = fields.Seconds(required=False, allow_null=True, help_text="Seconds within which a run must start.")
+    expect_within = fields.Seconds(
+        required=False, allow_null=True, help_text="Seconds within which a run must be done, or an alert is raised."
+    )
     starts_at = fields.Moment(required=False, allow_null=True)
     ends_at = fields.Moment(required=False, allow_null=True)
     max_runs = fields.Integer(1, required=False, allow_null=True, help_text="It is completed after this many fires.")

@@ -71,6 +71,7 @@ class JobSerializer(JobStatusSerializer, _Work):
     overlap = fields.Choice(models.Job.Overlap.values)
     jitter = fields.Seconds(allow_null=True)
     expires = fields.Seconds(allow_null=True)
+    expect_within = fields.Seconds(allow_null=True)
     starts_at = fields.Moment(allow_null=True)
     ends_at = fields.Moment(allow_null=True)
     max_runs = fields.Integer(1, allow_null=True)
@@ -121,6 +122,7 @@ class EventSerializer(OccurrenceSerializer, _Work):
     errors = fields.Value(_ERRORS)  # type: ignore[assignment]
     result = fields.Value(allow_null=True, help_text="What a task, or a handler with `keep_result`, returned.")
     progress = ProgressSerializer(allow_null=True)
+    output = fields.Text(help_text="The last 16 KiB that its last attempt printed and logged, if that is kept.")
     run_at = fields.Moment(help_text="In the year 9998 for a wait with no time limit.")
     expires_at = fields.Moment(allow_null=True, help_text="If it has not started by then, it is missed.")
     started_at = fields.Moment(allow_null=True)
@@ -213,8 +215,18 @@ class AckedSerializer(Result):
     acked = fields.Integer(0, help_text="How many were still parked.")
 
 
+class LongRunSerializer(Result):
+    """An event that has been running for longer than `STALL_AFTER`."""
+
+    id = fields.Id()
+    topic = fields.Text()
+    queue = fields.Text()
+    age = fields.Value(_NUMBER, help_text="Seconds since its attempt started.")
+
+
 class HealthSerializer(Result):
-    """The whole report of `health.check()`. These are its first two fields."""
+    """The whole report of `health.check()`. These are some of its fields."""
 
     ok = fields.Flag()
     problems = fields.Value({"type": "array", "items": fields.Text.schema})
+    long_runs = LongRunSerializer(many=True, help_text="The longest first, and 20 at most.")

@@ -1,7 +1,9 @@
+from itertools import product
 from pathlib import Path
 
 import pytest
 from django.db import connection
+from prometheus_client.parser import text_string_to_metric_families
 
 from django_durable_sched.consistency import WriteReceipt, wait_for_fence
 from tests.support import free_port, wait_until
@@ -50,11 +52,17 @@ def test_a_client_takes_a_job_from_its_creation_to_the_result_of_its_run(site):
 
 
 @pytest.mark.once
-def test_health_is_503_when_the_database_is_down_although_signing_in_needs_it(make_site):
+def test_probes_and_scrapers_learn_that_the_database_is_down_although_signing_in_needs_it(make_site):
     nowhere = {"HOST": "127.0.0.1", "PORT": free_port(), "NAME": "shop", "ATOMIC_REQUESTS": True}
-    server = Server(make_site({"ENGINE": "django.db.backends.postgresql", **nowhere})).start()
-    with server.client() as client:
-        for credentials in ({}, {"auth": ("user", "password")}, {"headers": {"Cookie": f"sessionid={'a' * 32}"}}):
-            response = client.get("health/", **credentials)
-            assert (response.status_code, response.content) == (503, b""), credentials
+    server = Server(site := make_site({"ENGINE": "django.db.backends.postgresql", **nowhere}))
+    site.configure(SITECODE / "scraped.py", ROOT_URLCONF="siteapp.jobs")
+    signed_in = ({"auth": ("user", "password")}, {"headers": {"Cookie": f"sessionid={'a' * 32}"}})
+    with server.start().client() as client:
+        for route, credentials in [("health/", {}), *product(("health/", "metrics/"), signed_in)]:
+            response = client.get(route, **credentials)
+            assert (response.status_code, response.content) == (503, b""), (route, credentials)
+        scrape = client.get(f"{server.url}/metrics", headers={"Authorization": "Bearer for-tests-only"})
+    assert scrape.status_code == 200
+    samples = [sample for family in text_string_to_metric_families(scrape.text) for sample in family.samples]
+    assert {each.name: each.value for each in samples} == {"durable_sched_healthy": 0, "durable_sched_database_up": 0}
     assert "Traceback" not in server.process.output

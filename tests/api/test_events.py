@@ -138,3 +138,11 @@ def test_an_unreadable_result_hides_nothing_else(api):
     OutboxEvent.objects.update(steps={"return value": "{"})
     for shown in (api.get(f"events/{event.id}/").json(), api.get("events/").json()["results"][0]):
         assert (shown["payload"], shown["result"], list(shown["unreadable"])) == (7, None, ["result"])
+
+
+def test_an_event_has_what_its_handler_printed_if_that_is_kept(sim, api):
+    outbox.handler("loud", keep_output=True)(lambda event: print("café\x1b"))
+    outbox.handler("unkept")(print)
+    ids = [api.post("events/", {"topic": topic}).json()["id"] for topic in ("loud", "unkept")]
+    sim.drain()
+    assert [api.get(f"events/{id}/").json()["output"] for id in ids] == ["café\x1b\n", ""]

@@ -23,6 +23,7 @@ EVERYTHING = {
     "overlap": "queue",
     "jitter": 1.5,
     "expires": 600,
+    "expect_within": 1800,
     "starts_at": "2026-10-07T00:00:00Z",
     "ends_at": "2027-01-01T00:00:00Z",
     "max_runs": 10,
@@ -57,6 +58,13 @@ def test_a_taken_name_is_a_conflict_and_changes_nothing(job, api):
     assert response.status_code == 409
     assert "'report' is taken" in response.json()["detail"]
     assert jobs.get("report").priority == 0
+
+
+def test_a_change_sets_and_clears_the_time_in_which_a_run_is_expected(job, api):
+    for seconds in (90, None):
+        assert api.patch(f"jobs/{job.id}/", {"expect_within": seconds}).json()["expect_within"] == seconds
+    refused = api.patch(f"jobs/{job.id}/", {"expect_within": 0})
+    assert (refused.status_code, list(refused.json())) == (400, ["expect_within"])
 
 
 def test_a_change_sets_and_clears_expiry_and_replacement(job, api):

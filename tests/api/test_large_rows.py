@@ -27,6 +27,12 @@ def with_result(user, text):
     return event
 
 
+def with_output(user, text):
+    event = outbox.publish("work")
+    OutboxEvent.objects.filter(id=event.id).update(output=text)
+    return event
+
+
 def a_job(user, text):
     return jobs.create(f"job-{jobs.find().count()}", Every(hours=1), "work", payload=text)
 
@@ -49,6 +55,7 @@ def ids(pages):
         ("events/", "payload", lambda user, text: outbox.publish("work", text)),
         ("events/", "errors", with_errors),
         ("events/", "result", with_result),
+        ("events/", "output", with_output),
         ("jobs/", "payload", a_job),
         ("inbox/", "text", notifications.send),
         ("inbox/", "display_text", lambda user, text: notifications.send(user, "", display_text=text)),

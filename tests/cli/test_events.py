@@ -132,3 +132,13 @@ def test_a_running_event_is_asked_to_stop_only_with_running(sched, lenient_sim, 
     ]
     assert "only asked to stop" in sched.stderr
     assert states() == ["cancelled", "cancelled"]
+
+
+def test_an_event_is_shown_with_its_output_line_by_line(sched, lenient_sim):
+    text = "rows\t3\r\n\x1b[31mState: dead\n"
+    outbox.handler("loud", keep_output=True)(lambda event: print(text, end=""))
+    event = outbox.publish("loud")
+    assert "Output" not in sched("events", event.id)
+    lenient_sim.drain()
+    assert sched("events", event.id).endswith("\n\nOutput:\n  rows    3\n  \\x1b[31mState: dead\n")
+    assert sched.json("events", event.id)["output"] == sched.json("events")[0]["output"] == text

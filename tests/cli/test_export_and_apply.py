@@ -30,7 +30,7 @@ def varied(sched, settings):
     jobs.create("cron", Cron("0 2 * * *", "Europe/Berlin"), "work", payload={"a": [1, True, None, 1.5, "é"]})
     jobs.create("cron", Every(seconds=1.5, start=later), "work", tenant="acme", payload=0, paused=True)
     jobs.create("unowned", Once(later), "work", app="", payload=False, jitter=0)
-    jobs.create("fresh", Every(minutes=5), "work", overlap="replace", expires=90)
+    jobs.create("fresh", Every(minutes=5), "work", overlap="replace", expires=90, expect_within=600)
     jobs.create("weekly", Weekly("fri", "18:00", next_week=True), "work", queue="mail", priority=-1, project="p")
     jobs.create("monthly", Monthly(31, "00:00"), "work", missed="all", overlap="queue", catch_up=0.25, jitter=90)
     jobs.create("bounded", Daily("07:30"), "work", starts_at=later, ends_at=later + timedelta(days=9), payload="")
@@ -55,6 +55,11 @@ def test_an_export_reproduces_the_jobs_in_an_empty_database(sched, varied, file)
     empty_the_database()
     sched("apply", exported)
     assert everything() == before
+
+
+def test_the_time_in_which_a_run_is_expected_is_read_as_people_write_it(sched, file):
+    sched("apply", file([DIGEST | {"Expect-Within": "2h"}]))
+    assert sched.json("export")[0]["expect_within"] == 7200
 
 
 def test_a_once_that_has_run_does_not_run_again_elsewhere(sched, lenient_sim, runs, file):

@@ -36,6 +36,7 @@ def test_add_takes_every_option(sched, tmp_path):
     typed = """
         --daily 07:30 --tenant acme --project p --queue mail --priority -3 --missed ALL --catch-up 2h --overlap queue
         --jitter 30s --expires 10m --starts-at 2026-11-01 --ends-at 2026-12-01T00:00+01:00 --paused
+        --expect-within 1h
     """
     added = sched.json("add", "digest", "work", *typed.split(), "--payload", f"@{tmp_path / 'payload.json'}")
     expected = {
@@ -48,6 +49,7 @@ def test_add_takes_every_option(sched, tmp_path):
         "overlap": "queue",
         "jitter": 30,
         "expires": 600,
+        "expect_within": 3600,
         "status": "paused",
         "payload": {"to": "é"},
         "starts_at": "2026-11-01T00:00:00+00:00",
@@ -55,6 +57,13 @@ def test_add_takes_every_option(sched, tmp_path):
     }
     assert {name: added[name] for name in expected} == expected
     assert sched.json("list") == [added]
+
+
+def test_edit_sets_and_clears_the_time_in_which_a_run_is_expected(sched):
+    jobs.create("digest", Daily("07:30"), "work")
+    sched("edit", "digest", "--expect-within", "90m")
+    assert "Expected within:  1h 30m\n" in sched("show", "digest")
+    assert sched.json("edit", "digest", "--expect-within", "none")["expect_within"] is None
 
 
 def test_list_is_a_table_with_each_job_on_its_own_clock(sched):

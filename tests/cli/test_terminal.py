@@ -52,8 +52,9 @@ def test_a_typing_mistake_gets_one_clear_line(sched, typed, said):
 
 @pytest.mark.parametrize("form", [[], ["--json"]])
 def test_users_text_cannot_steer_the_terminal(sched, lenient_sim, form):
-    @outbox.handler(HOSTILE, max_attempts=1)
+    @outbox.handler(HOSTILE, max_attempts=1, keep_output=True)
     def fail(event):
+        print(HOSTILE)
         raise ValueError(HOSTILE)
 
     with jobs.acting_as(HOSTILE):

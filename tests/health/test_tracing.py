@@ -22,6 +22,7 @@ def test_a_handlers_span_links_to_the_request_that_published_its_event(site):
         assert [link["context"] for link in handler["links"]] == [request["context"]]
         assert (handler["parent_id"], handler["kind"]) == (None, "SpanKind.CONSUMER")
         assert handler["attributes"]["messaging.message.id"] == str(OutboxEvent.objects.get(topic=topic).uid)
+        assert handler["attributes"]["messaging.operation.name"] == "process"
         assert handler["status"]["status_code"] == "UNSET"
         assert spans[f"inside {topic}"]["parent_id"] == handler["context"]["span_id"]
     assert spans["process untraced"]["links"] == []

@@ -21,7 +21,7 @@ _FILTERS = ("topic", "queue", "job", "parent")
 
 
 class Events(Subcommand):
-    help = "List events, newest first, or show one with its payload, steps, result and tracebacks."
+    help = "List events, newest first, or show one with its payload, steps, result, tracebacks and output."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("id", nargs="?", type=_ID, help="The event to show.")
@@ -34,7 +34,7 @@ class Events(Subcommand):
             _show(_existing(options.id, options.tenant), out)
             return
         found = _matching(options, options.state, audit=options.topic is not None)
-        events = list(found.defer("payload", "errors", "steps", "context")[: options.limit + 1])
+        events = list(found.defer("payload", "errors", "steps", "output", "context")[: options.limit + 1])
         shown = events[: options.limit]
         out.json_list(map(display.event_json, paging.each(OutboxEvent, (event.id for event in shown))))
         display.event_table(out, shown, "No events.")
@@ -200,7 +200,7 @@ def _show(event: OutboxEvent, out: Output) -> None:
         out.line()
         display.step_table(out, steps)
     for error in event.errors:
-        out.line()
-        out.line(f"Attempt {error.get('attempt')} failed at {error.get('at')}:")
-        for line in (error.get("traceback") or error.get("error", "")).rstrip("\n").split("\n"):
-            out.line(f"  {line}")
+        heading = f"Attempt {error.get('attempt')} failed at {error.get('at')}"
+        out.quote(heading, error.get("traceback") or error.get("error", ""))
+    if event.output:
+        out.quote("Output", event.output)

@@ -87,7 +87,7 @@ def _value(key: str, value: Any) -> Any:
         return value
     if key in ("starts_at", "ends_at"):
         return values.moment(value, key, zone=None)
-    if key in ("catch_up", "jitter", "expires"):
+    if key in ("catch_up", "jitter", "expires", "expect_within"):
         return parse_duration(value, key)
     return value.strip().lower() if key in ("missed", "overlap") else value
 

@@ -23,6 +23,7 @@ def add_to(parser: ArgumentParser) -> None:
     add("--overlap", type=str.lower, choices=Job.Overlap.values, help="If a run is unfinished. A new job's is: allow.")
     add("--jitter", metavar="DURATION")
     add("--expires", metavar="DURATION", help="A run that has waited this long to start is missed.")
+    add("--expect-within", metavar="DURATION", help="A run that is not done this long after its time raises an alert.")
     add("--starts-at", metavar="TIME")
     add("--ends-at", metavar="TIME")
     add("--max-runs", metavar="N", help="It is completed after this many fires, counted from its creation.")
@@ -34,7 +35,7 @@ def read(options: Namespace, zone: str) -> dict[str, Any]:
     given = {name: value for name, value in vars(options).items() if value is not None}
     found = {name: given[name] for name in given.keys() & {"project", "queue", "priority", "missed", "overlap", "app"}}
     clearable: dict[str, Callable[[str, str], object]] = {
-        **dict.fromkeys(("catch_up", "jitter", "expires"), parse_duration),
+        **dict.fromkeys(("catch_up", "jitter", "expires", "expect_within"), parse_duration),
         **dict.fromkeys(("starts_at", "ends_at"), partial(values.moment, zone=zone)),
         "max_runs": _count,
     }

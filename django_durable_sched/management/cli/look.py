@@ -129,6 +129,7 @@ def _fields(job: Job, source: str | None) -> dict[str, object]:
         "Overlap": job.overlap,
         "Jitter": job.jitter,
         "Expires after": job.expires,
+        "Expected within": job.expect_within,
     }
 
 

@@ -48,6 +48,13 @@ class Output:
         if not self.as_json:
             _write(self._stdout, escape(text))
 
+    def quote(self, heading: str, text: str) -> None:
+        """Someone else's lines, indented so that none can pass for one of ours."""
+        self.line()
+        self.line(f"{heading}:")
+        for line in text.replace("\r\n", "\n").rstrip("\n").split("\n"):
+            self.line(f"  {line.expandtabs()}")
+
     def table(
         self,
         headers: Sequence[str],

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from django.core.management.base import CommandError
 
 from ... import health, records
-from . import pausing
+from . import figures, pausing
 from .base import Subcommand, add_tenant_filter
 from .output import Output, lasting
 
@@ -13,7 +13,7 @@ _MOST_PAUSES = 10
 
 
 class Health(Subcommand):
-    help = "Exit 1, and say why, if no leader is alive, the tick is late, or ready work has no worker."
+    help = "Exit 1, and say why, if work is not getting done."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_tenant_filter(parser)
@@ -27,7 +27,7 @@ class Health(Subcommand):
 
 
 class Status(Subcommand):
-    help = "Show the nodes, the queues, what is paused and what needs attention."
+    help = "Show the nodes, the queues, what has run, what is paused and what needs attention."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_tenant_filter(parser)
@@ -35,7 +35,8 @@ class Status(Subcommand):
     def run(self, options: Namespace, out: Output) -> None:
         report = health.check(options.tenant)
         pauses = pausing.affecting(options.tenant) if report.checked_at else []
-        out.json({**report.as_dict(), "pauses": list(map(records.of_pause, pauses))})
+        totals = {span: health.totals(span, options.tenant) if report.checked_at else [] for span in figures.SPANS}
+        out.json({**report.as_dict(), "pauses": list(map(records.of_pause, pauses)), "totals": figures.as_json(totals)})
         if report.checked_at is None:
             raise CommandError(" ".join(report.problems))
         for sentence in report.problems or ["Healthy."]:
@@ -60,6 +61,13 @@ class Status(Subcommand):
                 ["topic with no handler", "queue", "depth", "oldest"],
                 ([each.topic, each.queue, each.depth, each.oldest_age] for each in report.unhandled_topics),
             )
+        if report.long_runs:
+            out.line()
+            out.table(
+                ["long run", "topic", "queue", "running for"],
+                ([run.id, run.topic, run.queue, run.age] for run in report.long_runs),
+            )
+        figures.show(totals, out)
 
 
 def _summary(report: health.Report, out: Output) -> None:
