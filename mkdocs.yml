@@ -40,6 +40,7 @@ nav:
       - how-to/use-the-rest-api.md
       - how-to/monitor.md
       - how-to/scrape-metrics.md
+      - how-to/report-to-sentry.md
       - how-to/pause-work.md
       - how-to/retry-a-dead-event.md
       - how-to/recover-from-an-outage.md

@@ -48,6 +48,8 @@ declared: dict[tuple[str, str], Declared] = {}
 routes: dict[str, Route] = {}
 #: An integration's own middleware, which goes around the site's.
 middleware: list[Callable[[Any], Any]] = []
+#: Each sends what an integration has queued. A subprocess calls them after an attempt, since it may then be killed.
+flushers: list[Callable[[], object]] = []
 #: Each imports code that registers handlers, and that only a scheduler needs.
 discoverers: set[Callable[[], None]] = set()
 

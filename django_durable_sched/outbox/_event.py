@@ -53,6 +53,7 @@ class Event:
         "_payload",
         "_progress",
         "_result",
+        "_sentry_scopes",
         "_since",
         "_steps",
         "_task",
@@ -79,6 +80,8 @@ class Event:
         self._since = monotonic()
         #: What the attempt failed with, for those who hear of the failure.
         self._error: BaseException | None = None
+        #: The scopes in which `contrib.sentry` ran the attempt, for its report.
+        self._sentry_scopes: tuple[Any, Any] | None = None
         self._steps: Journal | None = None
         self._async_steps: tuple[asyncio.Future[None], ...] = ()
 

@@ -98,6 +98,7 @@ def log_failure(event: Event, failure: Failure, error: BaseException) -> None:
     if earlier >= repeats.LINES:
         return
     details = {} if earlier else _with_traceback(error, failure.error["traceback"])
+    details["extra"] = {**details.get("extra", {}), "failed_events": 1}  # `contrib.sentry` leaves such records out
     logger.log(level, "%r failed with %r; %s", event, failure.error["error"], outcome, **details)
 
 

@@ -50,4 +50,5 @@ def flush(*, everything: bool = False) -> None:
                 del _streaks[key]
     for (pattern, kind, _, level), more in lines:
         outcome = "they are dead" if level == logging.ERROR else "they will be retried"
-        logger.log(level, "%d more event(s) of %r failed with %s in the same place; %s", more, pattern, kind, outcome)
+        line = "%d more event(s) of %r failed with %s in the same place; %s"
+        logger.log(level, line, more, pattern, kind, outcome, extra={"failed_events": more})

@@ -90,6 +90,8 @@ def serve(pipe: Connection, child_id: str, recycling: Recycling) -> None:
             answer, count = context.copy().run(_run, db, sessions, line, pipe.recv()), count + 1
             last = answer.last or bool(recycling.reason(count))
             repeats.flush(everything=last)
+            for flush in registry.flushers:
+                flush()
             line.answer(answer._replace(last=last))
 
 

@@ -1,0 +1,77 @@
+"""What a report holds, and what is kept out of it."""
+
+from logging import LogRecord
+from typing import TYPE_CHECKING, Any
+
+import sentry_sdk
+from sentry_sdk.utils import event_from_exception
+
+from ... import outbox, registry
+
+if TYPE_CHECKING:
+    from ...outbox import Event
+
+_NAME = "durable_sched"
+# By name, because importing the first needs the tasks framework.
+_WRAPPERS = (
+    "django_durable_sched.task_backend._results.TaskFailed",
+    "django_durable_sched.targets._command.CommandFailed",
+)
+_TASK_LOGGERS = ("django.tasks", "django_tasks")
+
+
+def tags(event: "Event") -> dict[str, str]:
+    every = {"topic": event.topic, "tenant": event.tenant, "job": event.job_name}
+    return {name: value for name, value in every.items() if value}
+
+
+def describe(scope: sentry_sdk.Scope, event: "Event") -> None:
+    for name, value in tags(event).items():
+        scope.set_tag(name, value)
+    details = {"id": event.id, "uid": str(event.uid), "attempt": event.attempt, "queue": event._claim.queue}
+    scope.set_context(_NAME, details | {"payload": event.payload} if _may_send_payloads() else details)
+
+
+def send(event: "Event") -> None:
+    error = event._error
+    assert error is not None
+    if registry.dotted_path(type(error)) in _WRAPPERS and isinstance(error.__cause__, Exception):
+        error = error.__cause__
+    report, hint = event_from_exception(error, mechanism={"type": _NAME, "handled": False})
+    report["transaction"] = event.topic
+    if error.__traceback__ is None:
+        # A timeout or a crash has no stack to be grouped by, so those of all handlers would be one issue.
+        pattern = getattr(registry.handler_for(event.topic), "pattern", event.topic)
+        report["fingerprint"] = [_NAME, pattern, str(error)]
+    sentry_sdk.capture_event(report, hint=hint)
+
+
+def filtered(report: dict[str, Any], hint: dict[str, Any]) -> dict[str, Any] | None:
+    if (record := hint.get("log_record")) and _tells_of_a_failed_event(record):
+        return None
+    if not _may_send_payloads():
+        _drop_variables(report)
+    return report
+
+
+def _may_send_payloads() -> bool:
+    # Version 3 of the SDK has no such option. Its `data_collection["queues"]` is on by default, so is no consent.
+    return bool(sentry_sdk.get_client().options.get("send_default_pii"))
+
+
+def _tells_of_a_failed_event(record: LogRecord) -> bool:
+    if record.name in _TASK_LOGGERS:
+        # The id tells this event's task from one that it runs on another backend, which nobody else reports.
+        event = outbox.current_event()
+        return event is not None and isinstance(record.args, tuple) and record.args[:1] == (str(event.uid),)
+    return hasattr(record, "failed_events")
+
+
+def _drop_variables(report: dict[str, Any]) -> None:
+    """The local variables of a handler, and of the engine that calls it, hold the payload."""
+    stacks = [each for kind in ("exception", "threads") for each in report.get(kind, {}).get("values", ())]
+    frames = [frame for each in stacks for frame in (each.get("stacktrace") or {}).get("frames", ())]
+    in_the_engine = any((frame.get("module") or "").startswith("django_durable_sched.engine.") for frame in frames)
+    if in_the_engine or _NAME in report.get("contexts", {}):
+        for frame in frames:
+            frame.pop("vars", None)

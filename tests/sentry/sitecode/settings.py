@@ -1,0 +1,13 @@
+import sentry_sdk
+from site_settings import *  # noqa: F403
+
+from django_durable_sched.contrib.sentry import DurableSchedIntegration
+from tests.sentry.transport import Recorder, logs_as_reports
+
+sentry_sdk.init(
+    transport=Recorder("sent.jsonl"),
+    integrations=[*logs_as_reports(), DurableSchedIntegration()],
+    traces_sample_rate=1,
+    release="test",
+)
+sentry_sdk.set_tag("region", "eu")
