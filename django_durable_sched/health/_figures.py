@@ -47,7 +47,7 @@ class Totals(NamedTuple):
     #: Attempts that were stopped by a cancellation, and those that snoozed or began to wait.
     cancelled: int
     deferred: int
-    #: Events that expired, and occurrences that were found too late.
+    #: Events that expired, and rows that the tick wrote as missed.
     missed: int
     run_time: Histogram
     #: From when an attempt could have started until it did.

@@ -14,6 +14,8 @@ from .base import BATCH, EVENT, STEP, Database, in_own_transaction
 from .notifications import NOTE, PARKED, hurry
 from .offers import LEASE
 
+_NOBODY = "(erased)"
+
 
 def refuse_a_transaction(db: Database) -> None:
     if in_own_transaction(db.connection):
@@ -100,7 +102,7 @@ def tallies(db: Database, tenant: str, apps: Sequence[str]) -> Iterator[int]:
     theirs = db.objects(Tally).filter(tenant=tenant, app__in=apps)
     with db.engine_transaction(patient=True):
         db.lock("totals")  # a fold that is under way may have some
-        changed = theirs.filter(job_id=None).update(tenant="", event_id=None) + theirs._raw_delete(db.alias)
+        changed = theirs.update(tenant=_NOBODY, job_id=None, event_id=None)
     yield changed
 
 

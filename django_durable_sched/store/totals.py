@@ -23,7 +23,13 @@ KEPT = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=2), ALL_TIME: timedelta
 MOST_TOPICS = 200
 #: The outcomes that are not those of a run, and so are not counted here.
 _ONLY_FOR_ALERTS = ("skipping", "overdue", "unreadable")
+_SERIES = ("tenant", "span", "everyone", "start", "app", "topic", "queue")
 _OF_EVERYONE = f"{TOTAL} WHERE tenant = '' AND span = {ALL_TIME} AND everyone"
+# All the outcomes of a topic and queue go together, or a counter that is the sum of some would go down.
+_IDLE = f"""last_at < %(before)s AND NOT EXISTS (
+    SELECT 1 FROM {TOTAL} other WHERE other.last_at >= %(before)s
+        AND {" AND ".join(f"other.{name} = {TOTAL}.{name}" for name in _SERIES)}
+)"""
 _MOST_EVENTS = 100_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _KEY: dict[str, Kind] = {
@@ -77,8 +83,9 @@ def fold(db: Database, apps: Sequence[str]) -> list[Folded]:
     """
     labels, folded = _Labels(_known_topics(db, apps)), []
     minutes: dict[tuple[Any, ...], tuple[datetime, list[int]]] = {}
-    for _, at, app, tenant, topic, *rest, runs, waits in sorted(db.query(sql, **given.params)):
-        folded.append(tally := Folded(to_time(at), app, tenant, labels.of(topic), *rest))
+    for _, at, app, tenant, topic, queue, outcome, *rest, runs, waits in sorted(db.query(sql, **given.params)):
+        label = topic if outcome in _ONLY_FOR_ALERTS else labels.of(topic)
+        folded.append(tally := Folded(to_time(at), app, tenant, label, queue, outcome, *rest))
         if tally.outcome not in _ONLY_FOR_ALERTS:
             key = (tenant, floor(tally.at, MINUTE), app, tally.topic, tally.queue, tally.outcome)
             _add(minutes, key, tally.at, _figures(tally.events, runs, waits))
@@ -142,14 +149,14 @@ def last_outcomes(db: Database, apps: Sequence[str]) -> dict[str, datetime]:
 
 def prune(db: Database, now: datetime, *, full: bool) -> Iterator[int]:
     for span, kept in KEPT.items():
-        old = f"span = {span} AND {'start' if span else 'last_at'} < %(before)s"
+        old = f"span = {span} AND {'start < %(before)s' if span else _IDLE}"
         batch = f"SELECT id FROM {TOTAL} WHERE {old} ORDER BY start LIMIT {2 * BATCH}"
         while (span == MINUTE or full) and db.query(batch, before=now - kept):
             yield db.execute(f"DELETE FROM {TOTAL} WHERE id {db.ids_in(batch)} AND {old}", before=now - kept)
 
 
 class _Labels:
-    """Readers and the fold give tallies their labels in the same order, so no count moves to another label later."""
+    """Readers and the fold label tallies in the same order, so that a count keeps its label when it is folded."""
 
     def __init__(self, known: set[str]) -> None:
         self._known = known

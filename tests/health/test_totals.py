@@ -118,3 +118,12 @@ def test_backlogs_name_the_tenants_that_wait_and_find_a_small_one_behind_a_large
         ("other", "", "2"),
     ]
     assert health.backlogs("globex") == [("work", "default", "globex", health.Count(1), timedelta(minutes=1), small.id)]
+
+
+def test_an_old_failure_stays_in_the_counters_of_a_topic_that_is_still_in_use(lenient_sim, work):
+    outbox.publish("work", "fail")
+    for _ in range(2):
+        lenient_sim.advance(days=20)
+        outbox.publish("work")
+
+    assert counts() == {("work", "default"): (1, 2, 1)}
