@@ -123,7 +123,10 @@ def test_health_is_told_when_it_lasts_and_the_last_word_is_the_true_one(lenient_
     ("changes", "link"),
     [
         ({"DURABLE_SCHED": {"SITE_URL": "https://shop.test/"}}, "https://shop.test/admin/"),
-        ({"ALLOWED_HOSTS": ["localhost", ".shop.test", "www.shop.test"]}, "https://www.shop.test/admin/"),
+        ({"ALLOWED_HOSTS": ["localhost", "0.0.0.0", ".shop.test", "www.shop.test"]}, "https://www.shop.test/admin/"),
+        ({"ALLOWED_HOSTS": ["shop.test"], "FORCE_SCRIPT_NAME": "/eu"}, "https://shop.test/eu/admin/"),
+        ({"DURABLE_SCHED": {"SITE_URL": "https://shop.test/eu"}, "FORCE_SCRIPT_NAME": "/eu/"}, "shop.test/eu/admin/"),
+        ({"ALLOWED_HOSTS": ["shop.test"], "ROOT_URLCONF": "tests.settings"}, "Events: "),
         ({}, "set DURABLE_SCHED['SITE_URL']"),
         ({"DEBUG": True}, None),
         ({"ADMINS": []}, None),

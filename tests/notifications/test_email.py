@@ -1,47 +1,20 @@
-import email
-import email.policy
-
-import django
 import pytest
-from aiosmtpd.controller import Controller
 from django.contrib.auth.models import User
 
 from django_durable_sched import notifications
-from tests.support.ports import free_port
+from tests.support.smtp import Smtp
 
 from .rows import states
 
 
-class Server:
-    """A real SMTP server, which is down until `start`."""
-
-    def __init__(self):
-        self.port, self.received, self._controller = free_port(), [], None
-
-    def start(self):
-        self._controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=30)
-        self._controller.start()
-
-    def stop(self):
-        if self._controller:
-            self._controller.stop()
-
-    async def handle_DATA(self, server, session, envelope):
-        self.received.append((envelope.rcpt_tos, email.message_from_bytes(envelope.content, policy=email.policy.SMTP)))
-        return "250 OK"
-
-
 @pytest.fixture
 def smtp(settings):
-    server, backend = Server(), "django.core.mail.backends.smtp.EmailBackend"
-    if django.VERSION >= (6, 1):
-        settings.MAILERS = {"default": {"BACKEND": backend, "OPTIONS": {"host": "127.0.0.1", "port": server.port}}}
-    else:
-        settings.EMAIL_BACKEND, settings.EMAIL_HOST, settings.EMAIL_PORT = backend, "127.0.0.1", server.port
     for kind in (User, "email"):
         notifications.route(kind)(notifications.email_route)
-    yield server
-    server.stop()
+    with Smtp() as server:
+        for name, value in server.settings.items():
+            setattr(settings, name, value)
+        yield server
 
 
 def test_mail_waits_for_a_server_that_is_down_at_first(sim, smtp, ada, logged):

@@ -35,7 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = SimpleNamespace(path=self.path, headers=dict(self.headers), body=body, peer=self.client_address)
         self.server.requests.append(request)
         answer = self.server.answers.pop(0) if self.server.answers else 200
@@ -49,6 +49,9 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": "0", **headers}.items():
             self.send_header(name, value)
         self.end_headers()
+
+    def do_GET(self):
+        self.do_POST()
 
     def log_message(self, *args):
         pass

@@ -15,6 +15,7 @@ from ...store.base import BATCH
 from ...store.pauses import ALERTS
 
 MOST_IDS = 10
+OF_HEALTH = ("unhealthy", "recovered")
 _KINDS = {"dead": "dead", "unreadable": "dead", "missed": "missed", "skipping": "missed", "overdue": "overdue"}
 _CHANGING = ["tenant", "count", "event_ids", "detail", "raised_at", "due_at", "unmailed"]
 _Key = tuple[str, str, int]
@@ -67,6 +68,20 @@ def note_health(db: Database, problems: Sequence[str]) -> None:
                 _add(good, 1, "", now)
         ours.update(failed_checks=failed + 1 if problems else 0)
         _save(db, [bad, good])
+
+
+def note_mailed(db: Database, last: datetime, counts: dict[int, int]) -> None:
+    """A mail has told of the alerts raised up to `last`. `counts` is what it said of each that it listed, by id."""
+    waiting = db.objects(Alert).filter(app=conf.get().app_name, unmailed__isnull=False)
+    with db.engine_transaction(patient=True):
+        # A review that had read a row before this would write it back as unmailed.
+        db.lock("totals")
+        waiting.filter(raised_at__lte=last).update(unmailed=None)
+        # These were raised again while the mail was on its way, and took in what it told.
+        for alert in waiting.filter(id__in=counts):
+            if alert.unmailed and (left := alert.unmailed["count"] - counts[alert.id]) > 0:
+                alert.event_ids = alert.unmailed["event_ids"]
+                waiting.filter(id=alert.id).update(unmailed=_payload(db, alert, alert.unmailed["job_name"], left))
 
 
 def prune(db: Database, before: datetime) -> Iterator[int]:
@@ -125,7 +140,7 @@ def _raise_due(db: Database, mail: bool) -> int:
         if mail:  # while the mail server is down, a later alert takes in an earlier one
             earlier = alert.unmailed["count"] if alert.unmailed else 0
             alert.unmailed = _payload(db, alert, names.get(alert.job_id), alert.count + earlier) if earlier else payload
-        if alert.kind in ("unhealthy", "recovered"):
+        if alert.kind in OF_HEALTH:
             db.objects(Application).filter(name=app).update(unhealthy=alert.kind == "unhealthy")
         alert.count, alert.event_ids, alert.raised_at, alert.due_at = 0, [], now, None
     _save(db, due)
@@ -146,7 +161,7 @@ def _payload(db: Database, alert: Alert, job_name: str | None, count: int) -> di
 
 
 def _summary(db: Database, alert: Alert, job: str, count: int) -> str:
-    if alert.kind in ("unhealthy", "recovered"):
+    if alert.kind in OF_HEALTH:
         return f"The scheduler is not healthy. {alert.detail}" if alert.detail else "The scheduler is healthy again."
     if alert.detail == "dead":
         # Only the error's class: its message may quote a payload.

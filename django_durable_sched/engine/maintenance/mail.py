@@ -1,43 +1,63 @@
-"""Mailing alerts to `ADMINS`. One mail has all that is waiting, and none has a payload or an error's message."""
+"""Mailing alerts to `ADMINS`. One mail has all that is waiting, and none has a payload or a handler's message."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.apps import apps
 from django.conf import settings
 from django.core.mail import mail_admins
-from django.urls import NoReverseMatch, reverse
+from django.db.models import Case, Count, Max, When
+from django.urls import get_script_prefix, reverse
 from django.utils.text import Truncator
 
 from ... import conf
 from ...models import Alert
 from ...notifications._operate import one_line
-from ...store import Database, alerts
+from ...store import Database
+from ...store import alerts as stored
+from . import alerts
 
 #: If a mail server has not answered by then, the mail is tried again, and may arrive twice.
 PATIENCE = timedelta(minutes=2)
+#: A server may ban a client that it has to refuse every few seconds.
+_RETRY_AFTER = timedelta(seconds=30)
 _MOST_LISTED = 20
-_LOCAL = ("localhost", "127.0.0.1", "[::1]", "testserver", "example.com")
+_LOCAL = ("localhost", "127.0.0.1", "0.0.0.0", "[::1]", "testserver", "example.com")
 
 
 def send_waiting(db: Database) -> None:
     """Call it with the turn to mail."""
-    app, began, pause = conf.get().app_name, db.now(), timedelta(0)
-    ours = db.objects(Alert).filter(app=app)
-    waiting = ours.filter(unmailed__isnull=False, raised_at__lte=began).order_by("raised_at", "id")
+    turn_ends, pause = db.now() + PATIENCE, min(_RETRY_AFTER, conf.get().alert_interval)
     try:
-        if not (listed := list(waiting[:_MOST_LISTED])):
-            return
-        last = waiting.values_list("raised_at", flat=True).last()
-        mail_admins(*_compose(listed, waiting.count()))
-        # Not one that was raised meanwhile: its mail has yet to go.
-        waiting.filter(raised_at__lte=last).update(unmailed=None)
-        # An outage may have thousands of jobs miss a run, one after another. Then mails come further apart.
-        interval = conf.get().alert_interval
-        pause = interval / 3 if ours.filter(raised_at__gt=began - interval)[_MOST_LISTED:].exists() else pause
+        pause = _send(db, turn_ends)
     finally:
-        alerts.end_mail_turn(db, app, pause)
+        if db.now() < turn_ends:  # or else the turn may be another's by now
+            stored.end_mail_turn(db, conf.get().app_name, pause)
+
+
+def _send(db: Database, turn_ends: datetime) -> timedelta:
+    """Return how long the next mail must wait."""
+    ours, interval = db.objects(Alert).filter(app=conf.get().app_name), conf.get().alert_interval
+    waiting = ours.filter(unmailed__isnull=False)
+    # Health goes first, so that a flood of other alerts cannot push it off the list.
+    health_first = Case(When(kind__in=alerts.OF_HEALTH, then=0), default=1)
+    with db.engine_transaction(patient=True):
+        db.lock("totals")  # an alert that was raised between these two reads would be taken for told
+        listed = list(waiting.order_by(health_first, "raised_at", "id")[:_MOST_LISTED])
+        found = waiting.aggregate(count=Count("id"), last=Max("raised_at"))
+    if not listed:
+        return timedelta(0)
+    subject, body = _compose(listed, found["count"])
+    if not db.connection.in_atomic_block:
+        db.connection.close()  # by default, Django waits for a mail server for ever
+    mail_admins(subject, body)
+    # Once the turn has run out, another mail may have told the same counts, and taken them off already.
+    counts = {each.id: each.unmailed["count"] for each in listed if each.unmailed} if db.now() < turn_ends else {}
+    alerts.note_mailed(db, found["last"], counts)
+    # An outage may have thousands of jobs miss a run, one after another. Then mails come further apart.
+    flood = ours.filter(raised_at__gt=found["last"] - interval)[_MOST_LISTED:].exists()
+    return interval / 3 if flood else timedelta(0)
 
 
 def _compose(listed: Sequence[Alert], count: int) -> tuple[str, str]:
@@ -60,18 +80,24 @@ def _compose(listed: Sequence[Alert], count: int) -> tuple[str, str]:
 
 
 def _pages(alert: Alert, event_ids: Sequence[int]) -> list[str]:
-    with suppress(NoReverseMatch, ImportError, AttributeError):  # the site has no admin, or no URLs at all
+    # The site may have no admin, no URLs, or URLs that cannot be imported. The mail must go all the same.
+    with suppress(Exception):
         if alert.job_id:
-            return [reverse("admin:durable_sched_job_change", args=[alert.job_id])]
-        if event_ids:
-            return [reverse("admin:durable_sched_outboxevent_change", args=event_ids[:1])]
-        return [reverse("admin:app_list", args=["durable_sched"])]
+            path = reverse("admin:durable_sched_job_change", args=[alert.job_id])
+        elif event_ids:
+            path = reverse("admin:durable_sched_outboxevent_change", args=event_ids[:1])
+        else:
+            path = reverse("admin:app_list", args=["durable_sched"])
+        return ["/" + path.removeprefix(get_script_prefix())]  # which is only set on the main thread
     return []
 
 
 def _site_address() -> str:
-    if given := conf.get().site_url:
-        return given.rstrip("/")
+    address, prefix = conf.get().site_url or _guessed_address(), (settings.FORCE_SCRIPT_NAME or "").rstrip("/")
+    return address and address.rstrip("/").removesuffix(prefix) + prefix
+
+
+def _guessed_address() -> str:
     hosts = list(settings.ALLOWED_HOSTS)
     if apps.is_installed("django.contrib.sites") and (site_id := getattr(settings, "SITE_ID", None)):
         sites = apps.get_app_config("sites").get_model("Site")._default_manager

@@ -1,6 +1,6 @@
 """Watching for trouble, on every node: the leader may be the one that is gone.
 
-Mail, the health check and the heartbeat can each take any time, so each has a thread. None needs a worker.
+Mail can take any time, and so can the health check with its heartbeat, so each has its threads. Neither needs a worker.
 """
 
 import logging
@@ -9,6 +9,8 @@ from datetime import timedelta
 from http.client import HTTPException
 from time import monotonic
 from urllib.request import urlopen
+
+from django.utils.encoding import iri_to_uri
 
 from ... import conf, health
 from ...store import Database
@@ -22,12 +24,13 @@ logger = logging.getLogger(__name__)
 
 PING_EVERY = timedelta(minutes=1)
 _PING_TIMEOUT = 10
-_MOST_HUNG = 8
+# A mail that hangs is tried again beside it. Checks must not pile up on a database that is slow already.
+_MOST_AT_ONCE: dict[stored.Turn, int] = {"mail_at": 8, "check_at": 1}
 
 
 class Watch:
     def __init__(self, db: Database) -> None:
-        self._db, self._threads = db, ThreadPool("watch", self._serve)
+        self._db, self._threads = db, {turn: ThreadPool("watch", self._serve) for turn in _MOST_AT_ONCE}
         self._complained_at: dict[str, float] = {}
 
     def review(self) -> Iterator[int]:
@@ -37,8 +40,6 @@ class Watch:
         for count in alerts.review(db, agenda, mail=alerts.mails()):
             worked = True
             yield count
-        if len(self._threads) >= _MOST_HUNG:
-            return
         if alerts.mails() and (agenda.unmailed or (worked and stored.agenda(db, settings.app_name).unmailed)):
             self._in_turn(
                 "mail_at", mail.PATIENCE, "Alerts cannot be mailed, and will be tried again", mail.send_waiting
@@ -49,11 +50,13 @@ class Watch:
             self._in_turn("check_at", every, "The health check failed", self._check)
 
     def close(self) -> None:
-        self._threads.close(timeout=0.5)
+        for threads in self._threads.values():
+            threads.close(timeout=0.5)
 
     def _in_turn(self, turn: stored.Turn, lasts: timedelta, complaint: str, task: Callable[[Database], None]) -> None:
-        if stored.take_turn(self._db, conf.get().app_name, turn, lasts):
-            self._threads.submit([(task, complaint)])
+        threads = self._threads[turn]
+        if len(threads) < _MOST_AT_ONCE[turn] and stored.take_turn(self._db, conf.get().app_name, turn, lasts):
+            threads.submit([(task, complaint)])
 
     def _serve(self, item: tuple[Callable[[Database], None], str], sessions: Sessions) -> None:
         task, complaint = item
@@ -74,7 +77,7 @@ class Watch:
             and stored.take_turn(db, settings.app_name, "ping_at", 0.75 * PING_EVERY)
         ):
             try:
-                urlopen(settings.heartbeat_url, timeout=_PING_TIMEOUT).close()
+                urlopen(iri_to_uri(settings.heartbeat_url), timeout=_PING_TIMEOUT).close()
             except (OSError, HTTPException, ValueError) as error:
                 self._complain("HEARTBEAT_URL cannot be fetched", error)
 
