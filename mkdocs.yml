@@ -57,6 +57,7 @@ nav:
       - reference/notifications.md
       - reference/tenants.md
       - reference/health.md
+      - reference/alerts.md
       - reference/db.md
       - reference/consistency.md
       - reference/targets.md
