@@ -7,7 +7,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 #: How many events of each topic a run of the job "spawn" publishes.
-EACH_SECOND = {"plain": 10, "ordered": 6, "at-most-once": 4, "rated": 4, "few-at-once": 4, "flow": 1, "answer": 1}
+EACH_SECOND = {"plain": 10, "ordered": 6, "at-most-once": 4, "rated": 4, "few-at-once": 4}
+EACH_SECOND |= {"flow": 1, "answer": 1, "fails-once": 1}
 #: What each workflow gathers, and how many. A child's payload is its parent's, a dot, and its place among the calls.
 GATHERS, FAN_OUT = {"flow": "branch", "branch": "leaf"}, 2
 LINES = 3
@@ -39,6 +40,8 @@ class EventRow(NamedTuple):
     reason: str
     tenant: str
     attempts: int
+    #: As JSON: one for each failed attempt.
+    errors: str
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -65,6 +68,8 @@ class Records(NamedTuple):
     results: dict[int, object]
     #: The names of the steps that have no outcome, and the keys that were never matched with those who wait.
     unsettled: list[str]
+    #: What the scheduler has counted, by topic and outcome. An attempt that left its event dead is not "failed" too.
+    totals: dict[tuple[str, str], int]
 
 
 class Verdict(NamedTuple):
@@ -78,6 +83,7 @@ class Verdict(NamedTuple):
     attempts_wasted: int = 0
     wrong_results: int = 0
     unsettled: int = 0
+    miscounted: int = 0
 
 
 def check(records):
@@ -89,6 +95,7 @@ def check(records):
     _check_order(found, records)
     _check_limits(found, records)
     _check_workflows(found, records)
+    _check_totals(found, records)
     return Verdict(**found)
 
 
@@ -129,6 +136,14 @@ def _check_workflows(found, records):
             payload = json.loads(event.payload)
             found["wrong_results"] += records.results.get(event.id) != [payload, list(map(_below, _below(payload)))]
     found["unsettled"] = len(records.unsettled)
+
+
+def _check_totals(found, records):
+    differences = Counter(records.totals)
+    for event in records.events:
+        differences[event.topic, event.state] -= event.state in ("done", "dead")
+        differences[event.topic, "failed"] -= len(json.loads(event.errors)) - (event.state == "dead")
+    found["miscounted"] = sum(map(abs, differences.values()))
 
 
 def _check_runs(found, records):

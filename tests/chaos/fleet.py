@@ -17,6 +17,12 @@ UNSETTLED = (
     "SELECT name FROM durable_sched_steprow WHERE state NOT IN ('done', 'failed')"
     " UNION ALL SELECT key FROM durable_sched_resolution WHERE unsettled = 1"
 )
+TOTALS = """
+    SELECT topic, outcome, sum(count) FROM (
+        SELECT topic, outcome, count FROM durable_sched_total WHERE span = 0 AND everyone
+        UNION ALL SELECT topic, outcome, count FROM durable_sched_tally
+    ) counted WHERE outcome IN ('done', 'failed', 'dead') GROUP BY topic, outcome
+"""
 
 
 def now():
@@ -96,9 +102,8 @@ class Fleet(ExitStack):
             lambda: not (execute(unfinished) or execute(UNSETTLED)) or now() > deadline, 2 * PATIENCE, interval=0.5
         )
         jobs = execute("SELECT name, created_at, next_fire_at FROM durable_sched_job")
-        events = execute(
-            f"SELECT {', '.join(EventRow._fields)} FROM durable_sched_outboxevent WHERE audited_job_id IS NULL"
-        )
+        columns = ", ".join(EventRow._fields).replace("errors", "CAST(errors AS text)")
+        events = execute(f"SELECT {columns} FROM durable_sched_outboxevent WHERE audited_job_id IS NULL")
         flows = execute("SELECT id, CAST(steps AS text) FROM durable_sched_outboxevent WHERE topic = 'flow'")
         return Records(
             [JobRow(name, moment(created), moment(next_fire)) for name, created, next_fire in jobs],
@@ -107,6 +112,7 @@ class Fleet(ExitStack):
             harms,
             {id: _result(steps) for id, steps in flows},
             [name for (name,) in execute(UNSETTLED)],
+            {(topic, outcome): int(count) for topic, outcome, count in execute(TOTALS)},
         )
 
     def wait(self, predicate):

@@ -45,7 +45,7 @@ def test_the_checker_finds_an_occurrence_with_no_event_one_with_two_and_one_that
     events = [event for event in result.records.events if event not in (gone, stuck)]
     events += [twice, stuck._replace(state="running")]
 
-    assert check(result.records._replace(events=events)) == Verdict(lost=1, doubled=1, stuck=1)
+    assert check(result.records._replace(events=events)) == Verdict(lost=1, doubled=1, stuck=1, miscounted=1)
 
 
 def test_the_checker_finds_a_plain_event_that_ran_twice_unharmed(result):
@@ -117,6 +117,15 @@ def test_the_checker_finds_results_out_of_order_another_flows_answer_and_no_resu
 
 def test_the_checker_finds_a_step_that_was_left_unsettled(result):
     assert check(result.records._replace(unsettled=["branches"])) == Verdict(unsettled=1)
+
+
+@pytest.mark.parametrize("outcome", ["done", "failed", "dead"])
+@pytest.mark.parametrize("by", [-1, 1])
+def test_the_checker_finds_a_total_that_is_one_out(result, outcome, by):
+    totals, key = result.records.totals, ("fails-once", outcome)
+
+    assert totals["fails-once", "failed"] > 0
+    assert check(result.records._replace(totals=totals | {key: totals.get(key, 0) + by})) == Verdict(miscounted=1)
 
 
 def test_both_limits_were_reached(result):

@@ -43,6 +43,7 @@ def spawn(event):
     outbox.publish_many("rated", [event.id] * EACH_SECOND["rated"], tenant=f"tenant-{event.scheduled_for.second % 10}")
     for n in range(EACH_SECOND["ordered"]):
         outbox.publish("ordered", event.id, ordering_key=f"line-{n % LINES}")
+    outbox.publish("fails-once", event.id)
     outbox.publish("flow", event.id)
     # The key comes before the flow's wait, at about the same time, or after it.
     outbox.publish("answer", event.id, delay=event.scheduled_for.second % 5 * NAP)
@@ -51,6 +52,13 @@ def spawn(event):
 @outbox.handler("plain", **PATIENT)
 def plain(event):
     note("ran", event)
+
+
+@outbox.handler("fails-once", atomic=True, **PATIENT)
+def fails_once(event):
+    note("ran", event)
+    if event.attempt == 1:
+        raise RuntimeError("so that there are failures to count")
 
 
 @outbox.handler("at-most-once", max_attempts=1)
