@@ -5,57 +5,30 @@ from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
-from django.apps.registry import Apps
-from django.db import models
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
-from django.urls import URLPattern
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import conf, db, health, human_time, outbox, records, tenancy
 from ..models import Job, OutboxEvent, ParkedNotification
 from . import _chart, _display, _job_page
-from ._base import APP_LABEL, Section
+from ._screens import REGISTRY, Screen, ScreenAdmin
 
 _UPCOMING = 6
 _MOST_TOPICS = 10
 _MOST_PAUSES = 10
 
 
-class Dashboard(models.Model):
-    """Gives the dashboard its line in the admin's menu, which lists only models.
-
-    In a registry of its own it has no table, migration or permission, and `apps.get_models()` does not return it.
-    """
-
-    class Meta:
-        apps = Apps()
-        app_label = APP_LABEL
-        managed = False
+class Dashboard(Screen):
+    class Meta(Screen.Meta):
+        apps = REGISTRY
         verbose_name = verbose_name_plural = _("dashboard")
 
-    def __str__(self) -> str:
-        return gettext("Dashboard")
 
-
-class DashboardAdmin(Section):
-    def get_urls(self) -> list[URLPattern]:
-        return [self.route("", self.changelist_view, "changelist")]
-
-    def get_queryset(self, request: HttpRequest) -> models.QuerySet[Any]:
-        return super().get_queryset(request).none()
-
+class DashboardAdmin(ScreenAdmin):
     def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
         return self.may_view(request, Job) or self.may_view(request, OutboxEvent)
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        return False
-
-    has_delete_permission = has_change_permission
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         self.require(request, "view")
@@ -64,7 +37,7 @@ class DashboardAdmin(Section):
         if (now := report.checked_at) is None:
             return self.render(request, "dashboard", title, report=report, scheduler_alive=True)
         links = {
-            name: self.url(f"{model._meta.model_name}_changelist") if self.may_view(request, model) else ""
+            name: self.list_url(request, model)
             for name, model in (("jobs", Job), ("events", OutboxEvent), ("notifications", ParkedNotification))
         }
         return self.render(

@@ -88,3 +88,7 @@ def test_a_refresh_in_the_background_does_not_use_up_a_message(operator):
     operator.post(f"{JOBS}{job.pk}/pause/")
     operator.get(DASHBOARD, headers={"Sched-Refresh": "1"})
     assert "Paused 1 job." in Page(operator.get(JOBS))
+
+
+def test_it_names_its_app_to_a_theme_that_asks(operator):
+    assert operator.get(DASHBOARD).context["opts"].app_config.verbose_name == "Scheduler"
