@@ -1,0 +1,27 @@
+"""Every page renders inside each theme's own frame. `tests/browser/screenshots.py` shows how they look."""
+
+import pytest
+
+from tests.admin.pages import DASHBOARD, JOBS, ROOT, Page
+
+
+@pytest.mark.parametrize(
+    ("app", "urls", "marker"),
+    [
+        # Unfold's default configuration would replace the default site for every later test.
+        ("unfold.apps.BasicAppConfig", "tests.admin.unfold_site", "unfold-theme-colors"),
+        ("jazzmin", "tests.urls", "jazzmin-theme"),
+    ],
+    ids=["unfold", "jazzmin"],
+)
+def test_every_page_renders_with_the_id_by_which_our_stylesheet_knows_the_theme(
+    operator, populate, settings, app, urls, marker
+):
+    rows = populate("a")
+    settings.INSTALLED_APPS, settings.ROOT_URLCONF = [app, *settings.INSTALLED_APPS], urls
+    links = [given["href"] for tag, given in Page(operator.get(DASHBOARD)).tags if tag == "a" and "href" in given]
+    ours = {link for link in links if link.startswith(ROOT) and link != ROOT}
+    for url in sorted({*ours, *rows.lists, *rows.details, *rows.forms, f"{JOBS}add/"}):
+        tags = [given for _, given in Page(operator.get(url)).tags]
+        assert marker in [given.get("id") for given in tags], url
+        assert "/static/durable_sched/frame.css" in [given.get("href") for given in tags], url
