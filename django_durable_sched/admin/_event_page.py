@@ -1,19 +1,26 @@
 """An event's page, and the repair of an unreadable payload."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from django.contrib import messages
+from django.contrib.admin.utils import display_for_field, display_for_value, label_for_field, lookup_field
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern
 from django.utils.dateparse import parse_datetime
+from django.utils.html import format_html
+from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, db, outbox, records, registry, tenancy
+from .. import codec, conf, db, outbox, records, registry, tenancy
 from ..exceptions import SchedError
-from ..models import Job, OutboxEvent
+from ..models import Cancellation, Job, Node, OutboxEvent
 from . import _display, _fields
 from ._table import Table
+from ._workflow import Tree
 
 
 class RepairForm(_fields.Form):
@@ -21,16 +28,41 @@ class RepairForm(_fields.Form):
 
 
 class EventPage(Table):
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<str:object_id>/stop/", self.stop_view, "stop"), *super().get_urls()]
+
     def details(self, request: HttpRequest, row: OutboxEvent, now: datetime) -> dict[str, Any]:
+        visible, running = partial(self._visible, request), row.state == "running"
+        reasons = outbox.why_waiting(row.id) if row.state == "pending" else []
+        named = {each.id: each for each in visible(filter(None, [row.parent_id, *(each.behind for each in reasons)]))}
+        stopping = running and db.objects(Cancellation).filter(event_id=row.id).exists()
+        may_stop = running and not stopping and self.may(request, "change", row)
+        facts = _facts(row, now, self._worker(request, row, now))
         return {
             "job_url": self._job_url(request, row),
-            "waiting": outbox.why_waiting(row.id) if row.state == "pending" else [],
+            "parent": self._link(named.get(row.parent_id or 0)),
+            "waiting": [(each, each.behind in named and self.url_of(named[each.behind or 0])) for each in reasons],
+            "stopping": stopping,
+            "stop_url": self.url("outboxevent_stop", row.pk) if may_stop else "",
             "payload": _display.payload(row.payload),
+            "result": _display.payload(row.result),
             "repair_url": self.url("outboxevent_change", row.pk) if self._may_repair(request, row) else "",
-            "failures": [_failure(error, now) for error in reversed(row.errors) if isinstance(error, dict)],
-            "steps": _finished_steps(row),
-            "facts": _facts(row, now),
+            "rounds": _rounds(row, now),
+            "workflow": Tree(visible, self.url_of, now).branch(row.id, row.steps),
+            "children_url": self.url("outboxevent_changelist", parent=row.id) if row.gathers else "",
+            "facts": list((dict(facts) | dict(self._read_only(request, row))).items()),
         }
+
+    def stop_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        event = self.row(request, object_id, "change")
+        if request.method != "POST":  # such as after signing in again
+            messages.warning(request, gettext("Nothing changed. Press the button again."))
+        elif outbox.cancel(event.id, running=True):
+            self.log_change(request, event, gettext("Cancel"))
+            messages.success(request, gettext("Asked the event to stop."))
+        else:
+            messages.warning(request, gettext("Nothing changed: it has finished, or was asked to stop already."))
+        return HttpResponseRedirect(self.url_of(event))
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: dict[str, Any] | None = None
@@ -55,26 +87,61 @@ class EventPage(Table):
         return (
             isinstance(event.payload, codec.Unreadable)
             and self.may(request, "change", event)
+            and "payload" not in self.get_readonly_fields(request, event)
             and tenancy.scope_of(request).may_use(event.topic)
         )
+
+    def _visible(self, request: HttpRequest, ids: Iterable[int]) -> list[OutboxEvent]:
+        rows = self.get_queryset(request).filter(id__in=list(ids)).defer("payload", "errors", "steps", "output")
+        return [row for row in rows if self.may(request, "view", row)]
+
+    def _link(self, event: OutboxEvent | None) -> str:
+        return format_html('<a href="{}">{}</a>', self.url_of(event), event) if event else ""
+
+    def _worker(self, request: HttpRequest, event: OutboxEvent, now: datetime) -> str:
+        """The process as the dashboard names it. Once it has ended, its id would mean nothing to anyone."""
+        if not event.worker or tenancy.tenant_of(request) is not None:
+            return ""
+        node = db.objects(Node).filter(id=event.worker, expires_at__gt=now).first()
+        if node is None:
+            return ""
+        name, url = f"{node.host}:{node.pid}", self.url("dashboard_changelist")
+        return format_html('<a href="{}">{}</a>', url, name) if url and node.app == conf.get().app_name else name
+
+    def _read_only(self, request: HttpRequest, event: OutboxEvent) -> Iterator[tuple[str, object]]:
+        """A subclass's `readonly_fields`, as Django shows them. The payload has a card of its own."""
+        empty = self.get_empty_value_display()
+        for name in self.get_readonly_fields(request, event):
+            if name != "payload":
+                field, attribute, value = lookup_field(name, event, self)
+                if field:
+                    shown = display_for_field(value, field, empty)
+                else:
+                    shown = display_for_value(value, empty, getattr(attribute, "boolean", False))
+                yield capfirst(label_for_field(name, self.model, self)), shown
 
     def _job_url(self, request: HttpRequest, event: OutboxEvent) -> str:
         live = db.objects(Job).filter(id=event.job_id or 0, deleted_at=None)
         return self.url("job_detail", event.job_id) if self.may_view(request, Job) and live.exists() else ""
 
 
-def _finished_steps(event: OutboxEvent) -> list[tuple[str, str]]:
-    """Each one's name, and its result if it is among the first few, which the event's own row holds."""
-    held = event.steps if isinstance(event.steps, dict) else {}
-    shown = {step.name: "" for step in outbox.steps(event.id) if step.state == "done"}
-    return list((shown | {name: _display.pretty(codec.decode(text)) for name, text in held.items()}).items())
+def _rounds(event: OutboxEvent, now: datetime) -> list[list[dict[str, Any]]]:
+    """The failed attempts, newest first, split where a retry began the count again. The first list may be empty."""
+    rounds: list[list[dict[str, Any]]] = [[]]
+    last = 0
+    for place, error in enumerate(each for each in event.errors if isinstance(each, dict)):
+        if isinstance(attempt := error.get("attempt"), int):
+            if attempt <= last:
+                rounds.append([])
+            last = attempt
+        rounds[-1].append({**error, "place": place, "when": _display.when(parse_datetime(str(error.get("at"))), now)})
+    # An attempt that is running, or that succeeded, is counted and has not failed.
+    if last and event.attempts - (event.state in ("running", "done")) < last:
+        rounds.append([])
+    return [each[::-1] for each in reversed(rounds)] if any(rounds) else []
 
 
-def _failure(error: dict[str, Any], now: datetime) -> dict[str, Any]:
-    return {**error, "when": _display.when(parse_datetime(str(error.get("at"))), now)}
-
-
-def _facts(event: OutboxEvent, now: datetime) -> list[tuple[str, object]]:
+def _facts(event: OutboxEvent, now: datetime, worker: str) -> list[tuple[str, object]]:
     handler, context = registry.handler_for(event.topic), event.context if isinstance(event.context, dict) else {}
     attempts = gettext("%(count)d of %(most)d") % {"count": event.attempts, "most": event.max_attempts or 0}
     facts = [
@@ -96,7 +163,7 @@ def _facts(event: OutboxEvent, now: datetime) -> list[tuple[str, object]]:
         (gettext("started"), _display.when(event.started_at, now)),
         (gettext("finished"), _display.when(event.finished_at, now)),
         (gettext("Took"), _display.took(event.started_at, event.finished_at)),
-        (gettext("Worker"), event.worker),
+        (gettext("Worker"), worker),
         (gettext("Uid"), str(event.uid)),
     ]
     return _display.facts(facts)

@@ -84,7 +84,7 @@ def test_a_workflow_shows_every_finished_step_and_no_due_time_if_it_has_none(ope
     event = outbox.publish("import")
     lenient_sim.drain()
     page = page_of(operator, event)
-    assert "Finished steps download" in page.text
+    assert "Workflow done download" in page.text
     assert "9998" not in page.text + Page(operator.get(EVENTS)).text
 
 

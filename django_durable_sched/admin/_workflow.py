@@ -1,0 +1,79 @@
+"""An event's steps, waits and children, as a tree that opens toward the child that failed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+
+from .. import codec, db, lookups, outbox
+from ..models import OutboxEvent, StepRow
+from . import _display
+
+#: Of one event's steps, the first few are shown and then the last, since it stopped at those.
+_FIRST_STEPS = 10
+_MOST_STEPS = 50
+_MOST_CHILDREN = 8
+#: How many gathers one page opens, and so also how deep it goes. A child's own page goes on from there.
+_MOST_GATHERS = 6
+#: Children are shown in this order.
+_URGENCY = ("dead", "missed", "cancelled", "skipped", "running", "pending", "done")
+
+
+@dataclass
+class Tree:
+    #: Gives those of some ids that the user may see. A child may belong to another tenant.
+    visible: Callable[[Iterable[int]], list[OutboxEvent]]
+    url_of: Callable[[OutboxEvent], str]
+    now: datetime
+    gathers_left: int = _MOST_GATHERS
+
+    def branch(self, event_id: int, results: object = None) -> list[dict[str, Any]]:
+        """The lines of one event. `results` is its column `steps`, which holds those of its first few."""
+        steps, held = outbox.steps(event_id), results if isinstance(results, dict) else {}
+        left_out = max(len(steps) - _MOST_STEPS, 0)
+        del steps[_FIRST_STEPS : _FIRST_STEPS + left_out]
+        lines: list[dict[str, Any]] = [
+            {
+                "step": step,
+                "result": _display.pretty(codec.decode(held[step.name])) if step.name in held else "",
+                "until": _display.when(step.until, self.now) if step.until != lookups.NEVER else "",
+            }
+            for step in steps
+        ]
+        gathers = [line for line in reversed(lines) if line["step"].total]
+        for line in sorted(gathers, key=lambda line: line["step"].state == "done"):
+            if self.gathers_left:
+                self.gathers_left -= 1
+                line |= self._children(event_id, line["step"])
+        if left_out:
+            lines.insert(_FIRST_STEPS, {"left_out": left_out})
+        return lines
+
+    def _children(self, event_id: int, step: outbox.Step) -> dict[str, Any]:
+        found = sorted(self.visible(_candidates(event_id, step)), key=lambda row: (_URGENCY.index(row.state), row.id))
+        shown: list[dict[str, Any]] = [{"event": row, "url": self.url_of(row)} for row in found[:_MOST_CHILDREN]]
+        if found and found[0].state != "done" and self.gathers_left:
+            shown[0]["lines"] = self.branch(found[0].id)
+        return {"children": shown, "unshown": step.total - len(shown)}
+
+
+def _candidates(event_id: int, step: outbox.Step) -> list[int]:
+    """The ids of a gather's most telling children.
+
+    They are chosen without regard to who asks: looking for those in reach could mean reading all the others.
+    """
+
+    def some(rows: QuerySet[OutboxEvent]) -> list[int]:
+        return list(rows.filter(gather_id=gather_id).values_list("id", flat=True)[:_MOST_CHILDREN])
+
+    gather_id = db.objects(StepRow).filter(event=event_id, name=step.name).values_list("id", flat=True).first() or 0
+    children = db.objects(OutboxEvent).filter(parent=event_id)
+    if step.total <= _MOST_CHILDREN:
+        return some(children)
+    failed: list[int] = []
+    for state in {"failed": lookups.RETRYABLE, "waiting": ("dead",), "done": ()}[step.state]:
+        failed = failed or some(outbox.find(parent=event_id, state=state))
+    latest = children.filter(finished_at__isnull=False).order_by("-finished_at")
+    return [*failed, *some(children.filter(finished_at=None)), *some(latest)]
