@@ -45,6 +45,14 @@ EVENTS = """
         CASE WHEN n > 0.95 * %(n)s::int THEN 'pending' WHEN mod(n, 100) = 1 THEN 'dead' ELSE 'done' END AS state
     ) made
 """
+# Event 6, which is tenant-7's, has gathered a tenth of all events. They are other tenants', and one is dead.
+WORKFLOW = """
+    WITH gather AS (
+        INSERT INTO durable_sched_steprow (event_id, name, kind, state, tenant, key, total, finished, created_at)
+        VALUES (6, 'all', 'gather', 'failed', '', '', %(jobs)s::int, %(jobs)s::int, now()) RETURNING id
+    ) UPDATE durable_sched_outboxevent SET parent_id = 6, gather_id = (SELECT id FROM gather)
+    WHERE mod(id, 10) = 3 OR id = 1
+"""
 NOTIFICATIONS = """
     INSERT INTO durable_sched_parkednotification (
         recipient, kind, text, display_text, origin, meta, state, created_at, finished_at
@@ -65,6 +73,7 @@ def pages(n: int) -> list[str]:
         *(f"outboxevent/?{query}" for query in ("q=nothing", "q=%231", "state=dead&topic=rare", "state=dead&q=none")),
         "outboxevent/?state=pending&topic=rare",
         "outboxevent/1/",
+        "outboxevent/6/",
         f"outboxevent/{n}/",
         *(f"parkednotification/{page}" for page in ("", "?state=parked", "?q=nothing", "1/")),
     ]
@@ -108,7 +117,10 @@ def measure(n: int) -> None:
     client = Client()
     client.force_login(User.objects.create_superuser("operator"))
     scoped = ("dashboard/", "job/", "outboxevent/", "outboxevent/?state=dead", "outboxevent/?state=pending")
-    for page, tenant in [*((page, None) for page in pages(n)), *((page, "tenant-7") for page in scoped)]:
+    for page, tenant in [
+        *((page, None) for page in pages(n)),
+        *((page, "tenant-7") for page in (*scoped, "outboxevent/6/")),
+    ]:
         times = []
         for _ in range(6):
             start = perf_counter()
@@ -126,7 +138,7 @@ def main() -> None:
     n = max(n, 100)
     setup(url)
     with psycopg.connect(url) as connection:
-        for statement in (JOBS, EVENTS, NOTIFICATIONS):
+        for statement in (JOBS, EVENTS, WORKFLOW, NOTIFICATIONS):
             connection.execute(statement, {"n": n, "jobs": n // 10})
     common.analyze(url)
     measure(n)

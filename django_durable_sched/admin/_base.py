@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 import django
-from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth import get_permission_codename
 from django.core.exceptions import PermissionDenied
@@ -30,12 +29,6 @@ class Section(_ModelAdmin):
 
     Django's own views would count whole tables, and their save would overwrite columns that the tick also writes.
     """
-
-    def __init__(self, model: type[Model], admin_site: admin.AdminSite) -> None:
-        super().__init__(model, admin_site)
-        if self.opts.app_config is None:
-            # A model that only stands for a page is in no app, and themes ask for its app's name.
-            vars(self.opts)["app_config"] = apps.get_app_config(APP_LABEL)
 
     def route(self, pattern: str, view: Callable[..., HttpResponse], name: str) -> URLPattern:
         def as_user(request: HttpRequest, **arguments: Any) -> HttpResponse:

@@ -104,6 +104,8 @@ def retake_the_docs(page, urls):
     page.set_viewport_size({"width": 1440, "height": 1400})
     for name in urls.keys() & IN_THE_DOCS:
         page.goto(urls[name], wait_until="networkidle")
+        # A traceback would show the paths of this machine.
+        page.locator(".ds-attempt").evaluate_all("(all) => all.forEach((each) => (each.open = false))")
         page.locator("#content").screenshot(path=CHECKOUT / "docs" / "images" / f"{name}.png")
 
 

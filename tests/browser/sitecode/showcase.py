@@ -1,8 +1,11 @@
 """The handlers of the site that `screenshots.py` takes pictures of."""
 
+import socket
 import time
 
 from django_durable_sched import outbox
+
+socket.gethostname = lambda: "web-1"  # or the pictures would name the machine that took them
 
 
 @outbox.handler("reports.*")
@@ -19,9 +22,9 @@ def charge(event):
 
 @outbox.handler("billing.close", max_attempts=1)
 def close(event):
-    accounts = event.step("list accounts", lambda: [1, 2, 3, 4])
+    accounts = event.step("count accounts", lambda: 4)
     event.sleep("let payments settle", 60)
-    event.gather("charge each", [outbox.Call("billing.charge", {"account": each}) for each in accounts])
+    event.gather("charge each", [outbox.Call("billing.charge", {"account": each}) for each in range(accounts)])
 
 
 @outbox.handler("catalog.import", keep_output=True)
