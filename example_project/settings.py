@@ -41,6 +41,7 @@ if env.str("REPLICA_URL", default=""):
 # A real shop would wait a day for each.
 SHOP_REMIND_AFTER = timedelta(seconds=env.float("REMIND_AFTER_SECONDS", default=20))
 SHOP_APPROVE_WITHIN = timedelta(seconds=env.float("APPROVE_WITHIN_SECONDS", default=600))
+SHOP_PASSWORD_FILE = Path(env.str("PASSWORD_FILE", default=str(BASE_DIR / ".demo-password")))
 
 INSTALLED_APPS = [
     "example_project.shop",
@@ -77,6 +78,7 @@ TEMPLATES = [
         },
     },
 ]
+CSRF_FAILURE_VIEW = "example_project.shop.stale.csrf_failure"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "shop:home"

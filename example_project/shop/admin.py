@@ -15,9 +15,16 @@ class StatementAdmin(admin.ModelAdmin):
 
 @admin.register(Order)
 class OrderAdmin(admin.ModelAdmin):
+    """Read-only. A change here would bypass `orders`, and so the stock, the reminder, the tally and the courier."""
+
     list_display = ["__str__", "customer", "product", "quantity", "total", "status", "placed_at"]
     list_filter = ["status"]
 
     def has_add_permission(self, request):
-        """An order made here would bypass `orders.place`, and so the stock, the reminder and the tally."""
+        return False
+
+    def has_change_permission(self, request, obj=None):
+        return False
+
+    def has_delete_permission(self, request, obj=None):
         return False

@@ -7,6 +7,7 @@ from .prices.reading import read_rows
 class OrderForm(forms.Form):
     product = forms.ModelChoiceField(Product.objects.all())
     quantity = forms.IntegerField(min_value=1, max_value=99)
+    token = forms.UUIDField()
 
 
 class StatementForm(forms.ModelForm):

@@ -58,12 +58,15 @@ def add_to_tally(event):
 @outbox.handler("order.remind")
 def remind(event):
     """Run by the one-off job that `orders.place` creates and `orders.pay` withdraws."""
-    order = Order.objects.filter(pk=event.payload["order"], status=Order.Status.UNPAID).first()
+    due = Order.objects.filter(pk=event.payload["order"], status=Order.Status.UNPAID, reminded_at=None)
+    order = due.first()
     if order is None:
         return
     order.customer.email_user(f"{order} is waiting", f"Pay €{order.total} and we will ship it today.")
-    order.reminded_at = timezone.now()
-    order.save(update_fields=["reminded_at"])
+    with transaction.atomic():
+        # Asked again, since the customer may have paid while the mail was being sent.
+        if due.update(reminded_at=timezone.now()):
+            notifications.send(order.customer, f"{order} is waiting: €{order.total} to pay.", key=order.reminder_name)
     logger.info("Reminded %s of order %d", order.customer, order.pk)
 
 

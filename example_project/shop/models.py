@@ -35,9 +35,15 @@ class Order(models.Model):
     tracking_code = models.CharField(max_length=20, blank=True)
     placed_at = models.DateTimeField(auto_now_add=True)
     reminded_at = models.DateTimeField(null=True, blank=True)
+    # Of the page that it was ordered on, and of the event that adds it to the tally.
+    token = models.UUIDField(null=True, editable=False)
+    event_id = models.BigIntegerField(null=True, editable=False)
 
     class Meta:
         ordering = ["-pk"]
+        constraints = [
+            models.UniqueConstraint(fields=["token", "customer", "product", "quantity"], name="one_order_per_form")
+        ]
 
     def __str__(self):
         return f"Order {self.pk}"

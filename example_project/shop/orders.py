@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import F
 
-from django_durable_sched import jobs, outbox
+from django_durable_sched import jobs, notifications, outbox
 from django_durable_sched.schedules import Once
 
 from .models import Order, Product
@@ -15,14 +15,20 @@ class OutOfStock(Exception):
 
 
 @transaction.atomic
-def place(customer, product, quantity):
-    """Return the order, and the event that will add it to the customer's tally."""
+def place(customer, product, quantity, token):
+    """Return the order, and whether it is new. A form that is sent twice has one token, and makes one order."""
+    order, created = Order.objects.get_or_create(
+        token=token, customer=customer, product=product, quantity=quantity, defaults={"total": product.price * quantity}
+    )
+    if not created:
+        return order, False
     if not Product.objects.filter(pk=product.pk, stock__gte=quantity).update(stock=F("stock") - quantity):
         raise OutOfStock(f"We have fewer than {quantity} of {product} left. More is on its way.")
-    order = Order.objects.create(customer=customer, product=product, quantity=quantity, total=product.price * quantity)
     remind_at = order.placed_at + settings.SHOP_REMIND_AFTER
     jobs.create(order.reminder_name, Once(remind_at), "order.remind", payload={"order": order.pk}, queue="mail")
-    return order, outbox.publish("order.placed", {"order": order.pk})
+    order.event_id = outbox.publish("order.placed", {"order": order.pk}).id
+    order.save(update_fields=["event_id"])
+    return order, True
 
 
 @transaction.atomic
@@ -30,4 +36,6 @@ def pay(order):
     """Paying twice changes nothing."""
     if Order.objects.filter(pk=order.pk, status=Order.Status.UNPAID).update(status=Order.Status.PAID):
         jobs.delete(order.reminder_name, cancel_pending=True)
+        unread = notifications.pending(order.customer).filter(key=order.reminder_name)
+        notifications.ack(order.customer, [reminder.id for reminder in unread])
         outbox.publish("order.paid", {"order": order.pk})

@@ -1,14 +1,16 @@
+from uuid import uuid4
+
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.db import transaction
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
 
-from django_durable_sched import consistency, jobs
+from django_durable_sched import consistency, jobs, outbox
 
 from . import orders
 from .forms import OrderForm, StatementForm
 from .models import Product, Statement, Tally
+from .stale import button_on
 
 
 @login_required
@@ -16,15 +18,17 @@ def home(request):
     form = OrderForm(request.POST or None)
     if form.is_valid():
         try:
-            order, placed = orders.place(request.user, **form.cleaned_data)
+            order, created = orders.place(request.user, **form.cleaned_data)
         except orders.OutOfStock as error:
             form.add_error("quantity", str(error))
         else:
-            consistency.hand_back(placed)
-            messages.success(request, f"Thank you. {order} is placed.")
+            consistency.hand_back(*outbox.find().filter(id=order.event_id))
+            again = "" if created else " The same form was sent again, and was not counted twice."
+            messages.success(request, f"Thank you. {order} is placed.{again}")
             return redirect(order)
     recent = request.user.orders.select_related("product")[:10]
-    return render(request, "shop/home.html", {"form": form, "products": Product.objects.all(), "orders": recent})
+    context = {"form": form, "products": Product.objects.all(), "orders": recent, "token": uuid4()}
+    return render(request, "shop/home.html", context)
 
 
 @transaction.non_atomic_requests
@@ -43,7 +47,7 @@ def order_detail(request, pk):
 
 
 @login_required
-@require_POST
+@button_on("shop:order")
 def pay(request, pk):
     order = get_object_or_404(request.user.orders, pk=pk)
     orders.pay(order)

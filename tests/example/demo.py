@@ -20,6 +20,7 @@ class Demo(Process):
             "DJANGO_SETTINGS_MODULE": "example_project.settings",
             "DATABASE_URL": f"sqlite:///{directory}/demo.sqlite3",
             "REPLICA_URL": "",
+            "PASSWORD_FILE": str(directory / "password"),
             "REMIND_AFTER_SECONDS": "1",
             "PYTHONUNBUFFERED": "1",
         }

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import wait_until
+from tests.support.browser import PHONE
 from tests.support.ports import is_listening
 
 from .demo import Demo, order, press
@@ -34,7 +35,7 @@ def demo(running, page):
 
 def post(page, url, **options):
     """As the page's user, but showing no page, which would take their notifications."""
-    headers = {"X-CSRFToken": page.locator("#bell").get_attribute("data-csrf")}
+    headers = {"X-CSRFToken": page.locator("#sign-out input").input_value()}
     response = page.request.post(url, headers=headers, max_redirects=0, **options)
     assert response.status < 400, response.text()
     return response
@@ -42,6 +43,17 @@ def post(page, url, **options):
 
 def parked(demo, page):
     return page.request.get(f"{demo.url}/api/inbox/").json()["results"]
+
+
+def notify(demo, page, *texts):
+    for text in texts:
+        payload = {"recipient": "auth.user:1", "text": text}
+        post(page, f"{demo.url}/api/events/", data={"topic": "sched.notify", "payload": payload})
+
+
+def expect_failed_requests(page):
+    page.goto("about:blank")
+    page.complaints[:] = [line for line in page.complaints if "Failed to load resource" not in line]
 
 
 def number_of(page):
@@ -84,23 +96,19 @@ def test_a_customer_who_was_signed_out_is_told_once_at_their_next_sign_in(demo, 
 def test_the_bell_counts_live_and_a_text_is_shown_once_by_the_bell_or_the_next_page(demo, page):
     bell, badge = page.get_by_role("img", name="Notifications"), page.locator("#bell output")
 
-    def notify(text):
-        payload = {"recipient": "auth.user:1", "text": text}
-        post(page, f"{demo.url}/api/events/", data={"topic": "sched.notify", "payload": payload})
-
-    notify("Tea & <b>cake</b>")
+    notify(demo, page, "Tea & <b>cake</b>")
     expect(badge).to_have_text("1")
     expect(badge).to_be_visible()
     bell.click()
     expect(page.get_by_role("listitem")).to_have_text(["Tea & <b>cake</b>"])
-    notify("While it is open")
+    notify(demo, page, "While it is open")
     expect(page.get_by_role("listitem")).to_have_text(["Tea & <b>cake</b>", "While it is open"])
     expect(badge).to_be_hidden()
     wait_until(lambda: not parked(demo, page))
     page.reload()
     expect(page.locator(".notification")).to_have_count(0)
 
-    notify("Left <i>unopened</i>")
+    notify(demo, page, "Left <i>unopened</i>")
     expect(badge).to_have_text("1")
     other_tab = page.context.new_page()
     other_tab.goto(demo.url)
@@ -109,6 +117,57 @@ def test_the_bell_counts_live_and_a_text_is_shown_once_by_the_bell_or_the_next_p
     with page.expect_response("**/api/inbox/"):
         bell.click()
     expect(page.get_by_text("Nothing new")).to_be_visible()
+
+
+def test_the_bell_clears_only_what_was_on_the_screen_and_wraps_it_on_a_phone(demo, page):
+    page.set_viewport_size(PHONE)
+    notify(demo, page, *(f"https://example.com/{number}/{'x' * 150}" for number in range(12)))
+    expect(page.locator("#bell output")).to_have_text("12")
+    page.get_by_role("img", name="Notifications").click()
+    wait_until(lambda: len(parked(demo, page)) < 12)
+    left = len(parked(demo, page))
+    assert left >= 8
+    expect(page.locator("#bell output")).to_have_text(str(left))
+    assert page.locator("#bell ul").evaluate("list => list.scrollWidth <= list.clientWidth")
+
+    page.get_by_role("listitem").last.scroll_into_view_if_needed()
+    wait_until(lambda: len(parked(demo, page)) < left)
+    skipped = len(parked(demo, page))
+    assert skipped > 0
+    page.reload()
+    expect(page.locator(".notification")).to_have_count(skipped)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_the_bell_says_what_is_wrong_and_then_recovers(demo, page):
+    badge, panel = page.locator("#bell output"), page.locator("#bell .card")
+
+    def says(text):
+        expect(panel).to_have_text(re.compile(rf"^\s*{text}[^\n]*\s*$"), use_inner_text=True)
+
+    page.get_by_role("img", name="Notifications").click()
+    page.context.set_offline(True)
+    says("You are offline")
+    expect(badge).to_have_text("!")
+    page.context.set_offline(False)
+    says("Nothing new")
+
+    page.route("**/api/**", lambda route: route.abort("connectionrefused"))
+    says("The shop is not answering")
+    page.unroute("**/api/**")
+    says("Nothing new")
+
+    other_tab = page.context.new_page()
+    other_tab.goto(demo.url)
+    press(other_tab, "Sign out")
+    says("You are signed out")
+    demo.sign_in(other_tab)  # which replaces the CSRF token
+    page.route("**/ack/", lambda route: route.fulfill(status=502), times=1)
+    notify(demo, other_tab, "Welcome back")
+    says("Welcome back")
+    wait_until(lambda: not parked(demo, page))
+    expect(badge).to_be_hidden()
+    expect_failed_requests(page)
 
 
 def test_the_api_runs_the_clearsessions_job_for_staff_and_is_closed_to_others(demo, page):

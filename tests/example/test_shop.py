@@ -1,4 +1,4 @@
-"""The shop's price import and statements on a simulated clock. `test_demo.py` tries the shop in a browser."""
+"""The shop's orders, price import and statements on a simulated clock. `test_demo.py` tries the shop in a browser."""
 
 import os
 import sys
@@ -10,8 +10,8 @@ from tests.support.site import CHECKOUT
 
 
 @pytest.mark.process
-def test_price_lists_are_applied_only_once_approved_and_statements_are_sent_as_scheduled(tmp_path):
-    modules = [f"tests.example.sitecode.{name}" for name in ("price_lists", "statements")]
+def test_the_shops_own_tests_pass(tmp_path):
+    modules = [f"tests.example.sitecode.{name}" for name in ("orders", "price_lists", "statements")]
     command = [sys.executable, "manage.py", "test", *modules]
     variables = {
         "DJANGO_SETTINGS_MODULE": "example_project.settings",
@@ -20,4 +20,4 @@ def test_price_lists_are_applied_only_once_approved_and_statements_are_sent_as_s
     }
     with Process(command, tmp_path / "test.log", cwd=CHECKOUT, env=os.environ | variables) as tests:
         assert tests.wait(120) == 0, tests.output
-        assert "Ran 8 tests" in tests.output
+        assert "Ran 16 tests" in tests.output

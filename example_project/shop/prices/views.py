@@ -3,12 +3,12 @@ from pathlib import Path
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required, permission_required
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
 
 from django_durable_sched import outbox
 
 from ..forms import PriceListForm
 from ..models import PriceList
+from ..stale import button_on
 from . import workflow
 from .reading import read_rows
 
@@ -39,7 +39,7 @@ def detail(request, pk):
 
 
 @staff_only
-@require_POST
+@button_on("shop:price-list")
 def decide(request, pk, approved):
     price_list = get_object_or_404(PriceList, pk=pk)
     if not workflow.decide(price_list, approved):
@@ -48,7 +48,7 @@ def decide(request, pk, approved):
 
 
 @staff_only
-@require_POST
+@button_on("shop:price-list")
 def cancel(request, pk):
     price_list = get_object_or_404(PriceList, pk=pk)
     if not workflow.cancel(price_list):

@@ -1,4 +1,5 @@
 from decimal import Decimal
+from uuid import uuid4
 
 from django.contrib.auth.models import User
 from django.core.management.base import BaseCommand
@@ -29,6 +30,6 @@ class Command(BaseCommand):
             Product.objects.create(name=name, description=description, price=Decimal(price), stock=stock)
             for name, description, price, stock in PRODUCTS
         ]
-        first, _ = orders.place(user, products[0], 2)
+        first, _ = orders.place(user, products[0], 2, uuid4())
         orders.pay(first)
-        orders.place(user, products[1], 1)
+        orders.place(user, products[1], 1, uuid4())
