@@ -24,7 +24,7 @@ from rest_framework.throttling import BaseThrottle
 
 from .. import consistency, db, jobs, tenancy
 from ..models import Job, OutboxEvent
-from . import _errors, _json, _results
+from . import _errors, _json, _pages, _results
 from ._bodies import Body
 from ._fields import number
 
@@ -58,7 +58,7 @@ class Endpoint(GenericAPIView[Any]):
     # Of the site's REST_FRAMEWORK defaults, only authentication and throttling apply.
     parser_classes = [_json.Parser]
     renderer_classes = [_json.Renderer]
-    content_negotiation_class = _json.IgnoreAccept
+    content_negotiation_class = _pages.PageOrJson
     permission_classes = ()
     filter_backends = [DjangoFilterBackend]
     pagination_class: Any = None

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from . import _events, _inbox, _jobs, _monitoring, _pauses, _preview, _schema
+from . import _events, _inbox, _index, _jobs, _monitoring, _pauses, _preview, _schema
 
 # Not `<int:id>`: a malformed id would then get the site's HTML page instead of our 404.
 urlpatterns = [
@@ -25,3 +25,4 @@ urlpatterns = [
     path("metrics/", _monitoring.MetricsView.as_view(), name="metrics"),
 ]
 urlpatterns.append(path("schema/", _schema.SchemaView.as_view(routes=urlpatterns), name="schema"))
+urlpatterns.append(_index.Index(urlpatterns))

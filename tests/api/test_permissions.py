@@ -49,6 +49,7 @@ ROUTES = [
     Route("get", "health/", ("view_job",), 503),
     Route("get", "metrics/", ("view_job",), 200),
     Route("get", "schema/", (), 200),
+    Route("get", "", (), 200),
 ]
 each_route = pytest.mark.parametrize("route", ROUTES, ids=lambda route: f"{route.method} {route.path}")
 
