@@ -118,7 +118,7 @@ class EventPage(Table):
                     shown = display_for_field(value, field, empty)
                 else:
                     shown = display_for_value(value, empty, getattr(attribute, "boolean", False))
-                yield capfirst(label_for_field(name, self.model, self)), shown
+                yield capfirst(str(label_for_field(name, self.model, self))), shown
 
     def _job_url(self, request: HttpRequest, event: OutboxEvent) -> str:
         live = db.objects(Job).filter(id=event.job_id or 0, deleted_at=None)
