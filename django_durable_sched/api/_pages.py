@@ -93,10 +93,10 @@ class _Page(BaseRenderer):
         return _engine().get_template("durable_sched/api/page.html").render(Context(context)).encode()
 
     def _read(self, view: Any, status: int, data: Any) -> dict[str, Any]:
-        read = {"description": getdoc(view.get), "status": f"{status} {HTTPStatus(status).phrase}"}
+        read: dict[str, Any] = {"description": getdoc(view.get), "status": f"{status} {HTTPStatus(status).phrase}"}
         if view.pagination_class:
             names = [*getattr(getattr(view, "filterset_class", None), "base_filters", ()), "page_size"]
-            read |= {"filters": [(name, view.request.query_params.get(name, "")) for name in names]}
+            read["filters"] = [(name, view.request.query_params.get(name, "")) for name in names]
         if status == 200 and not self.route:
             return {**read, "routes": data["routes"]}
         if status == 200 and view.pagination_class:
