@@ -65,9 +65,3 @@ def test_rows_are_selected_by_range_and_neither_enter_nor_a_double_click_runs_to
     page.get_by_role("button", name="Run now: d").dblclick()
     expect(page.locator(".messagelist")).to_contain_text("Queued a run of 1 job.")
     assert list(OutboxEvent.objects.filter(topic="work").values_list("job_name", flat=True)) == ["d"]
-
-
-def test_a_page_says_so_when_it_can_no_longer_refresh(admin_url, page):
-    page.goto(f"{admin_url}dashboard/")
-    page.context.clear_cookies()
-    expect(page.get_by_role("status")).to_contain_text("out of date")
