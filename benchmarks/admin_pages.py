@@ -7,7 +7,7 @@ A page is requested through Django's whole stack, signed in, and the figure is t
 
 import json
 from statistics import median
-from time import perf_counter
+from time import perf_counter, time
 from typing import Any
 
 import psycopg
@@ -65,6 +65,8 @@ NOTIFICATIONS = """
 def pages(n: int) -> list[str]:
     return [
         "dashboard/",
+        *("topics/", "topics/?span=day", "coming/", "coming/?span=week"),
+        f"coming/?at={int(time()) + 7200}&minutes=60",
         *(f"job/{query}" for query in ("", "?sort=next", "?status=paused", "?q=nothing", "?tenant=tenant-7")),
         f"job/?page={max(n // 500, 1)}",
         *(f"job/{page}" for page in ("add/", "1/", "2/", "1/change/", "1/backfill/")),
@@ -119,7 +121,7 @@ def measure(n: int) -> None:
     scoped = ("dashboard/", "job/", "outboxevent/", "outboxevent/?state=dead", "outboxevent/?state=pending")
     for page, tenant in [
         *((page, None) for page in pages(n)),
-        *((page, "tenant-7") for page in (*scoped, "outboxevent/6/")),
+        *((page, "tenant-7") for page in (*scoped, "outboxevent/6/", "topics/", "coming/?span=week")),
     ]:
         times = []
         for _ in range(6):

@@ -4,18 +4,22 @@ from django.apps import apps
 from django.contrib import admin
 
 from ..models import Job, OutboxEvent, ParkedNotification
+from ._coming import Coming, ComingAdmin
 from ._dashboard import Dashboard, DashboardAdmin
 from ._events import EventAdmin
 from ._jobs import JobAdmin
 from ._notifications import NotificationAdmin
+from ._topics import Topics, TopicsAdmin
 
 __all__ = ["register"]
 
 
 def register(site: admin.AdminSite) -> None:
-    """Add the dashboard, jobs, events and notifications to a site. A model that the site has already is left to it."""
+    """Add the scheduler's pages to a site. A model that the site has already is left to it."""
     for model, section in (
         (Dashboard, DashboardAdmin),
+        (Coming, ComingAdmin),
+        (Topics, TopicsAdmin),
         (Job, JobAdmin),
         (OutboxEvent, EventAdmin),
         (ParkedNotification, NotificationAdmin),

@@ -21,7 +21,7 @@ else:
     _ModelAdmin = admin.ModelAdmin
 
 APP_LABEL = "durable_sched"
-_SECTIONS = ("dashboard", "job", "outboxevent", "parkednotification")
+_SECTIONS = ("dashboard", "job", "coming", "outboxevent", "topics", "parkednotification")
 
 
 class Section(_ModelAdmin):

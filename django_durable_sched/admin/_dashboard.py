@@ -10,9 +10,9 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, db, health, human_time, outbox, records, tenancy
+from .. import conf, db, health, human_time, tenancy
 from ..models import Job, OutboxEvent, ParkedNotification
-from . import _chart, _display, _job_page
+from . import _chart, _job_page, _pauses
 from ._screens import REGISTRY, Screen, ScreenAdmin
 
 _UPCOMING = 6
@@ -50,7 +50,13 @@ class DashboardAdmin(ScreenAdmin):
             depth=sum((queue.depth for queue in report.queues), health.Count()),
             running=sum(queue.running for queue in report.queues),
             attention=list(_attention(report, links)),
-            **_pauses(tenant, now, links["events"]),
+            **_pauses.listed(request, now, links["events"], _MOST_PAUSES),
+            topics_url=self.url("topics_changelist") if self.may_view(request, OutboxEvent) else "",
+            coming_url=self.url("coming_changelist"),
+            long_runs=[
+                (run, human_time.roughly(run.age), links["events"] and self.url("outboxevent_detail", run.id))
+                for run in report.long_runs
+            ],
             charts=[
                 {"label": gettext("Last hour"), **_chart.chart(health.outcomes("hour", tenant))},
                 {"label": gettext("Last 24 hours"), **_chart.chart(health.outcomes("day", tenant))},
@@ -70,27 +76,6 @@ def _upcoming(tenant: str | None, now: datetime) -> list[dict[str, Any]]:
     first = [job for app in conf.get().apps for job in due.filter(app=app)[:_UPCOMING]]
     first.sort(key=lambda job: (job.next_fire_at, job.name))
     return [{"object": job, **_job_page.timing(job, now)} for job in first[:_UPCOMING]]
-
-
-def _pauses(tenant: str | None, now: datetime, events_url: str) -> dict[str, Any]:
-    pauses = tenancy.Scope(tenant).own_pauses(outbox.pauses())
-    return {
-        "pauses": [
-            {"object": pause, "since": _display.when(pause.since, now), "url": _held_url(pause, events_url)}
-            for pause in pauses[:_MOST_PAUSES]
-        ],
-        "more_pauses": len(pauses[_MOST_PAUSES:]),
-    }
-
-
-def _held_url(pause: outbox.Pause, events_url: str) -> str:
-    """The list of the events that it holds, if the list's filters can say which those are."""
-    given = {name: value for name, value in records.held_by(pause).items() if value is not None}
-    if given.get("topic") == "*":
-        del given["topic"]
-    if not events_url or pause.tenant == "" or given.get("topic", "").endswith("*"):
-        return ""
-    return f"{events_url}?{urlencode({'state': 'pending', **given})}"
 
 
 def _attention(report: health.Report, links: dict[str, str]) -> Iterator[dict[str, Any]]:

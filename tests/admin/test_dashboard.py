@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from django_durable_sched import jobs, notifications, outbox
-from django_durable_sched.models import Job, Leader, Node
+from django_durable_sched.models import Job, Leader, Node, OutboxEvent
 from django_durable_sched.schedules import Daily, Every
 from tests.admin.pages import DASHBOARD, EVENTS, JOBS, Page, listed
 
@@ -92,3 +92,11 @@ def test_a_refresh_in_the_background_does_not_use_up_a_message(operator):
 
 def test_it_names_its_app_to_a_theme_that_asks(operator):
     assert operator.get(DASHBOARD).context["opts"].app_config.verbose_name == "Scheduler"
+
+
+def test_it_lists_long_runs_and_links_to_them(operator, lenient_sim):
+    event = outbox.publish("work")
+    OutboxEvent.objects.update(state="running", started_at=lenient_sim.now - timedelta(hours=3))
+    page = Page(operator.get(DASHBOARD))
+    assert f"Running for long work #{event.pk} default 3 hours" in page
+    assert ("a", {"href": f"{EVENTS}{event.pk}/"}) in page.tags

@@ -15,7 +15,7 @@ SITECODE = Path(__file__).with_name("sitecode")
 
 
 def test_the_menu_lists_the_dashboard_although_it_is_no_model_of_the_project(operator):
-    assert "Scheduler Model name Add link Change or view list link Dashboard" in Page(operator.get("/admin/"))
+    assert "Change or view list link Coming fires View Dashboard" in Page(operator.get("/admin/"))
     assert "Dashboard" not in [model.__name__ for model in apps.get_models()]
 
 
