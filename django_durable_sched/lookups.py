@@ -8,11 +8,16 @@ from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
 from .models import OutboxEvent
 from .store import ready
 from .store.base import batches
+from .store.leases import SNOOZED
+from .store.marks import WAITING
 
 __all__ = ["NEVER", "RETRYABLE", "UNFINISHED", "batches", "having", "in_state", "listed", "starts_with"]
+__all__ += ["RETRYING", "is_retrying"]
 
 UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")
+#: The events that have failed, and wait for another attempt.
+RETRYING = Q(state="pending", attempts__gt=0) & ~Q(reason__in=(SNOOZED, WAITING))
 #: The `run_at` of an event that waits with no time limit.
 NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)
 #: So many rows are quick to count in an index, and to sort.
@@ -20,6 +25,11 @@ FEW = 10_000
 # Every pending event is in one of two partial indexes.
 _READY = Q(state="pending", turn=0)
 _IN_LINE = Q(ordering_key__gt="", finished_at=None)
+
+
+def is_retrying(event: OutboxEvent) -> bool:
+    """Whether `RETRYING` matches it."""
+    return event.state == "pending" and event.attempts > 0 and event.reason not in (SNOOZED, WAITING)
 
 
 def in_state(state: str) -> Q:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import django
 import pytest
+from django.contrib.admin import ModelAdmin
 from django.core.management import load_command_class
 from django.db import models
 
@@ -52,6 +53,8 @@ def members(name, cls):
         yield from (f"{name}.{field}" for field in DOCUMENTED_FIELDS[cls.__name__].split() if hasattr(cls, field))
     elif issubclass(cls, enum.Enum):
         yield from (f"{name}.{member.name}" for member in cls)
+    elif issubclass(cls, ModelAdmin):  # only Django's own options and methods are promised
+        return
     elif cls.__name__ in ("ScheduleField", "ScheduleSerializerField"):  # their methods are for Django and DRF to call
         yield f"{name}{signature(cls.__init__)}"
     else:

@@ -11,7 +11,7 @@ from ._jobs import JobAdmin
 from ._notifications import NotificationAdmin
 from ._topics import Topics, TopicsAdmin
 
-__all__ = ["register"]
+__all__ = ["EventAdmin", "JobAdmin", "NotificationAdmin", "register"]
 
 
 def register(site: admin.AdminSite) -> None:

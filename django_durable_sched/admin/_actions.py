@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.contrib import messages
-from django.db.models import Q
-from django.http import HttpRequest
+from django.contrib import admin, messages
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext, ngettext
 
 from .. import db
@@ -20,28 +20,60 @@ _MOST_REFUSALS_SHOWN = 5
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """Rows on which an action may surprise, so that it asks first."""
+
+    which: Callable[[], Q]
+    #: What would happen to them. It takes `count`.
+    warning: Any
+    #: What to show beside one.
+    remark: Callable[[Any], str]
+
+
+@dataclass(frozen=True)
 class Action:
     name: str
     label: Any
     #: Changes one row through the public API. With `leaves`, it takes a list of ids and returns how many changed.
     run: Callable[[HttpRequest, Any], Any]
-    #: The success message, which takes `count`.
+    #: The confirmation page's button, and the success message. Each takes `count`.
+    confirm: Any
     done: Any
     #: The states of the rows that it applies to. None: all.
     states: Sequence[str] | None = None
+    #: A further condition on those rows: for the database, and for one that is in hand.
+    only: tuple[Q, Callable[[Any], bool]] = (Q(), lambda row: True)
+    #: Why a row that it applies to must be left alone, if it must.
+    refusal: Callable[[Any], str] = lambda row: ""
     #: For an action that works in batches, and so on any number of rows: the state that it leaves them in.
     leaves: str = ""
     permission: str = "change"
     #: If set, a confirmation page shows this text first.
     warning: Any = ""
+    doubt: Doubt | None = None
     #: The names and labels of the confirmation page's checkboxes.
     options: dict[str, Any] = field(default_factory=dict)
 
-    def suits(self, state: str) -> bool:
-        return self.states is None or state in self.states
+    @property
+    def bulk_name(self) -> str:
+        """Ours takes the place of Django's site-wide delete, which would go round the public API."""
+        return "delete_selected" if self.name == "delete" else self.name
+
+    def suits(self, row: Any, state_field: str) -> bool:
+        return (self.states is None or getattr(row, state_field) in self.states) and self.only[1](row)
 
     def suitable(self, state_field: str) -> Q:
-        return Q() if self.states is None else Q(**{f"{state_field}__in": self.states})
+        return self.only[0] & (Q() if self.states is None else Q(**{f"{state_field}__in": self.states}))
+
+    def for_list(self) -> Callable[..., HttpResponse | None]:
+        """This, as an entry of `ModelAdmin.actions`."""
+
+        @admin.action(description=self.label, permissions=[self.permission])
+        def act(model_admin: Any, request: HttpRequest, queryset: QuerySet[Any]) -> Any:
+            return model_admin.act_on_many(request, self, queryset)
+
+        act.__name__ = self.bulk_name
+        return act
 
 
 def perform(
@@ -50,17 +82,20 @@ def perform(
     """Run the action, `log` the rows that changed, tell the user how it went, and return how many did."""
     count, refusals = 0, list[str]()
     for batch in batches(rows):
-        changed = _together(request, action, batch) if action.leaves else _one_by_one(request, action, batch, refusals)
-        log(changed)
-        count += len(changed)
+        reasons = [action.refusal(row) for row in batch]
+        refusals += filter(None, reasons)
+        if free := [row for row, reason in zip(batch, reasons, strict=True) if not reason]:
+            done = _together(request, action, free) if action.leaves else _one_by_one(request, action, free, refusals)
+            log(done)
+            count += len(done)
     if count:
         messages.success(request, action.done % {"count": count})
     for refusal in refusals[:_MOST_REFUSALS_SHOWN]:
-        messages.error(request, refusal)
+        messages.warning(request, refusal)
     if (more := len(refusals) - _MOST_REFUSALS_SHOWN) > 0:
         text = ngettext("%(count)d more was refused.", "%(count)d more were refused.", more)
-        messages.error(request, text % {"count": more})
-    if left := asked - count - len(refusals):
+        messages.warning(request, text % {"count": more})
+    if (left := asked - count - len(refusals)) > 0:
         text = ngettext(
             "%(count)d was left as it is: “%(action)s” does not apply to it.",
             "%(count)d were left as they are: “%(action)s” does not apply to them.",
@@ -68,7 +103,8 @@ def perform(
         )
         messages.warning(request, text % {"count": left, "action": action.label})
     if not asked:
-        messages.warning(request, gettext("Nothing was selected, so nothing changed."))
+        text = gettext("“%(action)s” applies to none of those, so nothing changed.")
+        messages.warning(request, text % {"action": action.label})
     return count
 
 

@@ -1,17 +1,19 @@
 """The base class of the admin's sections: routes, permissions and the context that every page has."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 import django
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import get_permission_codename
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, URLPattern, path, reverse
+from django.utils.translation import gettext
 
 from .. import health, jobs, tenancy
 
@@ -24,18 +26,34 @@ APP_LABEL = "durable_sched"
 _SECTIONS = ("dashboard", "job", "coming", "outboxevent", "topics", "parkednotification")
 
 
-class Section(_ModelAdmin):
-    """One entry of the admin's menu.
+class Gone(Http404):
+    """A row is not there. A person is taken to its list and told so, and a script gets the 404."""
 
-    Django's own views would count whole tables, and their save would overwrite columns that the tick also writes.
-    """
+
+class Section(_ModelAdmin):
+    """One entry of the admin's menu."""
 
     def route(self, pattern: str, view: Callable[..., HttpResponse], name: str) -> URLPattern:
         def as_user(request: HttpRequest, **arguments: Any) -> HttpResponse:
             with jobs.acting_as(request.user, auth_method="session"):
-                return view(request, **arguments)
+                try:
+                    return view(request, **arguments)
+                except Gone as error:
+                    if "text/html" not in request.headers.get("Accept", ""):
+                        raise
+                    messages.warning(request, str(error))
+                    return HttpResponseRedirect(self.url(f"{self.opts.model_name}_changelist"))
 
-        return path(pattern, self.admin_site.admin_view(as_user), name=f"{APP_LABEL}_{self.opts.model_name}_{name}")
+        guarded = self.admin_site.admin_view(as_user)
+
+        @wraps(guarded)
+        def noting_a_lost_action(request: HttpRequest, **arguments: Any) -> HttpResponse:
+            if "action" in request.POST and not request.user.is_authenticated:
+                messages.warning(request, gettext("Your session had ended, so nothing was changed."))
+            response: HttpResponse = guarded(request, **arguments)
+            return response
+
+        return path(pattern, noting_a_lost_action, name=f"{APP_LABEL}_{self.opts.model_name}_{name}")
 
     def url(self, name: str, *arguments: object, **query: object) -> str:
         """Reverse a name such as "job_changelist" on this site. Empty if the site has dropped that section."""
@@ -62,26 +80,23 @@ class Section(_ModelAdmin):
 
     def render(self, request: HttpRequest, template: str, title: object, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
+        page = {**self.common_context(request), "title": title, "subtitle": None, **context}
+        return TemplateResponse(request, f"durable_sched/admin/{template}.html", page)
+
+    def common_context(self, request: HttpRequest) -> dict[str, Any]:
         frame = self.admin_site.each_context(request)
         listed = {entry["model"]._meta.model_name: entry for entry in self._menu(frame)}
         if "Sched-Refresh" in request.headers:
-            context["messages"] = ()  # a background refresh would consume them without showing them
-        return TemplateResponse(
-            request,
-            f"durable_sched/admin/{template}.html",
-            {
-                **frame,
-                "title": title,
-                "subtitle": None,
-                "opts": self.opts,
-                "sections": [listed[name] for name in _SECTIONS if listed.get(name, {}).get("admin_url")],
-                "section": listed.get(self.opts.model_name),
-                "only_tenant": tenancy.tenant_of(request),
-                "scheduler_alive": health.has_leader,
-                "list_breadcrumbs": django.VERSION >= (6, 1),
-                **context,
-            },
-        )
+            frame["messages"] = ()  # a background refresh would consume them without showing them
+        return {
+            **frame,
+            "opts": self.opts,
+            "sections": [listed[name] for name in _SECTIONS if listed.get(name, {}).get("admin_url")],
+            "section": listed.get(self.opts.model_name),
+            "only_tenant": tenancy.tenant_of(request),
+            "scheduler_alive": health.has_leader,
+            "list_breadcrumbs": django.VERSION >= (6, 1),
+        }
 
     @staticmethod
     def _menu(frame: dict[str, Any]) -> list[dict[str, Any]]:

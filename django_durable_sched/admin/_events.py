@@ -1,4 +1,4 @@
-"""The event list."""
+"""The event list, and what can be done to an event."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,39 +6,64 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.contrib import admin
 from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Substr
-from django.db.models.lookups import Contains
 from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.translation import gettext, ngettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
-from django.utils.translation import ngettext_lazy
 
-from .. import db, lookups, outbox, records, tenancy
+from .. import db, human_time, lookups, outbox, records, tenancy
 from ..lookups import RETRYABLE
 from ..models import OutboxEvent
-from . import _display, _listing
-from ._actions import Action
+from . import _display, _filters, _payload_search
+from ._actions import Action, Doubt
+from ._cells import badge, brief, cell, tagged
 from ._event_page import EventPage
-from ._listing import Page, parameter
+from ._listing import Window, number, parameter
 
 #: How many rows one page reads, for a filter and for a text search. An index for them would slow every write.
 FILTER_WINDOW = 250_000
 SEARCH_WINDOW = 50_000
-_SEARCHED_CHARACTERS = 1000
+_SHOWN_CHARACTERS = 80
+
+_NOT_DUE = Doubt(
+    lambda: Q(run_at__gt=db.now(), run_at__lt=lookups.NEVER),
+    ngettext_lazy(
+        "%(count)d event was not due until later. A retry runs it now.",
+        "%(count)d events were not due until later. A retry runs them now.",
+        "count",
+    ),
+    lambda event: gettext("was due %(time)s") % {"time": human_time.exact(event.run_at)},
+)
 
 _OPERATIONS = [
     Action(
         "retry",
         _("Retry"),
         lambda request, ids: outbox.retry_many(db.objects(OutboxEvent).filter(id__in=ids)),
+        ngettext_lazy("Retry %(count)d event", "Retry %(count)d events", "count"),
         ngettext_lazy("Queued %(count)d event again.", "Queued %(count)d events again.", "count"),
         states=RETRYABLE,
+        leaves="pending",
+        doubt=_NOT_DUE,
+    ),
+    Action(
+        "hurry",
+        _("Run next attempt now"),
+        lambda request, ids: outbox.hurry(db.objects(OutboxEvent).filter(id__in=ids)),
+        ngettext_lazy("Run %(count)d event now", "Run %(count)d events now", "count"),
+        ngettext_lazy("%(count)d event is due now.", "%(count)d events are due now.", "count"),
+        states=("pending",),
+        only=(lookups.RETRYING, lookups.is_retrying),
         leaves="pending",
     ),
     Action(
         "cancel",
         _("Cancel"),
         lambda request, ids: outbox.cancel_many(db.objects(OutboxEvent).filter(id__in=ids)),
+        ngettext_lazy("Cancel %(count)d event", "Cancel %(count)d events", "count"),
         ngettext_lazy("Cancelled %(count)d event.", "Cancelled %(count)d events.", "count"),
         states=("pending",),
         leaves="cancelled",
@@ -47,42 +72,88 @@ _OPERATIONS = [
 
 
 class EventAdmin(EventPage):
+    """The admin of events. Subclass it as you would any `ModelAdmin`."""
+
+    list_display = ("event", "outcome", "when")
+    list_filter = (
+        _filters.EventStateFilter,
+        _filters.JobFilter,
+        _filters.TopicFilter,
+        _filters.QueueFilter,
+        _filters.TenantFilter,
+    )
+    search_fields = ("topic", "job_name", "reason")
+    search_help_text = _("Topic, job, error, payload or #id")
+    actions = tuple(each.for_list() for each in _OPERATIONS)
+
     template_prefix = "event"
     operations = _OPERATIONS
-    unlisted = ("payload", "errors", "steps", "context")
-    search_help_text = _("Topic, job, error, payload or #id")
+    unlisted = ("payload", "errors", "steps", "context", "output", "progress")
 
-    def matching(self, request: HttpRequest) -> QuerySet[OutboxEvent]:
-        state, job = parameter(request, "state"), parameter(request, "job")
-        fired_by = Q(job=_listing.number(job) or 0) if job else None
-        indexed = self._indexed(request, state=state or None, job=fired_by, by_finish=_by_finish(request))
-        return super().matching(request).filter(indexed)
+    @admin.display(description=_("event"))
+    def event(self, row: Any) -> str:
+        opening = row.opening not in ("", "null") and format_html(
+            "<code>{}</code>", brief(row.opening, _SHOWN_CHARACTERS)
+        )
+        queue = row.queue != "default" and gettext("queue %(name)s") % {"name": row.queue}
+        about = " · ".join(filter(None, [row.job_name != row.topic and row.job_name, queue]))
+        return cell("name", tagged(row, row.shown["tenant"]), about, opening)
 
-    def _indexed(self, request: HttpRequest, **more: Any) -> Q:
-        return lookups.listed(tenant=self.listed_tenant(request), topic=parameter(request, "topic") or None, **more)
+    @admin.display(description=_("state"))
+    def outcome(self, row: Any) -> str:
+        retrying = lookups.is_retrying(row)
+        state = badge("missed", gettext("to be retried")) if retrying else badge(row.state, row.get_state_display())
+        if row.attempts > 1:
+            tries = ngettext("%(count)d attempt", "%(count)d attempts", row.attempts) % {"count": row.attempts}
+            state = format_html("{} <small>{}</small>", state, tries)
+        return cell("prose", state, brief(row.reason))
 
-    def search(self, rows: QuerySet[OutboxEvent], text: str) -> QuerySet[OutboxEvent]:
+    @admin.display(description=_("when"))
+    def when(self, row: Any) -> str:
+        took = _display.took(row.started_at, row.finished_at)
+        return cell("plain", row.shown["when"], took and gettext("took %(time)s") % {"time": took})
+
+    def get_ordering(self, request: HttpRequest) -> Any:
+        return super().get_ordering(request) or (("-finished_at", "-id") if _by_finish(request) else ("-id",))
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        if not (text := search_term.strip()):
+            return queryset, False
         if identity := _identity(text):
-            return rows.filter(identity)
-        opening = Substr("payload", 1, _SEARCHED_CHARACTERS, output_field=TextField())
-        in_names = Q(topic__icontains=text) | Q(job_name__icontains=text) | Q(reason__icontains=text)
-        return rows.filter(in_names | Q(Contains(opening, text)))
+            return queryset.filter(identity), False
+        if _payload_search.is_json(text):
+            return queryset.filter(_payload_search.in_payload(text)), False
+        return self.search_also(request, queryset, text, _payload_search.in_payload(text))
 
-    def page(self, request: HttpRequest, rows: QuerySet[OutboxEvent]) -> Page:
-        text, state = parameter(request, "q"), parameter(request, "state")
-        if _by_finish(request):
-            return _listing.by_number(request, rows.order_by("-finished_at", "-id"))
+    def indexed(self, request: HttpRequest) -> Q:
+        job = parameter(request, "job")
+        fired_by = Q(job=number(job) or 0) if job else None
+        return self._among(request, state=_state(request) or None, job=fired_by, by_finish=_by_finish(request))
+
+    def window(self, request: HttpRequest) -> Window | None:
+        text = parameter(request, "q")
         unindexed = text or parameter(request, "queue") or tenancy.tenant_of(request) == ""
-        if not unindexed or _identity(text) or parameter(request, "job") or (state in lookups.UNFINISHED and not text):
-            return _listing.by_id(request, rows)
-        window = SEARCH_WINDOW if text else FILTER_WINDOW
-        return _listing.by_id(request, rows, window=window, among=self._indexed(request))
+        few = _identity(text) or parameter(request, "job") or (_state(request) in lookups.UNFINISHED and not text)
+        if few or not unindexed or _by_finish(request):
+            return None
+        return Window(SEARCH_WINDOW if text else FILTER_WINDOW, self._among(request))
+
+    def listed(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
+        opening = Substr("payload", 1, _SHOWN_CHARACTERS + 1, output_field=TextField())
+        return super().listed(request, rows.annotate(opening=opening))
 
     def describe(self, request: HttpRequest, rows: Sequence[OutboxEvent], now: datetime) -> list[dict[str, Any]]:
-        return [
-            {"when": _display.when(_moment(event), now), "took": _display.took(event.started_at, event.finished_at)}
-            for event in rows
-        ]
+        return [{"when": _display.when(_moment(event), now)} for event in rows]
+
+    def _among(self, request: HttpRequest, **more: Any) -> Q:
+        return lookups.listed(tenant=self.listed_tenant(request), topic=parameter(request, "topic") or None, **more)
+
+
+def _state(request: HttpRequest) -> str:
+    state = parameter(request, "state")
+    return "pending" if state == _filters.RETRYING else state
 
 
 def _by_finish(request: HttpRequest) -> bool:
@@ -91,7 +162,7 @@ def _by_finish(request: HttpRequest) -> bool:
 
 def _identity(text: str) -> Q | None:
     """A search for "#42" or for a uid is for one event. A bare number is more often an order's, in a payload."""
-    if text.startswith("#") and (id := _listing.number(text[1:])) is not None:
+    if text.startswith("#") and (id := number(text[1:])) is not None:
         return Q(id=id)
     with suppress(ValueError):
         return Q(uid=UUID(text))

@@ -1,36 +1,77 @@
-"""The job list, a job's page, and the views that create, edit and backfill."""
+"""The job list, and what can be done to a job."""
 
 from collections.abc import Sequence
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
-from django.db.models import F, Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.contrib import admin
+from django.db.models import Case, F, Model, Q, QuerySet, When
+from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
+from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
-from django.utils.translation import ngettext_lazy
 
-from .. import human_time, jobs
+from .. import db, human_time, jobs
+from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
-from . import _job_page, _listing
+from . import _filters, _job_page
 from ._actions import Action
+from ._cells import badge, brief, cell, tagged
 from ._job_views import JobViews
-from ._listing import Page
+from ._listing import parameter
 
 RUNS_IN_STRIP = 10
+#: Within this time, the same person's "Run now" is taken for the same press, sent again over a slow line.
+SAME_PRESS = timedelta(seconds=15)
+# Only an active job is going to fire.
+_NEXT_FIRE = Case(When(status="active", then=F("next_fire_at"))).asc(nulls_last=True)
 
-_OPERATIONS = [
+
+def _run_once(request: HttpRequest, job: Job) -> bool:
+    with db.atomic():
+        # This locks the job, so of two requests at once the second sees the run of the first, and undoes its own.
+        run = jobs.trigger(job.name, tenant=job.tenant)
+        since = run.created_at - SAME_PRESS
+        recent = db.objects(OutboxEvent).filter(
+            Q(job=run.job_id, finished_at=None) | Q(job=run.job_id, finished_at__gt=since), created_at__gt=since
+        )
+        actor = (run.context or {}).get("actor")
+        if recent.filter(context__operation="triggered", context__actor=actor).exclude(id=run.id).exists():
+            text = gettext("You ran “%(name)s” a moment ago. To run it once more, wait %(count)d seconds.")
+            raise InvalidInput(text % {"name": job.name, "count": SAME_PRESS.seconds})
+    return True
+
+
+def _if_declared(job: Job) -> str:
+    text = gettext("“%(name)s” is declared by %(source)s, and would come back. Remove it from the code, or pause it.")
+    return text % {"name": job.name, "source": source} if (source := jobs.declared_by(job)) else ""
+
+
+_DELETE = Action(
+    "delete",
+    _("Delete"),
+    lambda request, job: jobs.delete(job.name, tenant=job.tenant, cancel_pending="cancel_pending" in request.POST),
+    ngettext_lazy("Delete %(count)d job", "Delete %(count)d jobs", "count"),
+    ngettext_lazy("Deleted %(count)d job.", "Deleted %(count)d jobs.", "count"),
+    refusal=_if_declared,
+    permission="delete",
+    warning=_("A deleted job never fires again. Its events are kept."),
+    options={"cancel_pending": _("Also cancel the runs that are owed or pending")},
+)
+_CHANGES = [
     Action(
         "trigger",
         _("Run now"),
-        lambda request, job: jobs.trigger(job.name, tenant=job.tenant),
+        _run_once,
+        ngettext_lazy("Run %(count)d job now", "Run %(count)d jobs now", "count"),
         ngettext_lazy("Queued a run of %(count)d job.", "Queued a run of %(count)d jobs.", "count"),
     ),
     Action(
         "pause",
         _("Pause"),
         lambda request, job: jobs.pause(job.name, tenant=job.tenant),
+        ngettext_lazy("Pause %(count)d job", "Pause %(count)d jobs", "count"),
         ngettext_lazy("Paused %(count)d job.", "Paused %(count)d jobs.", "count"),
         states=("active", "dead"),
     ),
@@ -38,48 +79,60 @@ _OPERATIONS = [
         "resume",
         _("Resume"),
         lambda request, job: jobs.resume(job.name, tenant=job.tenant),
+        ngettext_lazy("Resume %(count)d job", "Resume %(count)d jobs", "count"),
         ngettext_lazy("Resumed %(count)d job.", "Resumed %(count)d jobs.", "count"),
         states=("paused", "dead"),
-    ),
-    Action(
-        "delete",
-        _("Delete"),
-        lambda request, job: jobs.delete(job.name, tenant=job.tenant, cancel_pending="cancel_pending" in request.POST),
-        ngettext_lazy("Deleted %(count)d job.", "Deleted %(count)d jobs.", "count"),
-        permission="delete",
-        warning=_("A deleted job never fires again. Its events are kept."),
-        options={"cancel_pending": _("Also cancel the runs that are owed or pending")},
     ),
 ]
 
 
 class JobAdmin(JobViews):
-    template_prefix = "job"
-    state_field = "status"
-    can_add = True
-    operations = _OPERATIONS
-    lock_order = ("tenant", "name")
-    unlisted = ("payload",)
+    """The admin of jobs. Subclass it as you would any `ModelAdmin`."""
+
+    list_display = ("job", "rule", "next_fire", "last_runs")
+    list_filter = (_filters.StatusFilter, _filters.TopicFilter, _filters.QueueFilter, _filters.TenantFilter)
     ordering = ("name", "tenant")
     search_fields = ("name", "topic")
     search_help_text = _("Name or topic")
+    actions: Any = tuple(each.for_list() for each in _CHANGES)
+
+    template_prefix = "job"
+    state_field = "status"
+    can_add = True
+    operations = (*_CHANGES, _DELETE)
+    lock_order = ("tenant", "name")
+    unlisted = ("payload",)
+
+    def __init__(self, model: type[Model], admin_site: admin.AdminSite) -> None:
+        super().__init__(model, admin_site)
+        # Django adds its own delete to whatever actions a subclass lists, unless one of them has its name.
+        if self.actions is not None:
+            self.actions = (*(each for each in self.actions if each != _DELETE.bulk_name), _DELETE.for_list())
+
+    @admin.display(description=_("job"), ordering="name")
+    def job(self, row: Any) -> str:
+        return cell("name", tagged(row.name, row.shown["tenant"]), row.topic != row.name and row.topic)
+
+    @admin.display(description=_("schedule"))
+    def rule(self, row: Any) -> str:
+        if problem := row.shown["unreadable"]:
+            heading = format_html('<b class="ds-dead">{}</b>', gettext("The schedule cannot be read"))
+            return cell("prose", heading, brief(problem))
+        return cell("prose", brief(row.shown["words"], 200))
+
+    @admin.display(description=_("next fire"), ordering=_NEXT_FIRE)
+    def next_fire(self, row: Any) -> str:
+        return cell("plain", row.shown["next"] or badge(row.status, row.get_status_display()))
+
+    @admin.display(description=_("last runs"))
+    def last_runs(self, row: Any) -> str:
+        return cell("plain", row.shown["strip"] or format_html("<small>{}</small>", gettext("no runs")))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
-        return super().get_queryset(request).filter(deleted_at=None).order_by(*self.ordering)
+        return super().get_queryset(request).filter(deleted_at=None)
 
-    def search(self, rows: QuerySet[Job], text: str) -> QuerySet[Job]:
-        return rows.filter(Q(name__icontains=text) | Q(topic__icontains=text))
-
-    def page(self, request: HttpRequest, rows: QuerySet[Job]) -> Page:
-        if _listing.parameter(request, "sort") == "next":
-            # Of the statuses, "active" sorts first, and only an active job is going to fire.
-            rows = rows.order_by("status", F("next_fire_at").asc(nulls_last=True), "id")
-        return _listing.by_number(request, rows)
-
-    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        sorts = {name: _listing.link(request, {"sort": value}) for name, value in (("name", ""), ("next", "next"))}
-        add_url = self.url("job_add") if self.may(request, "add") else ""
-        return super().changelist_view(request, {"sorts": sorts, "add_url": add_url, **(extra_context or {})})
+    def get_ordering(self, request: HttpRequest) -> Any:
+        return (_NEXT_FIRE, "id") if parameter(request, "sort") == "next" else super().get_ordering(request)
 
     def describe(self, request: HttpRequest, rows: Sequence[Job], now: datetime) -> list[dict[str, Any]]:
         runs = jobs.last_runs(rows, RUNS_IN_STRIP)

@@ -1,36 +1,24 @@
-"""Filtering and paging a list without ever counting its table."""
+"""Django's change list, paged without ever counting its table."""
 
-from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from django.conf import settings
+from django.contrib.admin.views.main import PAGE_VAR, ChangeList
+from django.core.paginator import Page, Paginator
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 
-from .. import db, validate
+from .. import db, tenancy, validate
 
-PAGE_SIZE = 50
+#: How many pages are counted, from the one that is shown.
+PAGES_AHEAD = 10
+_LAST_PAGE = 1_000_000
 _LARGEST_ID = 2**63 - 1
 
 
-class Filter(NamedTuple):
-    """A text box that matches one column exactly. Its suggestions come from the code, never from the table."""
-
-    name: str
-    label: Any
-    suggestions: Sequence[str] = ()
-
-
-class Page(NamedTuple):
-    rows: list[Any]
-    #: The query parameters that lead to the neighbouring pages, where there are any.
-    previous: Mapping[str, int | None] | None
-    next: Mapping[str, int | None] | None
-    #: How many rows were searched, when the search stopped with room left on the page.
-    searched: int = 0
-
-
 def parameter(request: HttpRequest, name: str) -> str:
-    return validate.UNSTORABLE.sub("\ufffd", request.GET.get(name, "").strip())
+    return request.GET.get(name, "")
 
 
 def number(text: str) -> int | None:
@@ -38,46 +26,109 @@ def number(text: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 20 and int(text) <= _LARGEST_ID else None
 
 
-def by_number(request: HttpRequest, rows: QuerySet[Any]) -> Page:
-    page = min(number(parameter(request, "page")) or 1, 1_000_000)
-    # Sorting and skipping bare ids costs half of what whole rows do.
-    ids = rows.values("id")[(page - 1) * PAGE_SIZE : page * PAGE_SIZE + 1]
-    found = list(rows.filter(id__in=ids))
-    return Page(
-        found[:PAGE_SIZE],
-        previous={"page": page - 1} if page > 1 else None,
-        next={"page": page + 1} if len(found) > PAGE_SIZE else None,
-    )
+def tidied(request: HttpRequest) -> QueryDict:
+    """A list's parameters as Django's change list takes them. An empty one filters nothing, and `page` is its `p`."""
+    query = QueryDict(mutable=True)
+    for name, values in request.GET.lists():
+        if kept := [validate.UNSTORABLE.sub("\ufffd", value.strip()) for value in values if value.strip()]:
+            query.setlist(PAGE_VAR if name == "page" else name, kept)
+    if tenancy.tenant_of(request) is not None:
+        query.pop("tenant", None)
+    return query
 
 
-def by_id(request: HttpRequest, rows: QuerySet[Any], *, window: int | None = None, among: Q | None = None) -> Page:
-    """Newest first, paged by id, so that new rows do not shift the pages.
+class Window(NamedTuple):
+    """For a filter that no index serves: the most rows that one request reads, from the newest back."""
 
-    For a filter that no index serves, `window` bounds how many rows one page reads. The next page goes on from there.
-    `among` is the part of the filter that an index does serve. Other rows are not read, and so do not count.
-    """
-    before, floor = number(parameter(request, "before")), None
-    if before is not None:
-        rows = rows.filter(id__lt=before)
-    if window:
-        ids = db.objects(rows.model).filter(among or Q()).order_by("-id").values_list("id", flat=True)
-        edge = list((ids if before is None else ids.filter(id__lt=before))[window - 1 : window + 1])
-        if len(edge) == 2:  # the window's last row, and one beyond it
-            floor = edge[0]
-            rows = rows.filter(id__gte=floor)
-    found = list(rows.order_by("-id")[: PAGE_SIZE + 1])
-    previous = None if before is None else {"before": None}
-    if len(found) > PAGE_SIZE:
-        return Page(found[:PAGE_SIZE], previous, {"before": found[PAGE_SIZE - 1].id})
-    return Page(found, previous, {"before": floor}, window or 0) if floor else Page(found, previous, None)
+    size: int
+    #: The part of the filter that an index does serve. Other rows are not read, and so do not count.
+    among: Q
 
 
-def link(request: HttpRequest, changes: Mapping[str, object] | None) -> str:
-    """This list with some parameters changed. Any change but a turn of the page starts from the top."""
-    if changes is None:
-        return ""
-    query = request.GET.copy()
-    for name in ("page", "before", *changes):
-        query.pop(name, None)
-    query.update({name: str(value) for name, value in changes.items() if value})
-    return f"?{query.urlencode()}"
+class AtLeast(int):
+    """A count that stopped early. Themes print it wherever they would print a total."""
+
+    def __str__(self) -> str:
+        # Django would group the plus sign as one of the digits.
+        return f"{self:d}" if settings.USE_THOUSAND_SEPARATOR else f"{self:d}+"
+
+
+class LookAheadPaginator(Paginator):  # type: ignore[type-arg]
+    """Counts only a few pages beyond the one that is asked for. If that one is past the end, it gives the last."""
+
+    object_list: QuerySet[Any]
+
+    def __init__(self, rows: QuerySet[Any], per_page: int, asked: int) -> None:
+        super().__init__(rows, per_page)
+        self.number, self._reach = min(max(asked, 1), _LAST_PAGE), per_page * PAGES_AHEAD
+        self._ids = self._read()
+        if not self._ids and self.number > 1:
+            self.number = max(rows.values("pk")[: self._start].count() - 1, 0) // per_page + 1
+            self._ids = self._read()
+
+    @property
+    def _start(self) -> int:
+        return (self.number - 1) * self.per_page
+
+    def _read(self) -> list[int]:
+        # Sorting and skipping bare ids costs half of what whole rows do.
+        return list(self.object_list.values_list("pk", flat=True)[self._start : self._start + self._reach + 1])
+
+    @cached_property
+    def count(self) -> int:
+        return AtLeast(self._start + self._reach) if len(self._ids) > self._reach else self._start + len(self._ids)
+
+    def page(self, number: int | str) -> "Page[Any]":
+        if number != self.number:
+            return super().page(number)
+        return Page(self.object_list.filter(pk__in=self._ids[: self.per_page]), self.number, self)
+
+
+class BoundedChangeList(ChangeList):
+    """It adds two parameters: `before`, an id at which a bounded search goes on, and the job list's `sort`."""
+
+    model_admin: Any
+
+    def get_filters_params(self, params: dict[str, Any] | None = None) -> dict[str, Any]:
+        given = super().get_filters_params(params)
+        return {name: value for name, value in given.items() if name not in ("before", "sort")}
+
+    def get_query_string(self, new_params: dict[str, Any] | None = None, remove: Any = None) -> str:
+        """Any change but a turn of the page starts again from the newest row."""
+        turning = list(new_params or ()) == [PAGE_VAR]
+        return super().get_query_string(new_params if turning else {"before": None, **(new_params or {})}, remove)
+
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:
+        rows = super().get_queryset(request, exclude_parameters).filter(self.model_admin.indexed(request))
+        return rows.filter(self._older(request))
+
+    def get_results(self, request: HttpRequest) -> None:
+        self.params.pop("before", None)  # the search form sends these again
+        self.window = self.model_admin.window(request)
+        floor = self._floor(request, self.window) if self.window else None
+        rows = self.queryset.filter(id__gte=floor) if floor else self.queryset
+        self.paginator = self.model_admin.get_paginator(request, rows, self.list_per_page)
+        page = self.paginator.page(getattr(self.paginator, "number", 1))
+        count = self.paginator.count
+        self.page_num, self.multi_page = page.number, count > self.list_per_page
+        self.further_url = self.get_query_string({"before": floor}) if floor and not page.has_next() else ""
+        self.newest_url = self.get_query_string() if self._older(request) else ""
+        self.result_count = AtLeast(count) if floor and count else count
+        self.result_list = self.model_admin.listed(request, page.object_list)
+        self.show_full_result_count = self.model_admin.show_full_result_count
+        self.full_result_count = self.root_queryset.count() if self.show_full_result_count else None
+        self.show_admin_actions, self.can_show_all = True, False
+
+    def url_for_result(self, result: Any) -> str:
+        return str(self.model_admin.url_of(result))
+
+    def _floor(self, request: HttpRequest, window: Window) -> int | None:
+        """The id of the window's last row, if there are rows beyond it."""
+        ids = db.objects(self.model).filter(window.among, self._older(request)).order_by("-id").values_list("id")
+        edge = list(ids[window.size - 1 : window.size + 1])
+        return edge[0][0] if len(edge) == 2 else None
+
+    @staticmethod
+    def _older(request: HttpRequest) -> Q:
+        before = number(parameter(request, "before"))
+        return Q() if before is None else Q(id__lt=before)

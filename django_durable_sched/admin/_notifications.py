@@ -1,40 +1,63 @@
 """The notification list, and a notification's page."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.contrib import admin, messages
+from django.contrib.admin.utils import quote
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
+from django.db.models import Case, Q, QuerySet, When
 from django.db.models.functions import Left
+from django.db.models.lookups import IContains
 from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
+from django.utils.functional import SimpleLazyObject
+from django.utils.html import format_html
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import lookups, notifications, registry
+from .. import conf, lookups, notifications, registry, tenancy
 from ..models import ParkedNotification
-from . import _display, _listing
+from . import _display, _filters
 from ._actions import Action
-from ._listing import Filter, Page, parameter
+from ._cells import badge, brief, cell, tagged
+from ._listing import Window, parameter
 from ._table import Table
 
 WINDOW = 50_000
 _OPENING = 200
+_MOST_USERS_SEARCHED = 200
+
+
+def _if_unrouted(row: ParkedNotification) -> str:
+    # The routes of another application are not known here.
+    if row.kind in registry.routes or row.app not in conf.get().apps:
+        return ""
+    text = gettext("%(name)s cannot be offered: “%(kind)s” has no route. It waits until its recipient pulls it.")
+    return text % {"name": row, "kind": row.kind}
+
 
 _OPERATIONS = [
     Action(
         "offer",
         _("Offer now"),
         lambda request, ids: notifications.offer_now(ids),
+        ngettext_lazy("Offer %(count)d notification now", "Offer %(count)d notifications now", "count"),
         ngettext_lazy(
             "%(count)d notification is due an offer now.", "%(count)d notifications are due an offer now.", "count"
         ),
         states=("parked",),
+        refusal=_if_unrouted,
         leaves="parked",
     ),
     Action(
         "drop",
         _("Drop"),
         lambda request, ids: notifications.drop(ids),
+        ngettext_lazy("Drop %(count)d notification", "Drop %(count)d notifications", "count"),
         ngettext_lazy("Dropped %(count)d notification.", "Dropped %(count)d notifications.", "count"),
         states=("parked",),
         leaves="dropped",
@@ -43,6 +66,7 @@ _OPERATIONS = [
         "restore",
         _("Restore"),
         lambda request, ids: notifications.restore(ids),
+        ngettext_lazy("Restore %(count)d notification", "Restore %(count)d notifications", "count"),
         ngettext_lazy("Restored %(count)d notification.", "Restored %(count)d notifications.", "count"),
         states=("dropped",),
         leaves="parked",
@@ -51,37 +75,80 @@ _OPERATIONS = [
 
 
 class NotificationAdmin(Table):
+    """The admin of notifications. Subclass it as you would any `ModelAdmin`."""
+
+    list_display = ("message", "addressee", "outcome", "sent")
+    list_filter = (
+        _filters.StateFilter,
+        _filters.RecipientFilter,
+        _filters.KindFilter,
+        _filters.OriginFilter,
+        _filters.TenantFilter,
+    )
+    ordering = ("-id",)
+    search_fields = ("recipient",)
+    search_help_text = _("User name, recipient or text")
+    actions = tuple(each.for_list() for each in _OPERATIONS)
+
     template_prefix = "notification"
     operations = _OPERATIONS
     unlisted = ("text", "display_text", "meta")
-    search_help_text = _("Recipient or text")
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[ParkedNotification]:
-        rows: QuerySet[ParkedNotification] = super().get_queryset(request).annotate(opening=Left("text", _OPENING))
-        return rows
+    @admin.display(description=_("text"))
+    def message(self, row: Any) -> str:
+        return cell("name", brief(row.displayed or row.opening) or f"#{row.pk}", row.origin)
 
-    def matching(self, request: HttpRequest) -> QuerySet[ParkedNotification]:
-        return super().matching(request).filter(lookups.having(tenant=self.listed_tenant(request)))
+    @admin.display(description=_("recipient"))
+    def addressee(self, row: Any) -> str:
+        user = row.shown["user"]
+        return cell("short", tagged(user or row.recipient, row.shown["tenant"]), user and row.recipient)
 
-    def filters(self, request: HttpRequest) -> list[Filter]:
-        return [Filter("kind", _("Kind"), sorted(registry.routes)), Filter("origin", _("Origin"))]
+    @admin.display(description=_("state"))
+    def outcome(self, row: Any) -> str:
+        return cell("short", badge(row.state, row.get_state_display()), brief(row.reason))
 
-    def search(self, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
-        return rows.filter(Q(recipient__icontains=text) | Q(opening__icontains=text))
+    @admin.display(description=_("sent"))
+    def sent(self, row: Any) -> str:
+        return cell("plain", row.shown["when"])
 
-    def page(self, request: HttpRequest, rows: QuerySet[ParkedNotification]) -> Page:
-        indexed = parameter(request, "state") and not parameter(request, "q")
-        among = lookups.having(tenant=self.listed_tenant(request))
-        return _listing.by_id(request, rows, window=None if indexed else WINDOW, among=among)
+    def common_context(self, request: HttpRequest) -> dict[str, Any]:
+        # `MessagesMiddleware` delivers an operator's own notifications by showing them, which would make these pages
+        # wrong as they are drawn. Only its messages know whether they were `shown`.
+        others = SimpleLazyObject(lambda: [one for one in messages.get_messages(request) if not hasattr(one, "shown")])
+        return {"messages": others, **super().common_context(request)}
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        if not (text := search_term.strip()):
+            return queryset, False
+        said = Q(IContains(Left("text", _OPENING), text)) | Q(IContains(Left("display_text", _OPENING), text))
+        return self.search_also(request, queryset, text, said | Q(recipient__in=_addresses_of(text)))
+
+    def indexed(self, request: HttpRequest) -> Q:
+        return lookups.having(tenant=self.listed_tenant(request))
+
+    def window(self, request: HttpRequest) -> Window | None:
+        unindexed = any(parameter(request, name) for name in ("q", "recipient", "kind", "origin"))
+        if parameter(request, "state") and not parameter(request, "q"):
+            return None
+        return Window(WINDOW, self.indexed(request)) if unindexed or tenancy.tenant_of(request) == "" else None
+
+    def listed(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
+        openings = {"opening": Left("text", _OPENING), "displayed": Left("display_text", _OPENING)}
+        return super().listed(request, rows.annotate(**openings))
 
     def describe(self, request: HttpRequest, rows: Sequence[ParkedNotification], now: datetime) -> list[dict[str, Any]]:
-        return [{"when": _display.when(row.created_at, now)} for row in rows]
+        users = self._users(request, rows)
+        return [{"when": _display.when(row.created_at, now), "user": users.get(row.recipient)} for row in rows]
 
     def details(self, request: HttpRequest, row: ParkedNotification, now: datetime) -> dict[str, Any]:
         parked = row.state == "parked"
-        routed = row.kind in registry.routes
+        routed = not _if_unrouted(row)
+        theirs = self.url("parkednotification_changelist", recipient=row.recipient)
         facts = [
-            (gettext("recipient"), row.recipient),
+            (gettext("user"), self._users(request, [row]).get(row.recipient)),
+            (gettext("recipient"), format_html('<a href="{}">{}</a>', theirs, row.recipient)),
             (gettext("tenant"), row.tenant),
             (gettext("application"), row.app),
             (gettext("origin"), row.origin),
@@ -98,3 +165,31 @@ class NotificationAdmin(Table):
             "payload": _display.payload(row.meta or None),
             "unrouted": parked and not routed,
         }
+
+    def _users(self, request: HttpRequest, rows: Sequence[ParkedNotification]) -> dict[str, str]:
+        """The names of those recipients that are users, by address. Each is a link, for staff who may follow it."""
+        model, keys = get_user_model(), set()
+        kind = (model._meta.concrete_model or model)._meta.label_lower
+        for row in rows:
+            if row.kind == kind:
+                with suppress(ValidationError):
+                    keys.add(model._meta.pk.to_python(row.recipient.partition(":")[2]))
+        users = model._base_manager.filter(pk__in=[key for key in keys if not isinstance(key, int) or abs(key) < 2**63])
+        return {notifications.address(user): self._link(request, user) for user in users}
+
+    def _link(self, request: HttpRequest, user: Any) -> str:
+        site, model, name = self.admin_site, type(user), str(user.get_username())
+        if site.is_registered(model) and site.get_model_admin(model).has_view_or_change_permission(request, user):
+            with suppress(NoReverseMatch):
+                view = f"admin:{model._meta.app_label}_{model._meta.model_name}_change"
+                url = reverse(view, args=[quote(user.pk)], current_app=site.name)
+                return format_html('<a href="{}">{}</a>', url, name)
+        return name
+
+
+def _addresses_of(name: str) -> list[str]:
+    """Those of the users whose name holds this. They may be in another database, so it cannot be a subquery."""
+    model = get_user_model()
+    exact_first = Case(When(Q(**{f"{model.USERNAME_FIELD}__iexact": name}), then=0), default=1)
+    users = model._base_manager.filter(**{f"{model.USERNAME_FIELD}__icontains": name}).order_by(exact_first)
+    return [notifications.address(user) for user in users[:_MOST_USERS_SEARCHED]]

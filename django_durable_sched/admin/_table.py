@@ -1,27 +1,30 @@
-"""A section that lists the rows of one table, shows each, and acts on them."""
+"""A section on Django's change list, with a page for each row, and actions that go through the public API."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, ClassVar
 
-from django.contrib import messages
+from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
-from django.core.exceptions import BadRequest, PermissionDenied
-from django.db.models import Count, Max, QuerySet
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
+from django.contrib.admin.views.main import PAGE_VAR
+from django.core.exceptions import BadRequest, ImproperlyConfigured, PermissionDenied
+from django.db.models import Count, Max, Model, Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.response import TemplateResponse
 from django.urls import URLPattern
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 from django.utils.translation import gettext
 
-from .. import conf, db, tenancy
+from .. import db, tenancy
 from ..lookups import batches
 from . import _listing
 from ._actions import MOST_ROWS, Action, perform
-from ._base import Section
-from ._fields import known_topics
-from ._listing import Filter, Page, parameter
+from ._base import APP_LABEL, Gone, Section
+from ._listing import BoundedChangeList, LookAheadPaginator, Window, number, parameter
+
+_DJANGOS_VIEWS = ("changelist", "add", "history", "delete", "change")
 
 
 class Table(Section):
@@ -34,23 +37,35 @@ class Table(Section):
     template_prefix: ClassVar[str]
     can_add: ClassVar[bool] = False
 
-    # Options of Django's own list view, which still serves the pop-up of a `raw_id_fields` in the site's admin.
-    actions = None
+    change_list_template = "durable_sched/admin/list.html"
+    list_per_page = 50
+    # Each of these would count the whole table.
     show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
 
-    def filters(self, request: HttpRequest) -> list[Filter]:
-        # A topic in the code may be named after a tenant.
-        topics = known_topics() if tenancy.tenant_of(request) is None else []
-        return [Filter("topic", gettext("Topic"), topics), Filter("queue", gettext("Queue"), conf.get().queues)]
+    def __init__(self, model: type[Model], admin_site: admin.AdminSite) -> None:
+        super().__init__(model, admin_site)
+        if self.list_editable:
+            raise ImproperlyConfigured(
+                f"{type(self).__name__} cannot have list_editable: saving a whole row would overwrite what the "
+                "scheduler has written since. Add an action that calls the public API."
+            )
 
-    def search(self, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
-        raise NotImplementedError
+    def indexed(self, request: HttpRequest) -> Q:
+        """The list's filters again, worded so that an index serves them."""
+        return Q()
 
-    def page(self, request: HttpRequest, rows: QuerySet[Any]) -> Page:
-        raise NotImplementedError
+    def window(self, request: HttpRequest) -> Window | None:
+        return None
+
+    def listed(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
+        """A page's rows, with what their columns show. A column's method has neither the request nor the other rows."""
+        now, scoped = db.now(), tenancy.tenant_of(request) is not None
+        for row, more in zip(rows, self.describe(request, list(rows), now), strict=True):
+            row.shown = {"tenant": "" if scoped else row.tenant, **more}
+        return rows
 
     def describe(self, request: HttpRequest, rows: Sequence[Any], now: datetime) -> list[dict[str, Any]]:
-        """What the list's template shows of each row, beyond its columns."""
         raise NotImplementedError
 
     def details(self, request: HttpRequest, row: Any, now: datetime) -> dict[str, Any]:
@@ -58,7 +73,9 @@ class Table(Section):
         raise NotImplementedError
 
     def get_urls(self) -> list[URLPattern]:
+        replaced = [None, *(f"{APP_LABEL}_{self.opts.model_name}_{name}" for name in _DJANGOS_VIEWS)]
         return [
+            *(pattern for pattern in super().get_urls() if pattern.name not in replaced),  # a theme's
             self.route("", self.changelist_view, "changelist"),
             self.route("<str:object_id>/", self.detail_view, "detail"),
             self.route("<str:object_id>/change/", self.change_view, "change"),
@@ -67,7 +84,19 @@ class Table(Section):
         ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return tenancy.scope_of(request).limit(db.objects(self.model)).defer(*self.unlisted)
+        return tenancy.scope_of(request).limit(super().get_queryset(request).using(db.alias())).defer(*self.unlisted)
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[BoundedChangeList]:
+        return BoundedChangeList
+
+    def get_paginator(self, request: HttpRequest, queryset: QuerySet[Any], per_page: int, *args: Any, **kw: Any) -> Any:
+        return LookAheadPaginator(queryset, per_page, number(parameter(request, PAGE_VAR)) or 1)
+
+    def search_also(self, request: HttpRequest, rows: QuerySet[Any], text: str, also: Q) -> tuple[QuerySet[Any], bool]:
+        """Those of the rows that `search_fields` find, as anywhere in Django, and those that `also` does."""
+        everything = self.get_queryset(request).order_by()
+        found, duplicates = super().get_search_results(request, everything, text)
+        return rows & (found | everything.filter(also)), duplicates
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.can_add and super().has_add_permission(request)
@@ -78,53 +107,46 @@ class Table(Section):
 
     def row(self, request: HttpRequest, object_id: str, permission: str = "view") -> Any:
         self.require(request, permission)
-        row = self.get_queryset(request).defer(None).filter(id=_listing.number(object_id) or 0).first()
+        row = self.get_queryset(request).defer(None).filter(id=number(object_id) or 0).first()
         if row is None:
             text = gettext("There is no such %(name)s. It may have been deleted or pruned.")
-            raise Http404(text % {"name": self.opts.verbose_name})
+            raise Gone(text % {"name": self.opts.verbose_name})
         self.require(request, permission, row)
         return row
 
-    def matching(self, request: HttpRequest) -> QuerySet[Any]:
-        rows = self.get_queryset(request)
-        for name in (self.state_field, *(each.name for each in self._filters(request))):
-            if value := parameter(request, name):
-                rows = rows.filter(**{name: value})
-        return self.search(rows, text) if (text := parameter(request, "q")) else rows
+    def url_of(self, row: Any) -> str:
+        return self.url(f"{self.opts.model_name}_detail", row.pk)
+
+    def listed_tenant(self, request: HttpRequest) -> str | None:
+        """The tenant that a list is held to or filtered by, for its index. Rows with no tenant are not in that."""
+        own = tenancy.tenant_of(request)
+        return (parameter(request, "tenant") if own is None else own) or None
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        self.require(request, "view")
-        if "_popup" in request.GET:
-            return super().changelist_view(request, extra_context)
-        if request.method == "POST":
-            return self._act_on_many(request)
-        page = self.page(request, self.matching(request))
-        described = self.describe(request, page.rows, db.now())
-        state, offered = parameter(request, self.state_field), self._permitted(request)
-        return self.render(
-            request,
-            f"{self.template_prefix}_list",
-            capfirst(self.opts.verbose_name_plural),
-            rows=[{**self._common(row, offered), **more} for row, more in zip(page.rows, described, strict=True)],
-            page=page,
-            previous_url=_listing.link(request, page.previous),
-            next_url=_listing.link(request, page.next),
-            states=[
-                {"label": label, "url": _listing.link(request, {self.state_field: value}), "current": value == state}
-                for value, label in [("", gettext("all")), *self.model._meta.get_field(self.state_field).choices]
-            ],
-            filters=[{**each._asdict(), "value": parameter(request, each.name)} for each in self._filters(request)],
-            kept={name: value for name in (self.state_field, "job", "sort") if (value := parameter(request, name))},
-            query=parameter(request, "q"),
-            search_hint=self.search_help_text,
-            filtered=any(request.GET.get(name) for name in request.GET if name not in ("page", "before", "sort")),
-            actions=[action for action in offered if not state or action.suits(state)],
-            **(extra_context or {}),
-        )
+        request.GET = _listing.tidied(request)  # type: ignore[assignment]
+        if None in map(number, request.POST.getlist(ACTION_CHECKBOX_NAME)):
+            raise BadRequest("A selected row is not named by its id.")
+        for action in self.operations:
+            if request.POST.get("action") == action.bulk_name:
+                self.require(request, action.permission)  # Django would show the list again, and say nothing
+        response = super().changelist_view(request, extra_context)
+        if isinstance(response, TemplateResponse) and (context := response.context_data) and "cl" in context:
+            if "_popup" not in request.GET:
+                context["title"] = capfirst(self.opts.verbose_name_plural)
+            context.update(self.common_context(request) | (extra_context or {}))
+        return response
 
     def detail_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         row = self.row(request, object_id)
-        context = {**self._common(row, self._permitted(request)), **self.details(request, row, db.now())}
+        suited = (each for each in self.operations if each.suits(row, self.state_field) and each.name != "delete")
+        context = {
+            "object": row,
+            "url": self.url_of(row),
+            "state": getattr(row, self.state_field),
+            "state_label": getattr(row, f"get_{self.state_field}_display")(),
+            "buttons": [each for each in suited if self.may(request, each.permission, row) and not each.refusal(row)],
+            **self.details(request, row, db.now()),
+        }
         return self.render(request, self.template_prefix, context.pop("title", str(row)), **context)
 
     def change_view(
@@ -139,66 +161,81 @@ class Table(Section):
         if (action := self._action(name)) is None:
             raise Http404
         row = self.row(request, object_id, action.permission)
-        if action.warning and "post" not in request.POST:
-            return self._ask(request, action, [row], back=self.url_of(row))
-        if request.method != "POST":
-            return HttpResponseNotAllowed(["POST"])
-        changed = self._perform(request, action, [row] if action.suits(getattr(row, self.state_field)) else [], 1)
-        if changed and action.permission == "delete":
+        rows = [row] if action.suits(row, self.state_field) else []
+        doubts = self._doubts(action, db.objects(self.model).filter(id=row.pk))
+        if rows and (action.warning or doubts) and "post" not in request.POST:
+            return self._ask(request, action, rows, self.url_of(row), **doubts)
+        if request.method != "POST":  # as after signing in again, when the session had ended
+            text = gettext("Nothing was changed. To go on, press “%(action)s” again.")
+            messages.warning(request, text % {"action": action.label})
+        elif self._perform(request, action, rows, 1) and action.permission == "delete":
             return HttpResponseRedirect(self.url(f"{self.opts.model_name}_changelist"))
         back = request.POST.get("next", "")
         safe = back.startswith("/") and url_has_allowed_host_and_scheme(back, allowed_hosts=None)
         return HttpResponseRedirect(back if safe else self.url_of(row))
 
-    def url_of(self, row: Any) -> str:
-        return self.url(f"{self.opts.model_name}_detail", row.pk)
-
-    def _act_on_many(self, request: HttpRequest) -> HttpResponse:
-        if (action := self._action(request.POST.get("action", ""))) is None:
-            self.require(request, "change")
-            raise BadRequest("The action is unknown.")
-        self.require(request, action.permission)
-        everything = request.POST.get("select_across") == "1"
-        # The confirmation page sends its ids in one field, since Django limits how many fields a request may have.
-        ids = {_listing.number(id) or 0 for id in ",".join(request.POST.getlist(ACTION_CHECKBOX_NAME)).split(",") if id}
-        if len(ids) > MOST_ROWS:
-            raise BadRequest("Too many rows are selected.")
-        chosen = self.matching(request) if everything else self.get_queryset(request).filter(id__in=ids)
+    def act_on_many(self, request: HttpRequest, action: Action, chosen: QuerySet[Any]) -> HttpResponse | None:
+        """Do one of `operations` to the rows that Django's change list has chosen, or ask first."""
+        confirmed, back = "post" in request.POST, request.get_full_path()
+        everything, ids = request.POST.get("select_across") == "1", request.POST.getlist(ACTION_CHECKBOX_NAME)
+        if "rows" in request.POST:  # in one field, since Django limits how many a request may have
+            everything, ids = False, request.POST["rows"].split(",")[:MOST_ROWS]
+            chosen = chosen.filter(id__in=[number(id) or 0 for id in ids])
         chosen = chosen.filter(action.suitable(self.state_field)).order_by(*self.lock_order)
+        if action.leaves and (up_to := number(request.POST.get("up_to", ""))) is not None:
+            self._perform_on_all(request, action, chosen.filter(id__lte=up_to))
+            return None
         rows = [row for row in chosen[: MOST_ROWS + 1] if self.may(request, action.permission, row)]
-        if everything and action.leaves and (len(rows) > MOST_ROWS or "up_to" in request.POST):
-            return self._act_on_all(request, action, chosen, rows)
         if len(rows) > MOST_ROWS and action.states is None and action.permission != "delete":
             # After an action such as "Run now" its rows still match, so doing the rest would repeat it on these.
             text = gettext("Over %(count)d match, so nothing changed. Narrow the list first.")
             messages.error(request, text % {"count": MOST_ROWS})
-        elif rows and (everything or (action.warning and "post" not in request.POST)):
-            return self._ask(request, action, rows, back=request.get_full_path())
-        else:
-            self._perform(request, action, rows, 0 if everything else len(ids))
-        return HttpResponseRedirect(request.get_full_path())
+            return None
+        doubts = self._doubts(action, chosen)
+        if len(rows) > MOST_ROWS and action.leaves:  # more than a form could name
+            extent = chosen.order_by().aggregate(count=Count("id"), up_to=Max("id"))
+            return self._ask(request, action, rows[:MOST_ROWS], back, **doubts, **extent)
+        if rows and (everything or ((action.warning or doubts) and not confirmed)):
+            return self._ask(request, action, rows[:MOST_ROWS], back, more=len(rows) > MOST_ROWS, **doubts)
+        self._perform(request, action, rows, 0 if everything else len(set(ids)))
+        return None
 
-    def _act_on_all(
-        self, request: HttpRequest, action: Action, chosen: QuerySet[Any], first: list[Any]
-    ) -> HttpResponse:
-        """Ask about more rows than a form could name, then change them. Any newer than it counted are left alone."""
-        ids, back = chosen.order_by().values_list("id", flat=True), request.get_full_path()
-        if (up_to := _listing.number(request.POST.get("up_to", ""))) is None:
-            return self._ask(
-                request, action, first[:MOST_ROWS], back, **ids.aggregate(count=Count("id"), up_to=Max("id"))
-            )
-        # The ids are read once, so that an event which dies again meanwhile is not retried again.
-        wanted, listed = sorted(ids.filter(id__lte=up_to)), db.objects(self.model).defer(*self.unlisted)
-        rows = (row for batch in batches(wanted) for row in listed.filter(id__in=batch))
-        self._perform(request, action, (row for row in rows if self.may(request, action.permission, row)), len(wanted))
-        return HttpResponseRedirect(back)
+    def _doubts(self, action: Action, chosen: QuerySet[Any]) -> dict[str, Any]:
+        """What the confirmation page says of the rows on which the action may surprise. Empty if there are none."""
+        if action.doubt is None:
+            return {}
+        doubtful = chosen.filter(action.doubt.which()).defer(*self.unlisted)
+        if not (first := list(doubtful[:MOST_ROWS])):
+            return {}
+        return {
+            "doubt": action.doubt.warning % {"count": len(first) if len(first) < MOST_ROWS else doubtful.count()},
+            "doubtful": [(row, action.doubt.remark(row)) for row in first],
+        }
 
-    def _ask(self, request: HttpRequest, action: Action, rows: Sequence[Any], back: str, **extent: int) -> HttpResponse:
-        rows, more = rows[:MOST_ROWS], len(rows) > MOST_ROWS
-        selection = {"ids": ",".join(str(row.pk) for row in rows), "count": len(rows), **extent}
+    def _ask(self, request: HttpRequest, action: Action, rows: Sequence[Any], back: str, **more: Any) -> HttpResponse:
+        refusals = {row.pk: why for row in rows if (why := action.refusal(row))}
+        free = [row for row in rows if row.pk not in refusals]
+        count = more.pop("count", len(rows)) - len(refusals)
         return self.render(
-            request, "confirm", action.label, action=action, rows=rows, more=more, back=back, nested=True, **selection
+            request,
+            "confirm",
+            action.label,
+            action=action,
+            rows=free,
+            ids=[str(row.pk) for row in free or rows],
+            count=count,
+            button=action.confirm % {"count": count},
+            refusals=list(refusals.values()),
+            back=back,
+            nested=True,
+            **more,
         )
+
+    def _perform_on_all(self, request: HttpRequest, action: Action, chosen: QuerySet[Any]) -> None:
+        # The ids are read once, so that an event which dies again meanwhile is not retried again.
+        wanted = sorted(set(chosen.order_by().values_list("id", flat=True)))
+        rows = (row for batch in batches(wanted) for row in self.get_queryset(request).filter(id__in=batch))
+        self._perform(request, action, (row for row in rows if self.may(request, action.permission, row)), len(wanted))
 
     def _perform(self, request: HttpRequest, action: Action, rows: Iterable[Any], asked: int) -> int:
         from django.contrib.admin.models import CHANGE, DELETION, LogEntry  # only where the admin is installed
@@ -207,28 +244,6 @@ class Table(Section):
         user_id: Any = request.user.pk
         log = partial(LogEntry.objects.log_actions, user_id, action_flag=flag, change_message=str(action.label))
         return perform(request, action, rows, asked, log)
-
-    def _common(self, row: Any, offered: Sequence[Action]) -> dict[str, Any]:
-        state, url = getattr(row, self.state_field), self.url_of(row)
-        return {
-            "object": row,
-            "url": url,
-            "state": state,
-            "state_label": getattr(row, f"get_{self.state_field}_display")(),
-            "buttons": [action for action in offered if action.suits(state) and not action.warning],
-        }
-
-    def listed_tenant(self, request: HttpRequest) -> str | None:
-        """The tenant that a list is held to or filtered by, for its index. Rows with no tenant are not in that."""
-        own = tenancy.tenant_of(request)
-        return (parameter(request, "tenant") if own is None else own) or None
-
-    def _filters(self, request: HttpRequest) -> list[Filter]:
-        tenant = [Filter("tenant", gettext("Tenant"))] if tenancy.tenant_of(request) is None else []
-        return [*self.filters(request), *tenant]
-
-    def _permitted(self, request: HttpRequest) -> list[Action]:
-        return [action for action in self.operations if self.may(request, action.permission)]
 
     def _action(self, name: str) -> Action | None:
         return next((action for action in self.operations if action.name == name), None)

@@ -12,7 +12,7 @@ from .control import Cancelled
 
 if TYPE_CHECKING:
     from ._event import Event, current_event
-    from ._manage import cancel, cancel_many, find, repair, retry, retry_many
+    from ._manage import cancel, cancel_many, find, hurry, repair, retry, retry_many
     from ._pauses import Pause, pause, pauses, resume
     from ._publish import apublish, publish, publish_calls, publish_many
     from ._waiting import Reason, why_waiting
@@ -24,4 +24,4 @@ __all__ = ["Abort", "Event", "RetryLater", "Snooze", "apublish", "handler", "pub
 __all__ += ["Call", "Cancelled", "EventFailed", "current_event", "publish_calls"]
 __all__ += ["Step", "WaitTimedOut", "resolve", "steps"]
 __all__ += ["Concurrency", "Debounce", "Pause", "Rate", "pause", "pauses", "resume"]
-__all__ += ["Reason", "cancel", "cancel_many", "find", "repair", "retry", "retry_many", "why_waiting"]
+__all__ += ["Reason", "cancel", "cancel_many", "find", "hurry", "repair", "retry", "retry_many", "why_waiting"]

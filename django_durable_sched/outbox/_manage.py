@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Value
+from django.db.models.functions import Least
 
 from .. import codec, conf, lookups, tenant_names, validate
 from ..exceptions import InvalidInput
@@ -66,6 +67,12 @@ def retry(event_id: int) -> OutboxEvent:
 def retry_many(events: QuerySet[OutboxEvent]) -> int:
     """Retry those of the events that are dead, cancelled, missed or skipped, and return how many."""
     return _in_batches(events, lookups.RETRYABLE, partial(revive, database(), run_at=database().now()))
+
+
+def hurry(events: QuerySet[OutboxEvent]) -> int:
+    """End the backoff of those of the events that have failed and will be retried, and return how many."""
+    due = Least("run_at", Value(database().now(), OutboxEvent._meta.get_field("run_at")))
+    return _in_batches(events, ["pending"], lambda batch: batch.filter(lookups.RETRYING).update(run_at=due))
 
 
 def cancel(event_id: int, *, running: bool = False) -> bool:

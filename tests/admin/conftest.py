@@ -41,6 +41,8 @@ def populate(operator, lenient_sim):
         event.step(event.payload["word"], lambda: event.payload)
         raise ValueError(event.payload["word"])
 
+    notifications.route("chat")(lambda notification: notifications.Offer.ABSENT)
+
     def add(word, tenant=""):
         options = {"tenant": tenant, "project": word}
         with jobs.acting_as(word):
@@ -92,7 +94,11 @@ def populate(operator, lenient_sim):
                 (f"{EVENTS}{broken.pk}/change/", {"payload": "1"}),
             ],
             bulk_posts=[
-                (url, {"action": action, "_selected_action": row.pk, "post": "yes"}) for url, row, action in single
+                (
+                    url,
+                    {"action": action.replace("delete", "delete_selected"), "_selected_action": row.pk, "post": "yes"},
+                )
+                for url, row, action in single
             ],
         )
 

@@ -32,7 +32,7 @@ class Page(HTMLParser):
             elif "checked" in given:
                 self.fields[given["name"]] = given.get("value", "on")
         elif tag == "select":
-            self._select = given["name"]
+            self._select = given.get("name")
         elif tag == "option" and "selected" in given:
             self.fields[self._select] = given["value"]
         elif tag == "textarea":
@@ -59,13 +59,17 @@ class Page(HTMLParser):
 
 
 def listed(client, url, **query):
-    return [row["object"] for row in client.get(url, query or None).context["rows"]]
+    return list(client.get(url, query or None).context["cl"].result_list)
 
 
 def act(client, url, action, rows, **more):
-    """Tick rows of a list and press a button."""
-    data = {"action": action, "_selected_action": [row.pk for row in rows], **more}
+    """Tick rows of a list and run an action."""
+    data = {"action": action, "index": 0, "_selected_action": [row.pk for row in rows], **more}
     return Page(client.post(url, data, follow=True))
+
+
+def act_on_all(client, url, action):
+    return act(client, url, action, listed(client, url), select_across="1")
 
 
 def corrupt_payload(row, text):

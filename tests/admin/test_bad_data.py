@@ -16,7 +16,7 @@ def test_markup_shows_as_text_on_every_page_and_in_every_message(operator, popul
     rows = populate(MARKUP, tenant=MARKUP)
     pages = [Page(operator.get(url)) for url in [*rows.lists, *rows.details, *rows.forms]]
     assert all(MARKUP in page for page in pages)
-    pages += [Page(operator.get(url, {"q": MARKUP, "topic": MARKUP, "job": MARKUP})) for url in rows.lists]
+    pages += [Page(operator.get(url, {"q": MARKUP, "topic": MARKUP, "job": MARKUP}, follow=True)) for url in rows.lists]
     pages += [Page(operator.post(url, data, follow=True)) for url, data in rows.posts]
     pages.append(Page(operator.post(f"{JOBS}add/", {"kind": "cron", "expression": MARKUP, "timezone": MARKUP})))
     assert not [tag for page in pages for tag, given in page.tags if tag == "blink" or "data-x" in given]
@@ -64,7 +64,7 @@ def test_an_event_with_an_unreadable_payload_is_repaired_and_then_runs(operator,
     corrupt_payload(event, '{"order": ')
     lenient_sim.advance(hours=1)
     url = f"{EVENTS}{event.pk}/"
-    assert f"work #{event.pk} dead" in Page(operator.get(EVENTS))
+    assert f'work #{event.pk} {{"order": dead' in Page(operator.get(EVENTS))
     assert "Repair it" in Page(operator.get(url))
     assert "NaN" in Page(operator.post(f"{url}change/", {"payload": "NaN"})).errors["payload"]
     operator.post(f"{url}change/", {"payload": '{"order": 1}'})
@@ -87,6 +87,7 @@ def test_a_readable_payload_is_never_rewritten(operator):
 def test_junk_in_an_address_breaks_no_page(operator, populate, junk):
     for url in populate("a").lists[1:]:
         for name in ("q", "state", "status", "topic", "tenant", "job", "page", "before", "sort"):
-            assert operator.get(url, {name: junk}).status_code == 200
+            assert operator.get(url, {name: junk}, follow=True).status_code == 200
         assert operator.get(f"{url}{junk.lstrip('#')}/").status_code == 404
-        assert operator.post(url, {"action": junk}).status_code == 400
+        assert "No action selected" in Page(operator.post(url, {"action": junk, "_selected_action": 1}, follow=True))
+        assert operator.post(url, {"action": "pause", "_selected_action": junk}).status_code == 400

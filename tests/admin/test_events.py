@@ -4,9 +4,9 @@ import pytest
 from django.contrib.admin.models import LogEntry
 
 from django_durable_sched import outbox
-from django_durable_sched.admin import _events, _listing
+from django_durable_sched.admin import EventAdmin, _events
 from django_durable_sched.models import Node, OutboxEvent
-from tests.admin.pages import EVENTS, Page, act, listed
+from tests.admin.pages import EVENTS, Page, act, act_on_all, listed
 from tests.support.stories import MONDAY, reloaded
 
 
@@ -35,14 +35,16 @@ def test_the_list_filters_and_searches(operator, lenient_sim):
 
 
 def test_a_bounded_search_says_so_and_its_pages_find_every_match_once(operator, monkeypatch):
-    monkeypatch.setattr(_listing, "PAGE_SIZE", 2)
+    monkeypatch.setattr(EventAdmin, "list_per_page", 2)
     monkeypatch.setattr(_events, "FILTER_WINDOW", 4)
     made = [outbox.publish("work", queue="mail" if mark == "x" else "default") for mark in "x..xxx.x.........x......"]
     assert "This page searched 4 rows" in Page(operator.get(EVENTS, {"queue": "mail"}))
     seen, query = [], "?queue=mail"
     while query:
-        context = operator.get(EVENTS + query).context
-        seen, query = seen + context["page"].rows, context["next_url"]
+        page = operator.get(EVENTS + query).context["cl"]
+        seen += page.result_list
+        more = page.page_num < page.paginator.num_pages
+        query = page.get_query_string({"p": page.page_num + 1}) if more else page.further_url
     assert seen == [event for event in reversed(made) if event.queue == "mail"]
 
 
@@ -101,8 +103,8 @@ def test_retry_and_cancel_in_bulk_take_the_events_that_they_suit(operator, lenie
 def test_a_bulk_action_reaches_all_that_it_counted_in_a_few_statements(operator, django_assert_max_num_queries):
     outbox.publish_many("work", range(2100))
     other, url = outbox.publish("other"), f"{EVENTS}?topic=work"
-    question = act(operator, url, "cancel", [], select_across="1")
-    assert "“Cancel” applies to these 2100" in question
+    question = act_on_all(operator, url, "cancel")
+    assert "Cancel 2100 events Go back" in question
     newer = outbox.publish("work")
     with django_assert_max_num_queries(60):
         operator.post(url, question.fields)

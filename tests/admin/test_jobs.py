@@ -2,10 +2,10 @@ import pytest
 from django.contrib.admin.models import LogEntry
 
 from django_durable_sched import jobs, testing
-from django_durable_sched.admin import _listing, _table
+from django_durable_sched.admin import JobAdmin, _listing, _table
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Cron, Daily, Every
-from tests.admin.pages import JOBS, Page, act, listed
+from tests.admin.pages import JOBS, Page, act, act_on_all, listed
 from tests.support.stories import MONDAY, reloaded, rows
 
 
@@ -40,13 +40,21 @@ def test_the_list_filters_searches_and_sorts_and_hides_deleted_jobs(operator):
     assert listed(operator, JOBS, q="%") == listed(operator, JOBS, queue="mail") == [soon]
 
 
-def test_pages_hold_every_job_once(operator, monkeypatch):
-    monkeypatch.setattr(_listing, "PAGE_SIZE", 2)
-    made, seen, query = make(*"abcde"), [], "?"
-    while query:
-        seen += listed(operator, JOBS + query)
-        query = Page(operator.get(JOBS + query)).link("next")
-    assert seen == made
+@pytest.mark.parametrize("name", ["p", "page"])
+def test_pages_hold_every_job_once_and_count_only_a_few_ahead(operator, monkeypatch, name):
+    monkeypatch.setattr(JobAdmin, "list_per_page", 2)
+    monkeypatch.setattr(_listing, "PAGES_AHEAD", 2)
+    made = make(*"abcde")
+    assert [job for page in (1, 2, 3) for job in listed(operator, JOBS, **{name: page})] == made
+    assert "4+ jobs" in Page(operator.get(JOBS))
+    assert "5 jobs" in Page(operator.get(JOBS, {name: 2}))
+
+
+def test_an_emptied_last_page_gives_way_to_the_one_before(operator, monkeypatch):
+    monkeypatch.setattr(JobAdmin, "list_per_page", 2)
+    made, url = make(*"abcde"), f"{JOBS}?status=active&p=3"
+    assert "Paused 1 job." in act(operator, url, "pause", made[4:])
+    assert listed(operator, url) == made[2:4]
 
 
 def test_a_bulk_action_changes_the_rows_that_it_suits_and_says_so(operator):
@@ -57,29 +65,29 @@ def test_a_bulk_action_changes_the_rows_that_it_suits_and_says_so(operator):
     assert "1 was left as it is" in page
     assert statuses() == ["paused", "paused", "active"]
     assert [(entry.object_repr, entry.change_message) for entry in LogEntry.objects.all()] == [("a", "Pause")]
-    assert "Nothing was selected" in act(operator, JOBS, "pause", [])
+    assert "Items must be selected" in act(operator, JOBS, "pause", [])
 
 
 def test_acting_on_all_pages_asks_first_keeps_to_the_filter_and_is_bounded(operator, monkeypatch):
     monkeypatch.setattr(_table, "MOST_ROWS", 2)
     make("a1", "a2", "a3", "b")
     url = f"{JOBS}?q=a"
-    question = act(operator, url, "pause", [], select_across="1")
+    question = act_on_all(operator, url, "pause")
     assert "repeat it for the rest" in question
     assert statuses() == ["active"] * 4
     operator.post(url, question.fields)
     assert statuses() == ["paused", "paused", "active", "active"]
-    operator.post(url, act(operator, url, "pause", [], select_across="1").fields)
+    operator.post(url, act_on_all(operator, url, "pause").fields)
     assert statuses() == ["paused", "paused", "paused", "active"]
 
-    assert "Narrow the list" in act(operator, url, "trigger", [], select_across="1")
+    assert "Narrow the list" in act_on_all(operator, url, "trigger")
     assert rows() == []
 
 
 @pytest.mark.parametrize(("ticked", "state"), [({}, "pending"), ({"cancel_pending": "on"}, "cancelled")])
 def test_deleting_asks_first_and_keeps_the_events(operator, ticked, state):
     doomed, run = make("a", "b"), jobs.trigger("a")
-    question = act(operator, JOBS, "delete", doomed)
+    question = act(operator, JOBS, "delete_selected", doomed)
     assert Job.objects.count() == 2
     assert "Deleted 2 jobs." in Page(operator.post(JOBS, question.fields | ticked, follow=True))
     assert (Job.objects.count(), reloaded(run).state) == (0, state)
@@ -93,8 +101,12 @@ def test_a_declared_job_says_where_and_cannot_be_deleted(operator):
         job = Job.objects.get()
     for page in ("", "change/"):
         assert f"{__name__}.{digest.__qualname__}" in Page(operator.get(f"{JOBS}{job.pk}/{page}"))
-    page = act(operator, JOBS, "delete", [job, *make("other")], post="yes")
-    assert "Remove it from the code" in page
+    question = act(operator, JOBS, "delete_selected", [job, *make("other")])
+    assert "Remove it from the code" in question
+    assert "Delete 1 job Go back" in question
+    assert "Delete 0" not in act(operator, JOBS, "delete_selected", [job])
+    assert "Remove it from the code" in act(operator, JOBS, "delete_selected", [job], post="yes")
+    operator.post(JOBS, question.fields)
     assert list(Job.objects.all()) == [job]
 
 

@@ -42,7 +42,7 @@ def test_nothing_changes_without_a_csrf_token_or_by_get(operator, populate, snap
     strict.force_login(User.objects.get(username="operator"))
     for url, data in [*rows.posts, *rows.bulk_posts, (f"{JOBS}add/", NEW_JOB)]:
         assert strict.post(url, data).status_code == 403, url
-        assert operator.get(url, data).status_code in (200, 405), url
+        assert operator.get(url, data).status_code in (200, 302, 405), url
     assert snapshot() == before
 
 

@@ -127,4 +127,4 @@ def test_no_page_names_another_tenants_topic(operator, tenants, settings):
 
 def test_the_notifications_of_others_do_not_use_up_a_page(operator, tenants, monkeypatch):
     monkeypatch.setattr(_notifications, "WINDOW", 2)
-    assert [row.tenant for row in listed(operator, NOTIFICATIONS)] == ["acme", "acme"]
+    assert [row.tenant for row in listed(operator, NOTIFICATIONS, kind="chat")] == ["acme", "acme"]

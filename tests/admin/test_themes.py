@@ -5,6 +5,8 @@ import pytest
 from tests.admin.pages import DASHBOARD, JOBS, ROOT, Page
 
 
+# Unfold overrides this with the signature that Django 6.1 deprecates.
+@pytest.mark.filterwarnings("ignore:Overriding get_action_choices")
 @pytest.mark.parametrize(
     ("app", "urls", "marker"),
     [

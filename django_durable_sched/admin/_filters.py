@@ -1,0 +1,115 @@
+"""The lists' filters. Their choices come from the code: Django's own would read the whole table to find them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.contrib.admin import SimpleListFilter
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.text import capfirst
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from .. import conf, lookups, registry, tenancy
+from ._fields import known_topics
+from ._listing import number
+
+RETRYING = "retrying"
+
+
+class _Exact(SimpleListFilter):
+    """Matches the column that its parameter names. With no choices of its own, it shows only while it is in use."""
+
+    parameter_name: str
+
+    def known(self, request: HttpRequest, model_admin: Any) -> dict[str, Any]:
+        return {}
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        value = self.value()
+        return list((({value: value} if value else {}) | self.known(request, model_admin)).items())
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(**{self.parameter_name: self.value()}) if self.value() else queryset
+
+
+class _Typed(_Exact):
+    """A text box, which suggests the values that are known."""
+
+    template = "durable_sched/admin/parts/typed_filter.html"
+
+    def has_output(self) -> bool:
+        return True
+
+    def choices(self, changelist: Any) -> Iterator[Any]:
+        """One entry: the list's other parameters, which the box's form sends again."""
+        dropped = (self.parameter_name, "before")
+        given = changelist.filter_params.items()
+        yield {"kept": [(name, value) for name, values in given if name not in dropped for value in values]}
+
+
+class StateFilter(_Exact):
+    title, parameter_name = _("state"), "state"
+
+    def known(self, request: HttpRequest, model_admin: Any) -> dict[str, Any]:
+        return {value: capfirst(label) for value, label in model_admin.opts.get_field(self.parameter_name).choices}
+
+
+class StatusFilter(StateFilter):
+    title, parameter_name = _("status"), "status"
+
+
+class EventStateFilter(StateFilter):
+    def known(self, request: HttpRequest, model_admin: Any) -> dict[str, Any]:
+        pending, *others = super().known(request, model_admin).items()
+        return dict([pending, (RETRYING, gettext("Failed, to be retried")), *others])
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(lookups.RETRYING) if self.value() == RETRYING else super().queryset(request, queryset)
+
+
+class QueueFilter(_Exact):
+    title, parameter_name = _("queue"), "queue"
+
+    def known(self, request: HttpRequest, model_admin: Any) -> dict[str, Any]:
+        return {name: name for name in conf.get().queues}
+
+
+class TopicFilter(_Typed):
+    title, parameter_name = _("topic"), "topic"
+
+    def known(self, request: HttpRequest, model_admin: Any) -> dict[str, Any]:
+        # A topic in the code may be named after a tenant.
+        return {name: name for name in known_topics()} if tenancy.tenant_of(request) is None else {}
+
+
+class TenantFilter(_Typed):
+    title, parameter_name = _("tenant"), "tenant"
+
+    def has_output(self) -> bool:
+        return tenancy.tenant_of(self.request) is None
+
+
+class JobFilter(_Exact):
+    title, parameter_name = _("job"), "job"
+
+    def known(self, request: HttpRequest, model_admin: Any) -> dict[str, Any]:
+        return {value: f"#{value}"} if (value := self.value()) else {}
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(job=number(value) or 0) if (value := self.value()) else queryset
+
+
+class RecipientFilter(_Exact):
+    title, parameter_name = _("recipient"), "recipient"
+
+
+class KindFilter(_Typed):
+    title, parameter_name = _("kind"), "kind"
+
+    def known(self, request: HttpRequest, model_admin: Any) -> dict[str, Any]:
+        return {name: name for name in sorted(registry.routes)}
+
+
+class OriginFilter(_Typed):
+    title, parameter_name = _("origin"), "origin"
