@@ -42,6 +42,8 @@ class Table(Section):
     # Each of these would count the whole table.
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
+    # Without this, django-unfold leaves out a list's button for adding.
+    show_add_link = True
 
     def __init__(self, model: type[Model], admin_site: admin.AdminSite) -> None:
         super().__init__(model, admin_site)

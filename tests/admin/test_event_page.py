@@ -4,7 +4,7 @@ from django.contrib.admin.models import LogEntry
 
 from django_durable_sched import outbox
 from django_durable_sched.models import Cancellation, Node, OutboxEvent
-from tests.admin.pages import EVENTS, Page, corrupt_payload
+from tests.admin.pages import EVENTS, Page, corrupt_payload, listed
 from tests.admin.test_queries import queries
 
 MARKUP = "<img src=x>"
@@ -99,6 +99,8 @@ def test_the_tree_leads_to_the_child_that_failed_and_that_links_back(operator, w
     assert url_of(leaf) in links(page)
     assert ("img", {"src": "x"}) not in page.tags
     assert url_of(leaf.parent) in links(Page(operator.get(url_of(leaf))))
+    assert f"{EVENTS}?parent={root.pk}" in links(page)
+    assert set(listed(operator, EVENTS, parent=root.pk)) == set(root.children.all())
 
 
 def test_a_deeper_workflow_costs_no_more(operator, workflow):

@@ -27,3 +27,5 @@ def test_every_page_renders_with_the_id_by_which_our_stylesheet_knows_the_theme(
         tags = [given for _, given in Page(operator.get(url)).tags]
         assert marker in [given.get("id") for given in tags], url
         assert "/static/durable_sched/frame.css" in [given.get("href") for given in tags], url
+    buttons = [given for _, given in Page(operator.get(JOBS)).tags if given.get("href") == f"{JOBS}add/"]
+    assert any({"addlink", "btn"} & set(given.get("class", "").split()) for given in buttons)
