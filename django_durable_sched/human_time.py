@@ -23,12 +23,20 @@ _UNITS: list[tuple[int, Callable[[int], str]]] = [
 
 def parse_duration(text: str, field: str) -> timedelta:
     """Seconds, or amounts with units, such as `1h30m`."""
-    spelt = text.strip().lower()
-    spelt += "s" if re.fullmatch(r"[\d.]+", spelt) else ""
-    if not re.fullmatch(f"(?:{_PART})+", spelt):
+    typed = text.strip().lower()
+    typed += "s" if re.fullmatch(r"[\d.]+", typed) else ""
+    if not re.fullmatch(f"(?:{_PART})+", typed):
         problem = f"{field} {validate.show(text)} is not a duration. Write it like 90s, 5m, 1h30m or 2d."
         raise InvalidInput(problem, field)
-    return validate.duration(sum(float(amount) * _SECONDS[unit[0]] for amount, unit in re.findall(_PART, spelt)), field)
+    return validate.duration(sum(float(amount) * _SECONDS[unit[0]] for amount, unit in re.findall(_PART, typed)), field)
+
+
+def spelt(duration: timedelta) -> str:
+    """Exactly, as `parse_duration` reads it: "1h 30m"."""
+    hours, rest = divmod(duration.seconds, 3600)
+    seconds = f"{rest % 60}.{duration.microseconds:06}".rstrip("0").rstrip(".")
+    parts = [f"{duration.days}d", f"{hours}h", f"{rest // 60}m", f"{seconds}s"]
+    return " ".join(part for part in parts if part[:-1] != "0") or "0s"
 
 
 def roughly(duration: timedelta) -> str:

@@ -1,9 +1,10 @@
 """Backfilling a job: first what would run, then the run."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django import forms
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import db, human_time, jobs
@@ -14,6 +15,14 @@ from ._fields import Form, MomentField, moment_text
 from ._preview import zone_of
 
 _MOST_LISTED = 100
+
+
+def _since(job: Job) -> datetime:
+    """Its last pause, or else its creation, but no time under an earlier schedule."""
+    pauses = (entry.at for entry in jobs.timeline(job) if entry.kind == "paused")
+    start: datetime = job.paused_at or next(pauses, job.created_at)
+    # The box holds whole seconds, and a time that was rounded down would be under the earlier schedule.
+    return max(start, job.rule_changed_at + timedelta(seconds=1)) if job.rule_changed_at else start
 
 
 class BackfillForm(Form):
@@ -27,11 +36,20 @@ class BackfillForm(Form):
 
     def __init__(self, job: Job, data: Any) -> None:
         now = db.now().replace(microsecond=0)
-        start = now.replace(second=0) - timedelta(days=1)
-        if job.rule_changed_at:
-            start = min(max(start, job.rule_changed_at + timedelta(seconds=1)), now)
-        super().__init__(data, initial={"start": moment_text(start), "end": moment_text(now)})
+        super().__init__(data, initial={"start": moment_text(min(_since(job), now)), "end": moment_text(now)})
         self._job = job
+
+    def clean(self) -> dict[str, Any]:
+        start, end = self.cleaned_data.get("start"), self.cleaned_data.get("end")
+        if end and end > db.now():
+            self.add_error("end", gettext("This is in the future. A backfill ends by now."))
+        elif start and end and end < start:
+            self.add_error("end", gettext("This is earlier than “%(start)s”.") % {"start": self["start"].label})
+        return self.cleaned_data
+
+    def refuse(self, error: SchedError, field: str | None = None) -> None:
+        tick = gettext("tick “%(force)s”") % {"force": self["force"].label}
+        super().refuse(SchedError(str(error).replace("force it", tick)), getattr(error, "field", None))
 
     def plan(self) -> dict[str, Any] | None:
         """What a backfill would find. None: the form is empty or refused."""
@@ -44,7 +62,7 @@ class BackfillForm(Form):
             "unlisted": max(len(found) - _MOST_LISTED, 0),
             "rows": [
                 {"occurrence": each, "at": human_time.exact(each.at, zone), "state_label": labels.get(each.state or "")}
-                for each in found[:_MOST_LISTED]
+                for each in sorted(found, key=lambda each: not each.would_run)[:_MOST_LISTED]
             ],
         }
 

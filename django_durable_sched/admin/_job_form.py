@@ -5,149 +5,263 @@ So a form that was left open does not undo someone else's edit, and warns if bot
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from copy import copy
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django import forms
+from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, conf, db, jobs, readings, tenant_names
-from ..exceptions import InvalidSchedule, JobExists, SchedError
+from .. import codec, conf, jobs, readings, tenant_names, validate
+from ..exceptions import InvalidInput, JobExists, SchedError
 from ..models import Job
 from ..records import readable_schedule
+from ..schedules import Every
 from ..tenancy import Scope
-from . import _display, _fields, _schedule_form
-from ._schedule_form import ScheduleForm
+from . import _display, _fields, _topic_input
+from ._schedule_form import AnyScheduleField, ScheduleForm
 
-#: The options that the form edits, and the text that shows each.
-_TEXTS: Mapping[str, Callable[[Any], Any]] = {
-    "schedule": lambda schedule: schedule and _schedule_form.texts(schedule.to_dict()),
+if TYPE_CHECKING:
+    _ModelForm = forms.ModelForm[Job]
+else:
+    _ModelForm = forms.ModelForm
+
+#: The options that are columns of the same name, and the text that shows each.
+_TEXTS: Mapping[str, Callable[[Any], str]] = {
     "payload": lambda payload: _display.payload(payload)["text"],
     **dict.fromkeys(("starts_at", "ends_at"), _fields.moment_text),
-    **dict.fromkeys(("catch_up", "jitter", "expires"), _fields.span_text),
-    "max_runs": lambda count: str(count or ""),
+    **dict.fromkeys(("catch_up", "jitter", "expires", "expect_within"), _fields.span_text),
+    "max_runs": lambda count: "" if count is None else str(count),
     **dict.fromkeys(("topic", "queue", "project", "priority", "missed", "overlap"), lambda value: str(value).strip()),
 }
-_ADVANCED = _TEXTS.keys() - {"schedule", "topic", "payload"}
-_DEFAULTS = {"priority": 0, "missed": "latest", "overlap": "allow"}
 
 
-class JobForm(ScheduleForm):
-    name = forms.CharField(label=_("Name"), widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}))
-    tenant = forms.CharField(label=_("Tenant"), required=False)
-    topic = forms.CharField(
-        label=_("Topic"),
-        help_text=_("Its handler runs each time the job fires."),
-        widget=_fields.suggesting("ds-topics"),
+class JobForm(_ModelForm):
+    """The admin gives it a job that is locked, so what it finds while cleaning still holds when it is stored."""
+
+    scope = Scope(None)
+    #: Why the API refused this same submission, after the form had passed it.
+    refusal: SchedError | None = None
+
+    topic = forms.CharField(help_text=_("Its handler runs each time the job fires."), widget=_topic_input.TopicInput)
+    payload = _fields.JsonTextField(
+        required=False, help_text=_("JSON that the handler is given. For a task, its parameters by name.")
     )
-    payload = _fields.JsonTextField(label=_("Payload"), required=False, help_text=_("JSON that the handler is given."))
-    queue = forms.CharField(label=_("Queue"), required=False)
-    priority = forms.IntegerField(label=_("Priority"), required=False, help_text=_("Higher runs first."))
-    project = forms.CharField(label=_("Project"), required=False)
-    missed = forms.ChoiceField(label=_("If runs were missed"), required=False, choices=Job.Missed.choices)
-    overlap = forms.ChoiceField(label=_("If a run is unfinished"), required=False, choices=Job.Overlap.choices)
+    schedule = AnyScheduleField(label=_("Schedule"))
+    starts_at = _fields.MomentField(required=False, help_text=_("It does not fire before this."))
+    ends_at = _fields.MomentField(required=False, help_text=_("It does not fire after this."))
+    max_runs = _fields.CountField(
+        required=False,
+        min_value=1,
+        max_value=validate.MAX_INTEGER,
+        help_text=_("It is completed after this many fires."),
+    )
+    queue = forms.ChoiceField(required=False)
+    priority = _fields.CountField(required=False, help_text=_("Higher runs first."))
     catch_up = _fields.SpanField(
-        label=_("Catch up within"), required=False, help_text=_("Such as 2h. A fire found later than this is missed.")
+        required=False, zero=False, help_text=_("Such as 2h. A fire found later than this is missed.")
     )
-    jitter = _fields.SpanField(
-        label=_("Jitter"), required=False, help_text=_("Such as 90s. Runs start a fixed share of it late.")
-    )
+    jitter = _fields.SpanField(required=False, help_text=_("Such as 90s. Runs start a fixed share of it late."))
     expires = _fields.SpanField(
-        label=_("Expires after"), required=False, help_text=_("Such as 10m. A run that waits this long is missed.")
+        required=False, zero=False, help_text=_("Such as 10m. A run that waits this long is missed.")
+    )
+    expect_within = _fields.SpanField(
+        required=False, zero=False, help_text=_("Such as 1h. A run not done this long after its time raises an alert.")
     )
     paused = forms.BooleanField(label=_("Create it paused"), required=False)
     cancel_pending = forms.BooleanField(label=_("Cancel the runs that are owed or pending"), required=False)
     shown = forms.JSONField(required=False, widget=forms.HiddenInput)
 
-    def __init__(self, data: Any, job: Job | None, scope: Scope) -> None:
-        super().__init__(data, job, initial=_initial(job))
-        self._scope = scope
-        for name in ("name", "tenant", "paused") if job else ("cancel_pending", "shown"):
-            del self.fields[name]
-        if scope.tenant is not None:
-            self.fields.pop("tenant", None)
-        elif job is None:
-            self.initial["tenant"] = tenant_names.current()
-        queues = dict.fromkeys([*conf.get().queues, self.initial["queue"]])
-        self.fields["queue"].widget = forms.Select(choices=[(queue, queue) for queue in queues])
+    class Meta:
+        model = Job
+        fields = ("name", "tenant", *_TEXTS)
+        help_texts = {
+            "missed": _("What it does about runs that came due while no scheduler ran."),
+            "overlap": _("What it does while an earlier run is unfinished."),
+        }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        job = self.instance
+        self.adding, self.touched = job.pk is None, list[str]()
+        # Django keeps a declared field that `fields` or `exclude` leaves out, and a direct POST could then set it.
+        for name in JobForm.declared_fields.keys() - {"shown"}:
+            if name not in (self._meta.fields or self.fields) or name in (self._meta.exclude or ()):
+                self.fields.pop(name, None)
+        if self.adding:
+            job.queue = conf.default_queue()
+            job.tenant = tenant_names.current() if self.scope.tenant is None else self.scope.tenant
+            self.initial |= {"queue": job.queue, "tenant": job.tenant} | (kwargs.get("initial") or {})
+        self._loaded = {name: getattr(job, name) for name in _TEXTS}
+        self._current = {"schedule": job.schedule_data} | {name: _digest(name, self._loaded[name]) for name in _TEXTS}
+        self._shown = self._current | self._sent()
+        if not self.adding:
+            self.initial |= {name: text(self._loaded[name]) for name, text in _TEXTS.items()} | {"shown": self._current}
+        self.when = ScheduleForm(self.data if self.is_bound else None, self._shown["schedule"])
+        self._prepare_fields()
+
+    def _sent(self) -> dict[str, Any]:
+        with suppress(ValueError, RecursionError):
+            if not self.adding and isinstance(sent := json.loads(self.data.get("shown", "")), dict):
+                return sent
+        return {}
+
+    def _prepare_fields(self) -> None:
+        for name, field in self.fields.items():
+            if name in _TEXTS:
+                field.label = field.label or label(name)
+                field.required = field.required and name not in ("missed", "overlap")
+            if isinstance(field, AnyScheduleField):
+                field.widget.form = self.when
+            if isinstance(field.widget, _topic_input.TopicInput):
+                field.widget.scope = self.scope
+            if name == "queue" and isinstance(field, forms.ChoiceField):
+                field.choices = [(queue, queue) for queue in dict.fromkeys([*conf.get().queues, self.instance.queue])]
+
+    def is_multipart(self) -> bool:
+        return True  # percent-encoded, the largest payload would be more than Django accepts
 
     @property
-    def has_advanced(self) -> bool:
-        """Whether the folded fields hold an error or anything but their defaults, and so should be open."""
-        usual = _initial(None)
-        return any(
-            name in self.errors or str(self[name].value() or usual.get(name, "")) != str(usual.get(name, ""))
-            for name in _ADVANCED
-        )
+    def changed_data(self) -> list[str]:  # type: ignore[override]
+        """For the admin's log. Django's own would compare with the row as it is now, and not as it was shown."""
+        ours = (*_TEXTS, "schedule", "shown")
+        return sorted(self.touched) + [name for name in super().changed_data if name not in ours]
 
-    def save(self) -> Job | None:
-        """Create or update the job. None: it was refused, and the form says why."""
-        if not self.is_valid():
-            return None
-        options = {name: self.cleaned_data[name] for name in _TEXTS}
-        for name, default in (_DEFAULTS | {"queue": conf.default_queue()}).items():
-            options[name] = options[name] or default
-        try:
-            with self._scope.discreet_errors():
-                return self._update(self.job, options) if self.job else self._create(options)
-        except JobExists:
-            self.add_error("name", gettext("A job with this name exists. Choose another name, or edit that job."))
-        except SchedError as error:
-            self.refuse(error, "kind" if isinstance(error, InvalidSchedule) else None)
-        return None
-
-    def _create(self, options: dict[str, Any]) -> Job:
-        given = {name: self.cleaned_data[name] for name in ("name", "tenant", "paused") if name in self.fields}
-        return jobs.create(**self._scope.new_row(given | options))
-
-    def _update(self, job: Job, options: dict[str, Any]) -> Job | None:
-        sent = self.cleaned_data["shown"]
-        shown, wanted = self.initial["shown"] | (sent if isinstance(sent, dict) else {}), _digests(options)
-        # A page from before an upgrade, or a site's own template, lacks the newer fields. That does not clear them.
-        offered = [name for name in options if name == "schedule" or name in self.data]
-        changes = {name: options[name] for name in offered if wanted[name] != shown[name]}
-        if options["schedule"] is None:
-            changes.pop("schedule", None)
-        with db.atomic():
-            latest = jobs.lock(job.name, tenant=job.tenant)
-            self._scope.check_changes(latest, changes)
-            stored = _options(latest)
-            current = _digests(stored)
-            if clashes := [name for name in changes if current[name] not in (shown[name], wanted[name])]:
-                self._report_clashes(latest, clashes)
-                seen = json.dumps(shown | {name: current[name] for name in clashes})
-                self.data = dict(self.data.items(), shown=seen)
-                return None
-            return jobs.update(
-                job.name, tenant=job.tenant, cancel_pending=self.cleaned_data["cancel_pending"], **changes
-            )
-
-    def _report_clashes(self, theirs: Job, names: list[str]) -> None:
-        text = gettext("Someone changed this to “%(value)s” while the form was open. Save again to replace it.")
-        for name in names:
-            if name == "schedule":
-                field, words = "kind", readings.read(theirs).words or _display.pretty(theirs.schedule_data)
+    def clean(self) -> dict[str, Any]:
+        super().clean()
+        cleaned = self.cleaned_data
+        for name in _TEXTS.keys() & cleaned.keys():
+            if cleaned[name] in (None, "") and name in ("queue", "priority", "missed", "overlap"):
+                cleaned[name] = conf.default_queue() if name == "queue" else Job._meta.get_field(name).default  # type: ignore[union-attr]
+            # A page from before an upgrade lacks the newer fields. That does not clear them.
+            if name in self.data and _digest(name, cleaned[name]) != self._shown[name]:
+                self.touched.append(name)
             else:
-                field, words = name, _TEXTS[name](getattr(theirs, name))
-            self.add_error(field, text % {"value": words[:200]})
+                cleaned[name] = self._loaded[name]
+        self.touched += ["schedule"] if cleaned.get("schedule") else []
+        self._check_clashes()
+        for name in [name for name in ("name", "tenant", *self.touched) if name in cleaned and name != "topic"]:
+            with self._refusing(name):
+                _spec(**{name: cleaned[name]}).check(routing=False)
+        self._check_work()
+        self._check_together()
+        if self.adding and "name" in cleaned and "tenant" not in self.errors:
+            with self._refusing("name"):
+                if jobs.get(cleaned["name"], tenant=self._value("tenant")):
+                    raise JobExists
+        if self.refusal and not self.errors:
+            with self._refusing(getattr(self.refusal, "field", None)):
+                raise self.refusal
+        return cleaned
+
+    @contextmanager
+    def _refusing(self, name: str | None) -> Iterator[None]:
+        """Show an error of the API at a field, and go on to find the other mistakes."""
+        try:
+            with self.scope.discreet_errors():
+                yield
+        except JobExists:
+            text = gettext("A job with this name exists. Choose another name, or edit that job.")
+            self.add_error("name" if "name" in self.fields else None, text)
+        except SchedError as error:
+            self.add_error(name if name in self.fields else None, _fields.worded(error, self))
+
+    def _value(self, name: str) -> Any:
+        return self.cleaned_data.get(name, getattr(self.instance, name))
+
+    def _check_clashes(self) -> None:
+        text = gettext("Someone changed this to “%(value)s” while the form was open. Save again to replace it.")
+        job, seen = self.instance, {}
+        for name in self.touched:
+            if name == "schedule":
+                agreed = readable_schedule(job) == self.cleaned_data[name]
+            else:
+                agreed = self._current[name] == _digest(name, self.cleaned_data[name])
+            if not agreed and self._current[name] != self._shown[name]:
+                words = _TEXTS[name](self._loaded[name]) if name in _TEXTS else schedule_in_words(job)
+                self.add_error(name, text % {"value": words[:200]})
+                seen[name] = self._current[name]
+        if seen:
+            data: Any = copy(self.data)
+            data["shown"] = json.dumps(self._shown | seen)
+            self.data = data
+
+    def _check_work(self) -> None:
+        """The topic and the payload. A job whose handler has gone can still be edited in other ways."""
+        if "topic" in self.errors or not {"topic", "payload"}.intersection(self.touched):
+            return
+        topic, task = self._value("topic"), None
+        with self._refusing("topic"):
+            self.scope.check_changes(self.instance, {"topic": topic})
+            if "topic" in self.touched:
+                _spec(topic=topic, app=None if self.adding else self.instance.app, queue=conf.default_queue()).check()
+            task = _topic_input.task_of(topic)
+        if task and "payload" not in self.errors:
+            with self._refusing("payload"):
+                call = _topic_input.call_of(task, self._value("payload"))
+                if "payload" in self.fields:
+                    self.cleaned_data["payload"] = call.payload
+                elif call.payload != self.instance.payload:
+                    raise InvalidInput(gettext("This task needs another payload, which cannot be edited here."))
+                if self.adding:
+                    self._inherit(call.options)
+
+    def _inherit(self, options: Mapping[str, Any]) -> None:
+        """As in `jobs.create`, a task's own options win over those that were left at their defaults."""
+        for name in ("queue", "priority", "expires"):
+            if name in options and name not in self.touched:
+                self.cleaned_data.pop(name, None)
+                value = validate.duration(options[name], name) if name == "expires" else options[name]
+                setattr(self.instance, name, value)
+
+    def _check_together(self) -> None:
+        starts_at, ends_at = self._value("starts_at"), self._value("ends_at")
+        if starts_at and ends_at and ends_at < starts_at and not self.errors.keys() & {"starts_at", "ends_at"}:
+            text = gettext("It would end before it starts.")
+            self.add_error("ends_at" if "ends_at" in self.fields else None, text)
+        if self._value("overlap") in ("skip", "replace") and self._value("missed") == "all":
+            text = gettext("This would skip the missed runs that are all to be run. Choose “%(queue)s”.")
+            self.add_error("overlap" if "overlap" in self.fields else None, text % {"queue": Job.Overlap.QUEUE.label})
+
+    def store(self, job: Job) -> Job:
+        """Create or update through the API, with what this form and a subclass's `save_model` have set on `job`."""
+        options, schedule = {name: getattr(job, name) for name in _TEXTS}, self.cleaned_data.get("schedule")
+        with self.scope.discreet_errors():
+            if self.adding:
+                new = {"name": job.name, "tenant": job.tenant, "paused": self.cleaned_data.get("paused", False)}
+                return jobs.create(**self.scope.new_row(options | new), schedule=schedule or job.schedule)
+            changes = {name: value for name, value in options.items() if not _same(name, value, self._loaded[name])}
+            changes |= {"schedule": schedule} if schedule else {}
+            self.scope.check_changes(job, changes)
+            cancel = self.cleaned_data.get("cancel_pending", False)
+            return jobs.update(job.name, tenant=job.tenant, cancel_pending=cancel, **changes)
 
 
-def _initial(job: Job | None) -> dict[str, Any]:
-    blank = _schedule_form.blank_texts() | _DEFAULTS | {"queue": conf.default_queue()}
-    if job is None:
-        return blank
-    options = _options(job)
-    plain = {name: _TEXTS[name](value) for name, value in options.items() if name != "schedule"}
-    return blank | plain | _schedule_form.texts(job.schedule_data) | {"shown": _digests(options)}
+def label(name: str) -> str:
+    """An option's name in the form, on the job's page and in its timeline."""
+    return capfirst(str(getattr(Job._meta.get_field(name), "verbose_name", name)))
 
 
-def _options(job: Job) -> dict[str, Any]:
-    return {name: readable_schedule(job) if name == "schedule" else getattr(job, name) for name in _TEXTS}
+def schedule_in_words(job: Job) -> str:
+    return readings.read(job).words or _display.pretty(job.schedule_data)
 
 
-def _digests(options: Mapping[str, Any]) -> dict[str, str]:
+def _spec(**options: Any) -> jobs.Spec:
+    """A job with nothing else that could be wrong. The API stops at its first complaint, so each is asked alone."""
+    sound: dict[str, Any] = {"name": "-", "schedule": Every(days=1), "topic": "-", "tenant": ""}
+    return jobs.Spec(**sound | options)
+
+
+def _same(name: str, value: Any, loaded: Any) -> bool:
+    # To Python, the payloads 1 and true are equal.
+    return value is loaded or (name != "payload" and value == loaded)
+
+
+def _digest(name: str, value: Any) -> str:
     # Nothing that can be typed equals an unreadable payload, so saving the form always repairs one.
-    texts = {name: None if isinstance(v, codec.Unreadable) else _TEXTS[name](v) for name, v in options.items()}
-    return {name: sha256(ascii(text).encode()).hexdigest()[:16] for name, text in texts.items()}
+    text = None if isinstance(value, codec.Unreadable) else _TEXTS[name](value)
+    return sha256(ascii(text).encode()).hexdigest()[:16]

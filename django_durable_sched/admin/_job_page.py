@@ -1,17 +1,21 @@
 """The template context of a job's page."""
 
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any
 
+from django.utils import timezone
 from django.utils.translation import gettext
 
 from .. import human_time, jobs, readings, registry
 from ..models import Job
 from ..records import readable_schedule
 from . import _display, _fields
+from ._job_form import label
 from ._preview import zone_of
 
 _ENTRIES = 50
+_LOGGED = 10
+_NOT_RUN = ("missed", "skipped")
 
 
 def timing(job: Job, now: datetime) -> dict[str, Any]:
@@ -27,14 +31,19 @@ def timing(job: Job, now: datetime) -> dict[str, Any]:
 
 
 def context(job: Job, now: datetime) -> dict[str, Any]:
-    zone, entries = zone_of(readable_schedule(job)), jobs.timeline(job, _ENTRIES)
+    zone = zone_of(readable_schedule(job))
+    with timezone.override(zone):
+        entries, facts = jobs.timeline(job, _ENTRIES), _facts(job, now)
+    # `last_fired_at` knows only the fires on schedule, and not a backfill or "Run now".
+    fired = [job.last_fired_at, *(entry.at for entry in entries if entry.is_run and entry.kind not in _NOT_RUN)]
     return {
         **timing(job, now),
         "source": jobs.declared_by(job),
         "paused": _display.when(job.paused_at, now, zone),
-        "last": _display.when(job.last_fired_at, now, zone),
+        "last": _display.when(max(filter(None, fired), default=None), now, zone),
         "payload": _display.payload(job.payload),
-        "facts": _facts(job, now),
+        "facts": facts,
+        "log": _log(job, now, zone),
         "timeline": [
             {
                 "entry": entry,
@@ -49,6 +58,22 @@ def context(job: Job, now: datetime) -> dict[str, Any]:
     }
 
 
+def _log(job: Job, now: datetime, zone: tzinfo) -> list[dict[str, str]]:
+    """What staff last did to it here. A run that they asked for soon leaves the timeline of a frequent job."""
+    from django.contrib.admin.models import LogEntry  # only where the admin is installed
+    from django.contrib.admin.options import get_content_type_for_model
+
+    own = LogEntry.objects.filter(content_type=get_content_type_for_model(job), object_id=str(job.pk))
+    return [
+        {
+            "what": entry.get_change_message().rstrip("."),
+            "who": entry.user.get_username(),
+            "when": _display.when(entry.action_time.astimezone(zone), now, zone),
+        }
+        for entry in own.select_related("user").order_by("-id")[:_LOGGED]
+    ]
+
+
 def _facts(job: Job, now: datetime) -> list[tuple[str, object]]:
     handler = registry.handler_for(job.topic)
     facts = [
@@ -59,13 +84,14 @@ def _facts(job: Job, now: datetime) -> list[tuple[str, object]]:
         (gettext("tenant"), job.tenant),
         (gettext("project"), job.project),
         (gettext("application"), job.app),
-        (gettext("If runs were missed"), job.get_missed_display()),
-        (gettext("Catch up within"), _fields.span_text(job.catch_up)),
-        (gettext("If a run is unfinished"), job.get_overlap_display()),
-        (gettext("jitter"), _fields.span_text(job.jitter)),
-        (gettext("Expires after"), _fields.span_text(job.expires)),
-        (gettext("Not before"), job.starts_at and human_time.exact(job.starts_at)),
-        (gettext("Not after"), job.ends_at and human_time.exact(job.ends_at)),
+        (label("missed"), job.get_missed_display()),
+        (label("overlap"), job.get_overlap_display()),
+        *(
+            (label(name), _fields.span_text(getattr(job, name)))
+            for name in ("catch_up", "jitter", "expires", "expect_within")
+        ),
+        (label("starts_at"), job.starts_at and human_time.exact(job.starts_at)),
+        (label("ends_at"), job.ends_at and human_time.exact(job.ends_at)),
         (gettext("created"), _display.when(job.created_at, now)),
     ]
     return _display.facts(facts)

@@ -1,28 +1,36 @@
 """A job's page, and the views that add, edit, preview and backfill."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect, JsonResponse
+from django.contrib import admin, messages
+from django.contrib.admin.utils import flatten_fieldsets
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
+from django.middleware.csrf import get_token
 from django.template.loader import render_to_string
 from django.urls import URLPattern
-from django.utils import timezone
 from django.utils.translation import gettext, ngettext
+from django.utils.translation import gettext_lazy as _
 
-from .. import jobs, schedules, tenancy
+from .. import db, health, jobs, tenancy
+from ..exceptions import SchedError
 from ..models import Job, OutboxEvent
-from . import _fields, _job_page
+from . import _job_page
 from ._backfill import BackfillForm
-from ._job_form import JobForm
+from ._job_form import JobForm, schedule_in_words
 from ._preview import preview_of
-from ._schedule_form import ScheduleForm
 from ._table import Table
 
-_MOST_TOPICS = 200
+_FOLDED = ("queue", "priority", "project", "missed", "catch_up", "overlap", "jitter", "expires", "expect_within")
+_SAVE_AND_STAY = {"_continue", "_addanother", "_saveasnew", "_popup"}
 
 
 class JobViews(Table):
+    form = JobForm
+    change_form_template = "durable_sched/admin/job_form.html"
+
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("add/", self.add_view, "add"),
@@ -42,17 +50,115 @@ class JobViews(Table):
             "events_url": self.url("outboxevent_changelist") if self.may_view(request, OutboxEvent) else "",
         }
 
+    @admin.display(description=_("Schedule"))
+    def schedule(self, job: Job) -> str:
+        return schedule_in_words(job) if job.pk else ""
+
+    def get_fieldsets(self, request: HttpRequest, obj: Job | None = None) -> Any:
+        """Ours or a subclass's, less the fields that do not apply to this request."""
+        given: Any = self.fieldsets or ([(None, {"fields": self.fields})] if self.fields else self._fieldsets(obj))
+        absent = {"paused" if obj else "cancel_pending", *(self.get_exclude(request, obj) or ())}
+        absent |= set() if tenancy.tenant_of(request) is None else {"tenant"}
+
+        def present(line: Any) -> Any:
+            return (line not in absent and line) if isinstance(line, str) else tuple(filter(present, line))
+
+        kept = [(title, {**more, "fields": [*filter(None, map(present, more["fields"]))]}) for title, more in given]
+        return [(title, more) for title, more in kept if more["fields"]]
+
+    def _fieldsets(self, job: Job | None) -> Any:
+        usual = job is None or all(getattr(job, name) == getattr(Job(), name) for name in _FOLDED)
+        return [
+            (None, {"fields": ["name", "tenant", "topic", "payload"]}),
+            (_("When"), {"fields": ["schedule", "starts_at", "ends_at", "max_runs", "paused", "cancel_pending"]}),
+            (_("Queue, lateness and limits"), {"fields": _FOLDED, "classes": ["collapse"] if usual else []}),
+        ]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Job | None = None) -> Any:
+        return [*super().get_readonly_fields(request, obj), *(("name", "tenant") if obj else ())]
+
+    def get_form(self, request: HttpRequest, obj: Job | None = None, change: bool = False, **kwargs: Any) -> Any:
+        named = kwargs.pop("fields", None) or flatten_fieldsets(self.get_fieldsets(request, obj))
+        # Also where a subclass has its own `get_readonly_fields`: these two say which job is meant.
+        fields = [name for name in named if not (obj and name in ("name", "tenant"))]
+        form: Any = super().get_form(request, obj, change, fields=fields, **kwargs)
+        form.scope, form.refusal = tenancy.scope_of(request), getattr(request, "_sched_refusal", None)
+        return form
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Job:
+        job: Job = self.row(request, object_id)
+        if request.method == "POST" and getattr(request, "_sched_saving", False):
+            return jobs.lock(job.name, tenant=job.tenant)
+        return job
+
     def add_view(
         self, request: HttpRequest, form_url: str = "", extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
-        self.require(request, "add")
-        return self._edit(request, None)
+        return self.changeform_view(request, None, form_url, extra_context)
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
-        job = self.row(request, object_id)
-        return self._edit(request, job) if self.may(request, "change", job) else super().change_view(request, object_id)
+        if gone := self._if_deleted(request, object_id):
+            return gone
+        if self.may(request, "change", self.row(request, object_id)):
+            return self.changeform_view(request, object_id, form_url, extra_context)
+        if request.method == "POST":
+            raise PermissionDenied
+        return self.detail_view(request, object_id)
+
+    def changeform_view(
+        self,
+        request: HttpRequest,
+        object_id: str | None = None,
+        form_url: str = "",
+        extra_context: dict[str, Any] | None = None,
+    ) -> HttpResponse:
+        if request.method == "POST":
+            vars(request)["_sched_saving"] = True
+            try:
+                with db.atomic():
+                    return super().changeform_view(request, object_id, form_url, extra_context)
+            except SchedError as error:
+                # Such as a name that was taken a moment ago. Django's view has no way back from `save_model` to the
+                # form, so it runs again with a form that carries the error.
+                vars(request).update(_sched_saving=False, _sched_refusal=error)
+        return super().changeform_view(request, object_id, form_url, extra_context)
+
+    def save_model(self, request: HttpRequest, obj: Job, form: JobForm, change: bool) -> None:
+        """Not `obj.save()`, which would neither aim the job nor record the change."""
+        vars(obj).update(vars(form.store(obj)))
+
+    def response_add(self, request: HttpRequest, obj: Job, post_url_continue: str | None = None) -> HttpResponse:
+        return self._to_its_page(request, obj, super().response_add(request, obj, post_url_continue))
+
+    def response_change(self, request: HttpRequest, obj: Job) -> HttpResponse:
+        return self._to_its_page(request, obj, super().response_change(request, obj))
+
+    def _to_its_page(self, request: HttpRequest, job: Job, stock: HttpResponse) -> HttpResponse:
+        if _SAVE_AND_STAY & request.POST.keys() or not self.may(request, "view", job):
+            return stock
+        return HttpResponseRedirect(self.url_of(job))
+
+    def render_change_form(
+        self,
+        request: HttpRequest,
+        context: dict[str, Any],
+        add: bool = False,
+        change: bool = False,
+        form_url: str = "",
+        obj: Job | None = None,
+    ) -> HttpResponse:
+        source = jobs.declared_by(obj) if obj else ""
+        context |= {
+            "preview": preview_of(context["adminform"].form),
+            "preview_url": self.url("job_preview", **({"job": obj.pk} if obj else {})),
+            "object": obj,
+            "source": source,
+            "show_delete": not source,
+            "scheduler_alive": health.has_leader,
+        }
+        return super().render_change_form(request, context, add, change, form_url, obj)
 
     def delete_view(
         self, request: HttpRequest, object_id: str, extra_context: dict[str, Any] | None = None
@@ -60,65 +166,37 @@ class JobViews(Table):
         return self.action_view(request, object_id, "delete")
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
-        """The form's preview, and the errors of its schedule fields, for what has been typed so far."""
-        if request.method != "POST":
-            return HttpResponseNotAllowed(["POST"])
+        """The preview of what has been typed. A GET gives the token for it, which changes at each signing in."""
         job = self.row(request, request.GET["job"], "change") if "job" in request.GET else None
         if job is None:
             self.require(request, "add")
-        form = ScheduleForm(request.POST, job)
-        preview = preview_of(form, tenancy.tenant_of(request))
-        errors = {
-            name: [text for error in found if error.code != "required" for text in error]
-            for name, found in form.errors.as_data().items()
-        }
-        html = render_to_string("durable_sched/admin/parts/preview.html", {"preview": preview})
-        return JsonResponse({"html": html, "errors": {name: errors.get(name, []) for name in form.fields}})
+        if request.method != "POST":
+            return JsonResponse({"token": get_token(request)})
+        form = self.get_form(request, job, change=job is not None)(request.POST, instance=job)
+        html = render_to_string("durable_sched/admin/parts/preview.html", {"preview": preview_of(form)})
+        return JsonResponse({"html": html})
 
     def backfill_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        if gone := self._if_deleted(request, object_id):
+            return gone
         job = self.row(request, object_id, "change")
         form = BackfillForm(job, request.POST if request.method == "POST" else request.GET or None)
         if request.method == "POST" and (count := form.run()) is not None:
             text = ngettext("Queued %(count)d run.", "Queued %(count)d runs.", count)
             messages.success(request, text % {"count": count})
-            self.log_change(request, job, gettext("Backfill"))
+            logged = ngettext("Backfill of %(count)d run", "Backfill of %(count)d runs", count)
+            self.log_change(request, job, logged % {"count": count})
             return HttpResponseRedirect(self.url_of(job))
         title = gettext("Backfill %(name)s") % {"name": job.name}
-        return self._render_form(request, "backfill", title, job, form=form, plan=form.plan())
+        page = {"object": job, "back": self.url_of(job), "nested": True}
+        return self.render(request, "backfill", title, form=form, plan=form.plan(), **page)
 
-    def _topics(self, scope: tenancy.Scope) -> list[str]:
-        """Those to suggest. A topic in the code may be named after a tenant, so each sees only those of its jobs."""
-        if scope.tenant is None:
-            return _fields.known_topics()
-        used = scope.limit(jobs.find()).order_by("topic").values_list("topic", flat=True).distinct()
-        return list(filter(scope.may_use, used[:_MOST_TOPICS]))
-
-    def _edit(self, request: HttpRequest, job: Job | None) -> HttpResponse:
-        scope = tenancy.scope_of(request)
-        form = JobForm(request.POST if request.method == "POST" else None, job, scope)
-        if form.is_bound and (saved := form.save()):
-            if job:
-                self.log_change(request, saved, gettext("Edit"))
-            else:
-                self.log_addition(request, saved, [{"added": {}}])
-            messages.success(request, gettext("Saved the job “%(name)s”.") % {"name": saved.name})
-            return HttpResponseRedirect(self.url_of(saved) if self.may(request, "view") else self.url("job_add"))
-        return self._render_form(
-            request,
-            "job_form",
-            gettext("Edit %(name)s") % {"name": job.name} if job else gettext("Add job"),
-            job,
-            form=form,
-            preview=preview_of(ScheduleForm(form.data if form.is_bound else form.initial, job), scope.tenant),
-            preview_url=self.url("job_preview", **({"job": job.pk} if job else {})),
-            source=jobs.declared_by(job) if job else "",
-            topics=self._topics(scope),
-            zones=schedules.zone_names(),
-        )
-
-    def _render_form(
-        self, request: HttpRequest, template: str, title: str, job: Job | None, **context: Any
-    ) -> HttpResponse:
-        back = self.url_of(job) if job else self.url("job_changelist")
-        zone = timezone.get_current_timezone_name()
-        return self.render(request, template, title, object=job, back=back, nested=True, zone=zone, **context)
+    def _if_deleted(self, request: HttpRequest, object_id: str) -> HttpResponse | None:
+        """Back to the list, for a job that was deleted while its form was open."""
+        self.require(request, "view")
+        deleted = tenancy.scope_of(request).limit(db.objects(Job)).filter(deleted_at__isnull=False)
+        with suppress(ValueError):
+            if deleted.filter(id=int(object_id)).exists():
+                messages.warning(request, gettext("That job has been deleted, so nothing was changed."))
+                return HttpResponseRedirect(self.url("job_changelist"))
+        return None

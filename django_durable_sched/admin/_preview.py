@@ -1,18 +1,20 @@
 """The job form's preview: the schedule's next fires, with warnings."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
 from functools import partial
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.utils import timezone
 from django.utils.translation import gettext
 
 from .. import db, human_time, jobs
 from ..exceptions import InvalidInput, InvalidSchedule
-from ..schedules import Daily, Every, Monthly, Once, Schedule, Weekly, from_dict, read_zone
+from ..schedules import Daily, Every, Monthly, Once, Schedule, Weekly, read_zone
 from ..schedules.kinds import is_ours
 from . import _display
-from ._schedule_form import ScheduleForm
+from ._job_form import JobForm
 
 
 def zone_of(schedule: Schedule | None) -> tzinfo:
@@ -22,24 +24,34 @@ def zone_of(schedule: Schedule | None) -> tzinfo:
     return read_zone(schedule.timezone)
 
 
-def preview_of(form: ScheduleForm, tenant: str | None) -> dict[str, Any] | None:
-    """None while the form holds no schedule."""
-    form.is_valid()
-    if "schedule" not in form.cleaned_data:
+def preview_of(form: JobForm) -> dict[str, Any] | None:
+    """Of what the form holds, whatever is wrong with its other fields. None while it holds no schedule."""
+    when, job = form.when, form.instance
+    chosen = None
+    if when.is_bound and "schedule" in form.fields:
+        if not when.is_valid():
+            empty = all(error.code == "required" for found in when.errors.as_data().values() for error in found)
+            return None if empty else {"words": gettext("This is not a schedule yet"), "warnings": when.problems()}
+        chosen = when.cleaned_data["chosen"]
+    if chosen is None and form.adding:
         return None
     try:
-        # If the form kept the job's unreadable schedule, reading that again says why it is.
-        return _preview(form, form.cleaned_data["schedule"] or from_dict(form.cleaned_data["schedule_json"]), tenant)
+        return _preview(form, chosen or job.schedule)
     except InvalidSchedule as error:
         return {"words": gettext("The schedule cannot be read"), "warnings": [_display.sentence(error)]}
 
 
-def _preview(form: ScheduleForm, schedule: Schedule, tenant: str | None) -> dict[str, Any]:
-    cleaned, job = form.cleaned_data, form.job
-    name = job.name if job else form.data.get("name", "").strip()
-    if tenant is None:
-        tenant = job.tenant if job else form.data.get("tenant", "").strip()
-    starts_at, ends_at, max_runs = map(cleaned.get, ("starts_at", "ends_at", "max_runs"))
+def _typed(form: JobForm, name: str) -> Any:
+    """A field's value, or the job's own where the form has none that can be read."""
+    if name in form.fields and name in form.data:
+        with suppress(ValidationError):
+            return form.fields[name].clean(form.data[name])
+    return getattr(form.instance, name)
+
+
+def _preview(form: JobForm, schedule: Schedule) -> dict[str, Any]:
+    names = ("name", "tenant", "starts_at", "ends_at", "max_runs")
+    name, tenant, starts_at, ends_at, max_runs = (_typed(form, each) for each in names)
     preview = partial(jobs.preview, schedule, starts_at=starts_at, ends_at=ends_at, max_runs=max_runs)
     try:
         fires = preview(name=name, tenant=tenant)

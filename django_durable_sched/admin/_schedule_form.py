@@ -1,168 +1,134 @@
-"""The fields that say when a job fires, and their conversion to and from a `Schedule`."""
+"""The job form's schedule: the "repeat" dialog, an interval, or any kind at all as JSON."""
 
-from collections.abc import Mapping
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from django import forms
-from django.utils import timezone
-from django.utils.dates import WEEKDAYS
+from django.core.exceptions import ValidationError
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import schedules, validate
-from ..exceptions import InvalidInput, InvalidSchedule
-from ..models import Job
-from ..schedules.kinds import KINDS
+from .. import human_time, schedules
+from ..exceptions import InvalidSchedule
+from ..fields import ScheduleFormField
+from ..schedules import Every, Schedule
+from ..schedules.kinds import KINDS, is_ours
 from . import _display
-from ._fields import Form, JsonTextField, MomentField, moment_text, suggesting
+from ._fields import Form, JsonTextField, MomentField, SpanField, moment_text
 
-_AMOUNTS = ("days", "hours", "minutes", "seconds")
-#: For each kind that has fields of its own, the field that holds each of its arguments.
-FIELDS: Mapping[str, Mapping[str, str]] = {
-    "cron": {"expression": "expression", "timezone": "timezone"},
-    "every": {**{unit: unit for unit in _AMOUNTS}, "start": "start"},
-    "daily": {"at": "time", "timezone": "timezone"},
-    "weekly": {"day": "weekday", "at": "time", "timezone": "timezone", "next_week": "next_week"},
-    "monthly": {"day": "day", "at": "time", "timezone": "timezone"},
-    "once": {"at": "at"},
-}
-#: The choice for any kind at all, whose one field holds the schedule's whole dict.
-_OTHER = "other"
-_CHOSEN = {kind: set(fields.values()) for kind, fields in FIELDS.items()} | {_OTHER: {"schedule_json"}}
-_ALL_FIELDS = {name for names in _CHOSEN.values() for name in names}
-_REQUIRED = {"schedule_json", "expression", "timezone", "time", "weekday", "day", "at"}
+#: The fields of each way to enter a schedule. The first is required.
+_WAYS = {"calendar": ("schedule",), "every": ("every", "every_start"), "other": ("schedule_json",)}
 _EXAMPLE = '{"kind": "workdays", "schedule": {"kind": "daily", "at": "09:00"}}'
-_DAY_NAMES = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-
-
-def _amount(label: Any) -> forms.FloatField:
-    return forms.FloatField(label=label, required=False, widget=forms.NumberInput({"min": 0, "placeholder": "0"}))
 
 
 class ScheduleForm(Form):
-    """Cleans to `schedule`, `starts_at`, `ends_at` and `max_runs`. The fields of the other kinds are ignored.
+    """Cleans to `chosen`, which is None if the schedule that was shown was left as it is."""
 
-    `schedule` is None if the job's own cannot be read and was left as it is.
-    """
+    use_required_attribute = False
 
     kind = forms.ChoiceField(
         label=_("Kind"),
         widget=forms.RadioSelect,
-        choices=[
-            ("cron", _("Cron")),
-            ("every", _("Interval")),
-            ("daily", _("Daily")),
-            ("weekly", _("Weekly")),
-            ("monthly", _("Monthly")),
-            ("once", _("Once")),
-            (_OTHER, _("Other")),
-        ],
+        choices=[("calendar", _("Calendar")), ("every", _("Interval")), ("other", _("Other"))],
     )
-    expression = forms.CharField(
-        label=_("Cron expression"),
-        help_text=_("Minute, hour, day of month, month, day of week. Put seconds first for a sixth field."),
-        widget=forms.TextInput({"class": "ds-code", "placeholder": "30 7 * * mon-fri", "spellcheck": "false"}),
-    )
-    days = _amount(_("Days"))
-    hours = _amount(_("Hours"))
-    minutes = _amount(_("Minutes"))
-    seconds = _amount(_("Seconds"))
-    start = MomentField(label=_("Counting from"), help_text=_("Leave it empty to count from midnight UTC, 1970."))
-    weekday = forms.ChoiceField(label=_("Day"), choices=list(zip(_DAY_NAMES, WEEKDAYS.values(), strict=True)))
-    day = forms.IntegerField(label=_("Day of the month"), widget=forms.NumberInput({"min": 1, "max": 31}))
-    time = forms.CharField(label=_("Time"), widget=forms.TimeInput({"type": "time"}))
-    timezone = forms.CharField(label=_("Time zone"), widget=suggesting("ds-zones"))
-    next_week = forms.BooleanField(label=_("Each run is for the following week"))
-    at = MomentField(label=_("At"))
-    schedule_json = JsonTextField(label=_("Schedule"))
-    starts_at = MomentField(label=_("Not before"), required=False)
-    ends_at = MomentField(label=_("Not after"), required=False)
-    max_runs = forms.IntegerField(
-        label=_("Most runs"),
-        required=False,
-        min_value=1,
-        max_value=validate.MAX_INTEGER,
-        help_text=_("It is completed after this many fires in all."),
-    )
+    schedule = ScheduleFormField()
+    every = SpanField(label=_("Time between runs"), help_text=_("Such as 90s, 1h 30m or 2d."), zero=False)
+    every_start = MomentField(label=_("Counting from"), help_text=_("Leave it empty to count from midnight UTC, 1970."))
+    schedule_json = JsonTextField(label=_("Schedule as JSON"))
 
-    def __init__(self, data: Any, job: Job | None, **options: Any) -> None:
-        super().__init__(data, **options)
-        self.job = job
-        chosen = _CHOSEN.get(data.get("kind", "") if data else "", set())
-        words = gettext("JSON with a “kind” and its arguments. The kinds are %(kinds)s.")
+    def __init__(self, data: Any, shown: object) -> None:
+        """`shown` is the stored dict with which the form was opened, readable or not. A new job has None."""
+        self.shown = shown
+        self.saved: Schedule | None = None
+        with suppress(InvalidSchedule):
+            self.saved = schedules.from_dict(shown)
+        super().__init__(data, initial=self._initial())
+        words = gettext("A “kind” and its arguments. The kinds are %(kinds)s.")
         self.fields["schedule_json"].help_text = words % {"kinds": ", ".join(KINDS)}
         self.fields["schedule_json"].widget.attrs["placeholder"] = _EXAMPLE
-        for name in _ALL_FIELDS:
-            self.fields[name].required = name in _REQUIRED and name in chosen
+        for way, names in _WAYS.items():
+            for name in names:
+                self.fields[name].required = name == names[0] and self["kind"].value() == way
+
+    def _initial(self) -> dict[str, Any]:
+        if (saved := self.saved) is None and self.shown is None:
+            return {"kind": "calendar"}
+        texts = {"schedule_json": _display.pretty(self.shown)}
+        if type(saved) is Every:
+            span = timedelta(days=saved.days, hours=saved.hours, minutes=saved.minutes, seconds=saved.seconds)
+            return texts | {"kind": "every", "every": human_time.spelt(span), "every_start": moment_text(saved.start)}
+        if saved and is_ours(saved.to_dict()):
+            return {**texts, "kind": "calendar", "schedule": saved}
+        return texts | {"kind": "other"}
 
     def clean(self) -> dict[str, Any]:
         cleaned = self.cleaned_data
-        kind = cleaned.get("kind", "")
-        for name in _ALL_FIELDS.difference(_CHOSEN.get(kind, ())):
+        names = _WAYS.get(cleaned.get("kind", ""), ())
+        for name in self.fields.keys() - {"kind", *names}:
             self.errors.pop(name, None)
-        if kind and not self.errors.keys() & _CHOSEN[kind]:
-            if kind == _OTHER:
-                self._clean_json()
-            else:
-                self._clean_fields_of(kind)
-        for name in ("starts_at", "ends_at"):
+        if not self.errors:
             try:
-                if cleaned.get(name):
-                    validate.moment(cleaned[name], name)
-            except InvalidInput as error:
-                self.refuse(error)
+                chosen = self._entered()
+            except InvalidSchedule as error:
+                self.add_error(names[0], _display.sentence(error))
+            else:
+                cleaned["chosen"] = None if chosen == self.saved else chosen
         return cleaned
 
-    def _clean_fields_of(self, kind: str) -> None:
-        arguments = {argument: self._argument(name) for argument, name in FIELDS[kind].items()}
-        try:
-            self.cleaned_data["schedule"] = schedules.from_dict({"kind": kind, **arguments})
-        except InvalidSchedule as error:
-            self.refuse(error, FIELDS[kind].get(error.field or "", "kind"))
+    def _entered(self) -> Any:
+        cleaned = self.cleaned_data
+        if cleaned["kind"] == "calendar":
+            return cleaned["schedule"]
+        if cleaned["kind"] == "other":
+            # A rule that cannot be read may stay, so that the job's other options can still be edited.
+            data = cleaned["schedule_json"]
+            return self.saved if data is not None and data == self.shown else schedules.from_dict(data)
+        span, start = cleaned["every"], cleaned["every_start"]
+        if type(self.saved) is Every and moment_text(start) == self.initial["every_start"]:
+            start = self.saved.start  # the text holds neither microseconds nor which pass of a repeated hour is meant
+            if human_time.spelt(span) == self.initial["every"]:
+                return self.saved
+        hours, rest = divmod(span.seconds, 3600)
+        seconds = rest % 60 + (span.microseconds / 1e6 or 0)
+        return Every(days=span.days, hours=hours, minutes=rest // 60, seconds=seconds, start=start)
 
-    def _clean_json(self) -> None:
-        data = self.cleaned_data["schedule_json"]
-        try:
-            self.cleaned_data["schedule"] = schedules.from_dict(data)
-        except InvalidSchedule as error:
-            if self.job and data == self.job.schedule_data:
-                self.cleaned_data["schedule"] = None  # its other options can still be edited
-            else:
-                self.refuse(error, "schedule_json")
-
-    def _argument(self, name: str) -> object:
-        value = self.cleaned_data[name]
-        if name in _AMOUNTS:
-            return int(value or 0) if not value or value.is_integer() else value
-        if name in ("start", "at") and self.job and moment_text(value) == texts(self.job.schedule_data).get(name):
-            # The browser's field holds neither microseconds nor which pass of a repeated hour is meant.
-            return self.job.schedule_data.get(name)
-        return value
-
-
-def blank_texts() -> dict[str, Any]:
-    zone = timezone.get_current_timezone_name()
-    return {"kind": "cron", "timezone": zone, "time": "09:00", "weekday": "mon", "day": "1"}
+    def problems(self) -> list[str]:
+        """Its errors, each with the label of its field. Those of the dialog name their parts themselves."""
+        return [
+            text
+            if name == "schedule"
+            else gettext("%(part)s: %(problem)s") % {"part": self[name].label, "problem": text}
+            for name, texts in self.errors.items()
+            for text in texts
+        ]
 
 
-def texts(data: object) -> dict[str, Any]:
-    """The fields' initial values for a schedule's dict. An invalid dict gives those that can be read."""
-    with suppress(InvalidSchedule):
-        data = schedules.from_dict(data).to_dict()
-    if not isinstance(data, dict) or (kind := str(data.get("kind")).strip().lower()) not in FIELDS:
-        return {"kind": _OTHER, "schedule_json": _display.pretty(data)}
-    return {"kind": kind} | {name: _text(name, data.get(argument)) for argument, name in FIELDS[kind].items()}
+class _Inputs(forms.Widget):
+    form: ScheduleForm
+    use_fieldset = True
+
+    class Media:
+        css = {"all": ["durable_sched/schedule.css"]}
+        js = ["durable_sched/schedule.js"]
+
+    def id_for_label(self, id_: str) -> str:
+        return ""  # each input has its own label
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        return render_to_string("durable_sched/admin/parts/schedule.html", {"form": self.form})
 
 
-def _text(name: str, value: Any) -> object:
-    if name == "next_week":
-        return value is True
-    if name in ("start", "at"):
-        try:
-            return moment_text(schedules.Once(value).at)
-        except InvalidSchedule:
-            return ""
-    if name in _AMOUNTS:
-        return str(value or "").removesuffix(".0")
-    return "" if value is None else str(value)
+class AnyScheduleField(forms.Field):
+    """A whole `ScheduleForm` as one field, so that `fields` and `readonly_fields` can name it "schedule"."""
+
+    widget = _Inputs
+
+    def clean(self, value: Any) -> Schedule | None:
+        form: ScheduleForm = self.widget.form
+        if not form.is_valid():
+            raise ValidationError(form.problems())
+        chosen: Schedule | None = form.cleaned_data["chosen"]
+        return chosen

@@ -10,6 +10,7 @@ from ..records import readable_schedule
 from ..schedules import Schedule, Workdays
 from ..store import Database, events, fires, job_rows
 from . import _audit, _timing
+from ._dropped import run_dropped_by
 from ._spec import Options
 
 TIMING = frozenset({"schedule", "starts_at", "ends_at", "max_runs"})
@@ -23,7 +24,7 @@ def differences(job: Job, options: Options) -> Options:
 def edit(db: Database, edits: Sequence[tuple[Job, Options]], now: datetime, *, cancel_pending: bool = False) -> None:
     """Give each job its changed options. A new timing counts from `now`."""
     retimed = [(job, changes.get("schedule") or job.schedule) for job, changes in edits if TIMING & changes.keys()]
-    entries = [(job, _described(job, changes)) for job, changes in edits]
+    entries = [(job, _described(job, changes, now)) for job, changes in edits]
     if cancel_pending:
         withdraw(db, [job for job, _ in edits], now, "changed")
     else:
@@ -79,14 +80,15 @@ def _assign(job: Job, changes: Options, now: datetime) -> None:
             setattr(job, name, value)
 
 
-def _described(job: Job, changes: Options) -> dict[str, Any]:
+def _described(job: Job, changes: Options, now: datetime) -> dict[str, Any]:
     # A payload is named but not copied: it may be large, or hold what the audit's readers should not see.
     values: Mapping[str, Any] = {
         name: {"from": _plain(_old(job, name)), "to": _plain(value)}
         for name, value in changes.items()
         if name != "payload"
     }
-    return {"fields": sorted(changes), "changes": values}
+    dropped = "schedule" in changes and run_dropped_by(changes["schedule"], job, now)
+    return {"fields": sorted(changes), "changes": values} | ({"dropped": dropped} if dropped else {})
 
 
 def _old(job: Job, name: str) -> object:

@@ -122,12 +122,20 @@ def _troubles(
     ]
 
 
-def record(db: Database, job: Job, owed: Sequence[Owed], now: datetime, schedule: schedules.Schedule) -> None:
+def record(
+    db: Database,
+    job: Job,
+    owed: Sequence[Owed],
+    now: datetime,
+    schedule: schedules.Schedule,
+    context: str | None = None,
+) -> None:
     """Write rows for given occurrences of a locked job, without moving it."""
     fires.insert(
         db,
         _job_rows(as_due(job)._replace(expires=None, expect_within=None), [_columns(schedule, row) for row in owed]),
         now,
+        context,
         asked_for=True,
     )
 

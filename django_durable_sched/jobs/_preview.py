@@ -7,12 +7,13 @@ from typing import NamedTuple, TypeVar
 
 from django.utils.translation import gettext
 
-from .. import tenant_names, uids, validate
-from ..schedules import Cron, Every, Schedule, Workdays
+from .. import human_time, tenant_names, uids, validate
+from ..schedules import Cron, Every, Schedule, Workdays, read_zone
 from ..schedules.cron_dialects import weekday_readings
 from ..store import database, events
 from ..tenant_names import CURRENT, Tenant
 from . import _deadline
+from ._dropped import run_dropped_by
 from ._find import get
 from ._plan import INSTANT, Rule
 from ._spec import checked_options
@@ -55,18 +56,22 @@ def preview(
     checked_options({"schedule": schedule, "starts_at": starts_at, "ends_at": ends_at, "max_runs": max_runs})
     name, tenant = validate.name(name, "name", blank=True), tenant_names.checked(tenant)
     count, rule = validate.integer(count, "count", least=0), Rule(schedule, ends_at)
+    job, warnings = get(name, tenant=tenant) if name else None, list(_warnings(schedule, starts_at))
     if max_runs:
-        job = get(name, tenant=tenant) if name else None
         count = min(count, max(max_runs - (job.runs if job else 0), 0))
     if after is None:
-        first = partial(rule.first, database().now(), starts_at)
+        now = database().now()
+        first = partial(rule.first, now, starts_at)
+        if job and (dropped := run_dropped_by(schedule, job, now)):
+            text = gettext("The new time has already passed, so the run that is due %(time)s will not happen.")
+            warnings.append(text % {"time": human_time.exact(dropped, read_zone(job.schedule.timezone))})
     else:
         after = validate.moment(after, "after")
         first = partial(rule.after, max(after, starts_at - INSTANT) if starts_at else after)
     fires = _walk(rule, first, count + (LOOK_AHEAD if name else 0)) if count else []
     if name:
         fires = list(_with_used(fires, count, tenant, name))
-    return Preview(fires, _warnings(schedule, starts_at))
+    return Preview(fires, warnings)
 
 
 def _walk(rule: Rule, first: Callable[[], datetime | None], most: int) -> list[Fire]:

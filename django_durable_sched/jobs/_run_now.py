@@ -1,5 +1,6 @@
 """Running a job outside its schedule: once now, or for a stretch of the past."""
 
+import json
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import NamedTuple
@@ -56,14 +57,21 @@ def backfill(
         now = db.now()
         times = _occurrences(db, job, start, end, now, force)
         _move_past(db, job, times, now)
-        _fire.record(db, job, [Owed(at) for at in times], now, job.schedule)
+        context = _origin.context(backfilled="true")
+        _fire.record(db, job, [Owed(at) for at in times], now, job.schedule, context)
         if times and not force:
             # Again, because the insert may have waited for a prune, and taken the place of a row that it deleted.
             _check_not_pruned(db, job, times[0], now)
         found: list[OutboxEvent] = []
         for batch in batches(_uids(job, times)):
             rows = events.with_uids(db, batch)
-            if events.revive(db, rows.filter(state__in=_NOT_RUN), missed_count=0, created_at=now):
+            if events.revive(
+                db,
+                rows.filter(state__in=_NOT_RUN),
+                missed_count=0,
+                created_at=now,
+                context=json.loads(context or "null"),
+            ):
                 db.wake("events")
             # Each row has its own copy of the payload. Sorted here, or the database would sort those too.
             found += sorted(paging.sparingly(rows, len(times)), key=attrgetter("scheduled_for"))

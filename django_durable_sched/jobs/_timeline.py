@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.utils.dateparse import parse_datetime
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
 
-from .. import schedules, validate
+from .. import human_time, schedules, validate
 from ..exceptions import InvalidSchedule
 from ..models import Job, OutboxEvent
 from ..store import database, history
@@ -37,7 +38,7 @@ class TimelineEntry:
     title: str
     #: Plain text, which may hold users' words.
     details: tuple[str, ...]
-    #: Who made the change or triggered the run. Empty for a run on schedule, and for code that did not say.
+    #: Who made the change or asked for the run. Empty for a run on schedule, and for code that did not say.
     actor: str
     auth_method: str
     is_run: bool
@@ -80,6 +81,8 @@ def _run(event: OutboxEvent) -> TimelineEntry:
     context, details = _mapping(event.context), []
     if context.get("operation") == "triggered":
         details.append(_("Run on request"))
+    if context.get("backfilled"):
+        details.append(_("Backfilled"))
     if event.reason:
         details.append(event.reason)
     if event.attempts > 1:
@@ -120,7 +123,11 @@ def _details(action: str, audit: Mapping[str, Any]) -> list[str]:
         return [_value("schedule", audit["schedule"]), *restored]
     if action == "updated" and "fields" in audit:
         changes = _mapping(audit.get("changes"))
-        return [_edit(name, changes.get(name)) for name in audit["fields"]] or [_("Cancelled what was pending")]
+        edits = [_edit(name, changes.get(name)) for name in audit["fields"]] or [_("Cancelled what was pending")]
+        if due := audit.get("dropped"):
+            text = _("The new time had passed, so the run due %(time)s did not happen")
+            edits.append(text % {"time": _value("starts_at", due)})
+        return edits
     if action == "resumed" and (since := audit.get("passed_over_from")):
         return [_("Passed over what came due from %(time)s on") % {"time": _value("starts_at", since)}]
     if action == "deleted" and audit.get("retired"):
@@ -142,10 +149,10 @@ def _value(name: str, value: Any) -> str:
     if name == "schedule":
         with suppress(InvalidSchedule):
             return schedules.from_dict(value).describe()
-    if name in ("catch_up", "jitter", "expires"):
-        return str(timedelta(seconds=value))
-    if name in ("starts_at", "ends_at"):
-        return f"{str(value)[:19].replace('T', ' ')} UTC"
+    if name in ("catch_up", "jitter", "expires", "expect_within"):
+        return human_time.spelt(timedelta(seconds=value))
+    if name in ("starts_at", "ends_at") and (moment := parse_datetime(str(value))):
+        return human_time.exact(moment)
     return str(value)
 
 

@@ -10,6 +10,16 @@ if TYPE_CHECKING:
     from ._task import DurableTask
 
 
+def by_topic() -> dict[str, "DurableTask[Any, Any]"]:
+    """Every task that a job can call, by the topic that its calls have."""
+    registry.discover()
+    if not declared:
+        return {}  # and the tasks framework, which Django 5.2 may lack, is not imported
+    from ._calls import topic
+
+    return {topic(each.task, each.task.backend): each.task for each in declared.values()}
+
+
 def task_of(topic: object) -> "DurableTask[Any, Any] | None":
     """The task that has this topic, or is given in its place. None if it is no task's."""
     if hasattr(topic, "prepare"):

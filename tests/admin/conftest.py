@@ -70,7 +70,7 @@ def populate(operator, lenient_sim):
             (NOTIFICATIONS, dropped, "restore"),
             (JOBS, paused, "delete"),
         ]
-        edit = {"kind": "cron", "expression": "1 * * * *", "timezone": "UTC", "topic": "work"}
+        edit = {"kind": "every", "every": "1h", "topic": "work"}
         return SimpleNamespace(
             job=job,
             dead=dead,

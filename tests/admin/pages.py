@@ -12,6 +12,15 @@ DASHBOARD, JOBS, EVENTS, NOTIFICATIONS = (
 )
 
 
+def dialog(**parts):
+    """What the job form sends for these parts of its "repeat" dialog."""
+    return {"kind": "calendar"} | {f"schedule-{name}": value for name, value in parts.items()}
+
+
+def cron(expression, **parts):
+    return dialog(repeat="cron", cron=expression, **parts)
+
+
 class Page(HTMLParser):
     """A response's visible `text`, its `tags` with their attributes, and the `fields` that its forms would send."""
 
@@ -32,12 +41,12 @@ class Page(HTMLParser):
             elif "checked" in given:
                 self.fields[given["name"]] = given.get("value", "on")
         elif tag == "select":
-            self._select = given.get("name")
+            self._select = given.get("name", "")
         elif tag == "option" and "selected" in given:
             self.fields[self._select] = given["value"]
         elif tag == "textarea":
             self._into = (self.fields, given["name"])
-        elif given.get("class") == "ds-errors":
+        elif given.get("class") in ("ds-errors", "errorlist") and "id" in given:
             self._into = (self.errors, given["id"].removeprefix("id_").removesuffix("_error"))
 
     def handle_endtag(self, tag):

@@ -6,7 +6,7 @@ from django_durable_sched import jobs, outbox
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.outbox import repair
 from django_durable_sched.schedules import Daily
-from tests.admin.pages import DASHBOARD, EVENTS, JOBS, Page, corrupt_payload, corrupt_schedule
+from tests.admin.pages import DASHBOARD, EVENTS, JOBS, Page, corrupt_payload, corrupt_schedule, cron, dialog
 from tests.support.stories import reloaded
 
 MARKUP = "'\"></textarea><blink data-x=1>%s{0}"
@@ -18,7 +18,7 @@ def test_markup_shows_as_text_on_every_page_and_in_every_message(operator, popul
     assert all(MARKUP in page for page in pages)
     pages += [Page(operator.get(url, {"q": MARKUP, "topic": MARKUP, "job": MARKUP}, follow=True)) for url in rows.lists]
     pages += [Page(operator.post(url, data, follow=True)) for url, data in rows.posts]
-    pages.append(Page(operator.post(f"{JOBS}add/", {"kind": "cron", "expression": MARKUP, "timezone": MARKUP})))
+    pages.append(Page(operator.post(f"{JOBS}add/", cron(MARKUP, zone=MARKUP))))
     assert not [tag for page in pages for tag, given in page.tags if tag == "blink" or "data-x" in given]
 
 
@@ -44,7 +44,7 @@ def test_a_job_with_an_unreadable_schedule_lists_opens_and_is_repaired(operator,
     assert "Repair it" in Page(operator.get(url))
     assert operator.get(f"{url}backfill/?start=2026-10-01T00:00&end=2026-10-02T00:00").context["plan"] is None
     fields = Page(operator.get(f"{url}change/")).fields
-    operator.post(f"{url}change/", fields | {"kind": "daily", "time": "07:30", "timezone": "UTC"})
+    operator.post(f"{url}change/", fields | dialog(repeat="daily", time="07:30"))
     assert (reloaded(job).status, job.schedule) == ("active", Daily("07:30"))
 
 

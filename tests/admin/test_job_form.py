@@ -1,11 +1,12 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib import admin
 
 from django_durable_sched import jobs
 from django_durable_sched.models import Job
-from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, Weekly
-from tests.admin.pages import JOBS, Page, audit
+from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, RRule, Weekly
+from tests.admin.pages import JOBS, Page, audit, cron, dialog
 from tests.support.stories import reloaded, rows, utc
 
 BERLIN = "Europe/Berlin"
@@ -13,7 +14,7 @@ BERLIN = "Europe/Berlin"
 
 def add(client, **typed):
     fields = Page(client.get(f"{JOBS}add/")).fields
-    return client.post(f"{JOBS}add/", fields | {"name": "digest", "topic": "work", "expression": "0 9 * * *"} | typed)
+    return client.post(f"{JOBS}add/", fields | {"name": "digest", "topic": "work"} | cron("0 9 * * *") | typed)
 
 
 def opened(client, job):
@@ -26,13 +27,16 @@ def opened(client, job):
 @pytest.mark.parametrize(
     ("typed", "schedule"),
     [
-        ({"expression": " 30 7 * * MON ", "timezone": "europe/berlin"}, Cron("30 7 * * mon", BERLIN)),
-        ({"kind": "every", "hours": "1.5"}, Every(minutes=90)),
-        ({"kind": "every", "days": "2", "start": "2026-10-06T01:00"}, Every(days=2, start=utc("2026-10-05T23:00"))),
-        ({"kind": "daily", "time": "07:30"}, Daily("07:30", BERLIN)),
-        ({"kind": "weekly", "weekday": "fri", "next_week": "on"}, Weekly("fri", "09:00", BERLIN, next_week=True)),
-        ({"kind": "monthly", "day": "31", "hours": "junk", "at": "junk"}, Monthly(31, "09:00", BERLIN)),
-        ({"kind": "once", "at": "2026-12-24T18:00"}, Once(utc("2026-12-24T17:00"))),
+        (cron(" 30 7 * * MON "), Cron("30 7 * * mon", BERLIN)),
+        ({"kind": "every", "every": "1.5h"}, Every(minutes=90)),
+        (
+            {"kind": "every", "every": "2d", "every_start": "2026-10-06 01:00"},
+            Every(days=2, start=utc("2026-10-05T23:00")),
+        ),
+        (dialog(repeat="daily", time="07:30"), Daily("07:30", BERLIN)),
+        (dialog(repeat="weekly", weekdays="fri"), Weekly("fri", "09:00", BERLIN)),
+        (dialog(repeat="monthly", day="31") | {"every": "junk", "schedule_json": "{"}, Monthly(31, "09:00", BERLIN)),
+        (dialog(repeat="once", date="2126-12-24", time="18:00"), Once(utc("2126-12-24T17:00"))),
     ],
 )
 @pytest.mark.parametrize("use_tz", [True, False])
@@ -56,21 +60,21 @@ def test_the_options_are_saved_and_the_audit_names_the_user(operator):
 @pytest.mark.parametrize(
     ("typed", "field", "words"),
     [
-        ({"expression": "61 * * * *"}, "expression", "minute"),
-        ({"expression": "0 0 30 2 *"}, "expression", "never fires"),
-        ({"expression": ""}, "expression", "required"),
-        ({"timezone": "Europe/Berlim"}, "timezone", "Did you mean 'Europe/Berlin'"),
-        ({"kind": "daily", "time": "25:00"}, "time", "not a time of day"),
-        ({"kind": "monthly", "day": "32"}, "day", "1 to 31"),
-        ({"kind": "every"}, "seconds", "too short"),
-        ({"kind": "every", "hours": "1e300"}, "hours", "9999"),
-        ({"kind": "once", "at": "2027-03-28T02:30"}, "at", "clocks skip"),
-        ({"kind": "once", "at": "0001-01-01T00:00"}, "at", "not a date"),
-        ({"kind": "hourly"}, "kind", "valid choice"),
+        (cron("61 * * * *"), "schedule", "minute"),
+        (cron(""), "schedule", "required"),
+        (dialog(repeat="daily", time="25:00"), "schedule", "no such time"),
+        ({"kind": "every"}, "schedule", "Time between runs: This field is required"),
+        ({"kind": "every", "every": "0.1s"}, "schedule", "too short"),
+        ({"kind": "hourly"}, "schedule", "valid choice"),
+        ({"starts_at": "2027-03-28 02:30"}, "starts_at", "clocks skip"),
+        ({"starts_at": "2027-03-28"}, "starts_at", "not a date and time"),
+        ({"ends_at": "2027-02-30 10:00"}, "ends_at", "not a date and time"),
+        ({"max_runs": "1-"}, "max_runs", "whole number"),
+        ({"expect_within": "0"}, "expect_within", "It must be more than 0."),
         ({"topic": "wrok"}, "topic", "Did you mean 'work'"),
-        ({"queue": "post"}, "queue", "unknown"),
+        ({"queue": "post"}, "queue", "valid choice"),
         ({"name": "taken"}, "name", "exists"),
-        ({"name": "n" * 201}, "name", "limit is 200"),
+        ({"name": "n" * 201}, "name", "at most 200"),
         ({"name": "a\0b"}, "name", "Null"),
         ({"payload": "{'a': 1}"}, "payload", "Line 1, column 2"),
         ({"payload": "NaN"}, "payload", "no NaN"),
@@ -108,6 +112,7 @@ AWKWARD = utc("2026-10-25T01:30:07.123456")
         Weekly("Sunday", "23:00", next_week=True),
         Monthly(31, "00:00"),
         Cron("*/5 0 12 L * ?", BERLIN),
+        RRule("FREQ=YEARLY", utc("2026-01-01T09:00")),
     ],
     ids=str,
 )
@@ -132,7 +137,7 @@ def test_a_job_with_the_largest_payload_can_be_edited(operator):
 def test_changing_an_interval_keeps_its_exact_start(operator, settings):
     settings.TIME_ZONE = BERLIN
     job = jobs.create("j", Every(hours=1, start=AWKWARD), "work")
-    opened(operator, job)(hours="2")
+    opened(operator, job)(every="2h")
     assert reloaded(job).schedule == Every(hours=2, start=AWKWARD)
 
 
@@ -140,7 +145,7 @@ def test_a_form_opened_before_a_fire_neither_rewinds_nor_repeats_it(operator, le
     job = jobs.create("digest", Daily("07:30"), "work")
     save = opened(operator, job)
     lenient_sim.advance(hours=8)
-    save(priority="5", time="09:00")
+    save(priority="5", **dialog(time="09:00"))
     assert (reloaded(job).priority, job.next_fire_at) == (5, utc("2026-10-06T09:00"))
     lenient_sim.advance(hours=8)
     assert rows() == [("done", "2026-10-05", 0)]
@@ -148,7 +153,7 @@ def test_a_form_opened_before_a_fire_neither_rewinds_nor_repeats_it(operator, le
 
 def test_expiry_is_set_shown_kept_by_a_form_that_lacks_it_and_cleared(operator):
     page = Page(operator.get(add(operator, expires="10m", overlap="replace")["Location"]))
-    assert "replace it, unless it has started Expires after 10m" in page
+    assert "replace it, unless it has started Expires 10m" in page
     job = Job.objects.get()
     opened(operator, job)(priority="1")
     url = f"{JOBS}{job.pk}/change/"
@@ -171,8 +176,8 @@ def test_changing_what_a_colleague_changed_takes_a_second_save(operator):
     job = jobs.create("digest", Daily("07:30"), "work")
     save = opened(operator, job)
     jobs.update("digest", schedule=Daily("08:00"), queue="mail")
-    page = Page(save(timezone=BERLIN))
-    assert "Every day at 08:00 (UTC)" in page.errors["kind"]
+    page = Page(save(**dialog(zone=BERLIN)))
+    assert "Every day at 08:00 (UTC)" in page.errors["schedule"]
     assert reloaded(job).schedule == Daily("08:00")
     save(**page.fields)
     assert (reloaded(job).schedule, job.queue) == (Daily("07:30", BERLIN), "mail")
@@ -181,7 +186,7 @@ def test_changing_what_a_colleague_changed_takes_a_second_save(operator):
 def test_a_job_whose_handler_and_queue_have_gone_can_still_be_edited(operator):
     job = jobs.create("digest", Daily("07:30"), "work")
     Job.objects.update(topic="gone", queue="gone")
-    opened(operator, job)(time="08:00")
+    opened(operator, job)(**dialog(time="08:00"))
     assert (reloaded(job).schedule, job.queue) == (Daily("08:00"), "gone")
 
 
@@ -189,3 +194,61 @@ def test_an_edit_can_cancel_what_is_pending(operator):
     job, run = jobs.create("digest", Daily("07:30"), "work"), jobs.trigger("digest")
     opened(operator, job)(cancel_pending="on")
     assert reloaded(run).state == "cancelled"
+
+
+def test_every_mistake_is_shown_at_once(operator):
+    jobs.create("digest", Daily("09:00"), "work")
+    typed = {"topic": "wrok", "payload": "NaN", "priority": "9" * 20, "overlap": "skip", "missed": "all", "jitter": "x"}
+    page = Page(add(operator, **typed, **cron("61 * * * *")))
+    assert page.errors.keys() == {"name", "topic", "payload", "schedule", "priority", "overlap", "jitter"}
+
+
+def test_a_name_that_is_taken_after_the_check_is_refused_at_its_field(operator, monkeypatch):
+    jobs.create("digest", Daily("09:00"), "work")
+    monkeypatch.setattr(jobs, "get", lambda name, tenant: None)
+    assert "exists" in Page(add(operator)).errors["name"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"readonly_fields": ["topic", "schedule", "payload"]},
+        {"exclude": ["topic", "schedule", "payload"]},
+        {"fields": ["name", ("priority", "queue")]},
+        {"fieldsets": [("Mine", {"fields": ["priority"]})]},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_a_field_that_a_subclass_withholds_cannot_be_posted(operator, monkeypatch, options):
+    for name, value in options.items():
+        monkeypatch.setattr(admin.site.get_model_admin(Job), name, value)
+    job = jobs.create("digest", Daily("07:30"), "work")
+    assert "topic" not in Page(operator.get(f"{JOBS}{job.pk}/change/")).fields
+    opened(operator, job)(name="new", topic="sched.notify", payload="1", priority="5", **cron("0 1 * * *"))
+    assert (reloaded(job).priority, job.name, job.topic, job.payload) == (5, "digest", "work", None)
+    assert job.schedule == Daily("07:30")
+
+
+def test_a_subclass_narrows_the_rows_and_sets_an_option_as_it_saves(operator, monkeypatch):
+    section = admin.site.get_model_admin(Job)
+    save, rows_of = section.save_model, section.get_queryset
+
+    def save_model(request, job, form, change):
+        job.project = request.user.username
+        save(request, job, form, change)
+
+    monkeypatch.setattr(section, "save_model", save_model)
+    monkeypatch.setattr(section, "get_queryset", lambda request: rows_of(request).exclude(name="hidden"))
+    job, hidden = (jobs.create(name, Daily("07:30"), "work") for name in ("digest", "hidden"))
+    opened(operator, job)(expect_within="1h")
+    operator.post(f"{JOBS}{hidden.pk}/change/", {"topic": "work", "priority": "5", **cron("0 1 * * *")})
+    assert (reloaded(job).project, job.expect_within, reloaded(hidden).priority) == ("operator", timedelta(hours=1), 0)
+
+
+def test_a_form_for_a_job_that_was_deleted_leads_to_the_list_and_says_so(operator):
+    job = jobs.create("digest", Daily("07:30"), "work")
+    jobs.delete("digest")
+    for page in ("change", "backfill"):
+        response = operator.post(f"{JOBS}{job.pk}/{page}/", {"priority": "1"}, follow=True)
+        assert response.redirect_chain == [(JOBS, 302)]
+        assert "has been deleted" in Page(response)

@@ -8,7 +8,7 @@ from django_durable_sched import jobs
 from django_durable_sched.jobs import _deadline, owned
 from django_durable_sched.models import Job
 from django_durable_sched.schedules import Daily, from_dict
-from tests.admin.pages import DASHBOARD, JOBS, Page, audit
+from tests.admin.pages import DASHBOARD, JOBS, Page, audit, dialog
 from tests.admin.test_job_form import add, opened
 from tests.support.kinds import FAULTS, TIDE, UNUSUAL, complaint, register_tide
 from tests.support.stories import reloaded
@@ -34,7 +34,7 @@ def test_any_kind_is_entered_as_json_shown_and_kept_by_a_save(operator, data):
     [("", "required"), ("{", "not JSON"), ("null", "not a dict"), ('{"kind": "daily", "at": "25:00"}', "time of day")],
 )
 def test_bad_json_is_refused_at_its_box(operator, typed, words):
-    assert words in Page(add(operator, kind="other", schedule_json=typed)).errors["schedule_json"]
+    assert words in Page(add(operator, kind="other", schedule_json=typed)).errors["schedule"]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -51,7 +51,7 @@ def test_a_kind_that_fails_breaks_no_page_and_a_save_keeps_its_rule(operator, fa
 
     opened(operator, job)(priority="1")
     assert (reloaded(job).priority, job.schedule_data) == (1, TIDE)
-    opened(operator, job)(kind="daily")
+    opened(operator, job)(**dialog(repeat="daily"))
     assert reloaded(job).schedule == Daily("09:00")
 
 

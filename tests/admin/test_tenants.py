@@ -76,10 +76,13 @@ def submit(client, url, **typed):
 
 @pytest.mark.parametrize("topic", ["sched.notify", " sched.notify\t"])
 def test_the_form_refuses_a_built_in_topic(operator, tenants, snapshot, topic):
-    typed, before = {"name": "new", "topic": topic, "expression": "0 9 * * *", "payload": json.dumps(NOTE)}, snapshot()
+    typed, before = (
+        {"name": "new", "topic": topic, "kind": "every", "every": "1h", "payload": json.dumps(NOTE)},
+        snapshot(),
+    )
     for url in (f"{JOBS}add/", f"{JOBS}{tenants[0].job.pk}/change/"):
         response = submit(operator, url, **typed)
-        assert "not open to a tenant" in response.context["form"].errors["topic"][0]
+        assert "not open to a tenant" in response.context["adminform"].form.errors["topic"][0]
         assert not any(offered.startswith("sched.") for offered in response.context["topics"])
     assert snapshot() == before
 
@@ -89,7 +92,7 @@ def test_a_built_in_job_can_be_moved_but_its_payload_not_rewritten(operator, ten
     ours = NOTE | {"recipient": "team:acme"}
     url = f"{JOBS}{jobs.create('nudge', Daily('09:00'), 'sched.notify', payload=ours, tenant='acme').pk}/change/"
     assert "not open to a tenant" in Page(submit(operator, url, payload=json.dumps(NOTE)))
-    submit(operator, url, time="10:00")
+    submit(operator, url, **{"schedule-time": "10:00"})
     job = jobs.get("nudge", tenant="acme")
     assert (job.schedule, job.payload) == (Daily("10:00"), ours)
 
@@ -110,7 +113,7 @@ def test_another_application_can_be_neither_named_nor_reached(operator, tenants)
     corrupt_payload(event, "{")
     for url in (f"{JOBS}{job.pk}/change/", f"{EVENTS}{event.pk}/change/"):
         assert (operator.get(url).status_code, operator.post(url, {"payload": "1"}).status_code) == (404, 404)
-    submit(operator, f"{JOBS}add/", name="new", topic="work", expression="0 9 * * *", app="billing")
+    submit(operator, f"{JOBS}add/", name="new", topic="work", kind="every", every="1h", app="billing")
     assert Job.objects.get(name="new").app == ""
 
 
@@ -119,7 +122,7 @@ def test_no_page_names_another_tenants_topic(operator, tenants, settings):
     ours = tenants[0]
     for url in [*ours.lists, *ours.details, *ours.forms, f"{JOBS}add/"]:
         assert not re.search("globex|theirs", operator.get(url).text), url
-    response = submit(operator, f"{JOBS}add/", name="new", topic="hooks.globe", expression="0 9 * * *")
+    response = submit(operator, f"{JOBS}add/", name="new", topic="hooks.globe", kind="every", every="1h")
     assert "has no handler" in response.text
     assert "globex" not in response.text
     assert response.context["topics"] == ["fail.ours", "work"]

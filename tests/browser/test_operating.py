@@ -22,13 +22,14 @@ def test_create_a_cron_job_see_it_run_pause_it_and_retry_a_dead_event(admin_url,
 
     page.goto(f"{admin_url}job/")
     page.get_by_role("link", name="Add job").click()
-    page.get_by_label("Name", exact=True).fill("heartbeat")
+    page.get_by_label("Name:").fill("heartbeat")
     page.get_by_label("Topic").fill("ledger.write")
     page.get_by_label("Payload").fill('{"label": "beat"}')
+    page.get_by_label("Repeat").select_option("cron")
     page.get_by_label("Cron expression").fill("*/2 * * * * *")
     expect(page.locator("#ds-preview")).to_contain_text("Every 2 seconds")
     expect(page.locator("#ds-preview li")).to_have_count(5)
-    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Save", exact=True).click()
 
     expect(page.locator(".ds-timeline").get_by_role("link", name="Done").first).to_be_visible(timeout=90_000)
     assert Ledger.objects.filter(label="beat").exists()

@@ -30,24 +30,8 @@ def test_every_page_fits_a_phone_and_follows_the_dark_theme(admin_url, page, run
     ]:
         page.goto(admin_url + path)
         assert page.evaluate(OVERFLOWING) == [], path
-        expect(page.locator(".ds-card, #result_list tbody tr").first).to_have_css("background-color", "rgb(18, 18, 18)")
-
-
-def test_the_form_shows_one_kinds_fields_and_errors_as_you_type(admin_url, page):
-    page.goto(f"{admin_url}job/add/")
-    shown = page.locator(".ds-schedule .ds-field > :is(input, select):visible")
-    assert shown.evaluate_all("(all) => all.map((field) => field.name)") == ["expression", "timezone"]
-    page.get_by_label("Cron expression").fill("0 25 * * *")
-    expect(page.locator("#id_expression_error")).to_contain_text("hour")
-    page.get_by_label("Cron expression").fill("0 0 13 * fri")
-    expect(page.locator("#ds-preview")).to_contain_text("match both")
-    expect(page.locator("#id_expression_error")).to_be_empty()
-
-    page.get_by_role("radio", name="Cron").focus()
-    for _ in range(3):
-        page.keyboard.press("ArrowRight")
-    expect(page.locator("#ds-preview")).to_contain_text("Every Monday at 09:00 (UTC)")
-    assert shown.evaluate_all("(all) => all.map((field) => field.name)") == ["weekday", "time", "timezone"]
+        surface = page.locator(".ds-card, #result_list tbody tr, body.change-form").first
+        expect(surface).to_have_css("background-color", "rgb(18, 18, 18)")
 
 
 def test_rows_are_selected_by_range_and_filtered_and_a_double_click_runs_a_job_once(admin_url, page, runs):

@@ -31,12 +31,12 @@ def test_it_tells_why_the_digest_did_not_go_out(sim):
         ("Mon 07:30", "done", ""),
         ("Tue 07:30", "missed", "", "found 4:30:00 late, and catch_up is 1:00:00"),
         ("Tue 12:00", "paused", "operator"),
-        ("Wed 12:00", "resumed", "operator", "Passed over what came due from 2026-10-07 07:30:00 UTC on"),
+        ("Wed 12:00", "resumed", "operator", "Passed over what came due from Wed 7 Oct 2026, 07:30 UTC on"),
         (
             "Wed 12:00",
             "updated",
             "operator",
-            "Changed “catch up” from 1:00:00 to none",
+            "Changed “catch up” from 1h to none",
             "Changed the payload",
             f"Changed “schedule” from {Daily('07:30').describe()} to {Daily('08:00').describe()}",
         ),
@@ -61,7 +61,7 @@ def test_every_option_has_words_for_its_change(sim):
     jobs.update("digest", **changes, app="crm", starts_at=sim.now, ends_at=sim.now + timedelta(days=1))
     details = timeline(job)[0].details
     assert len(details) == 9
-    assert "Changed “ends at” from none to 2026-10-06 00:00:00 UTC" in details
+    assert "Changed “ends at” from none to Tue 6 Oct 2026, 00:00 UTC" in details
 
 
 def test_an_unreadable_schedule_and_an_unreadable_audit_row_are_still_told(sim):

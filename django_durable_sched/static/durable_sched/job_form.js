@@ -1,44 +1,90 @@
-// The job form's live preview. The server works it out, with the code that will fire the job.
+// The job form: its live preview, its list of tasks, and keeping what was typed.
+// The server works the preview out, with the code that will fire the job.
 "use strict";
 {
   const PAUSE_MS = 200;
-  const form = document.getElementById("ds-job");
-  const preview = document.getElementById("ds-preview");
-  const failed = document.getElementById("ds-preview-failed");
+  const WAIT_MS = 15000;
+  const byId = (id) => document.getElementById(id);
+  const panel = byId("ds-job-preview");
+  const form = panel.closest("form");
+  const token = form.elements.csrfmiddlewaretoken;
+  const ask = (options) =>
+    fetch(panel.dataset.url, { redirect: "manual", signal: AbortSignal.timeout(WAIT_MS), ...options }).catch(() => null);
   let timer;
   let latest = 0;
-
-  function showErrors(errors) {
-    for (const [name, messages] of Object.entries(errors)) {
-      const box = document.getElementById(`id_${name}_error`);
-      if (!box) continue;
-      box.textContent = messages.join(" ");
-      document.getElementById(`id_${name}`)?.setAttribute("aria-invalid", messages.length > 0);
-    }
-  }
 
   async function update() {
     const ours = ++latest;
     const body = new FormData(form);
     body.delete("payload");
-    const answer = await fetch(form.dataset.previewUrl, { method: "POST", body, redirect: "manual" })
-      .then((response) => response.json())
-      .catch(() => null);
+    const answer = await (await ask({ method: "POST", body }))?.json().catch(() => null);
     if (ours !== latest) return; // answers may overtake each other
-    failed.hidden = answer !== null;
-    preview.hidden = answer === null;
-    if (answer === null) return;
-    preview.replaceChildren(...new DOMParser().parseFromString(answer.html, "text/html").body.childNodes);
-    showErrors(answer.errors);
+    byId("ds-preview-failed").hidden = Boolean(answer);
+    byId("ds-preview").hidden = !answer;
+    if (answer) byId("ds-preview").replaceChildren(...new DOMParser().parseFromString(answer.html, "text/html").body.childNodes);
   }
 
-  form.addEventListener("input", (event) => {
-    if (!event.target.matches('.ds-schedule *, [name="name"], [name="tenant"], [name="max_runs"], [name$="s_at"]')) return;
+  // After Back, a browser restores some fields and not others. All are kept here, with the hidden record of what the
+  // form first showed: without that, old values would count as edits and undo a colleague's.
+  const kept = () => Array.from(form.elements).filter((field) => field.id && field.type !== "file");
+
+  function remember() {
+    history.replaceState({ typed: Object.fromEntries(kept().map((field) => [field.id, [field.value, field.checked]])) }, "");
+  }
+
+  function restore() {
+    const typed = history.state?.typed;
+    if (!typed || performance.getEntriesByType("navigation")[0]?.type !== "back_forward") return;
+    for (const field of kept()) if (field.id in typed) [field.value, field.checked] = typed[field.id];
+    update();
+  }
+
+  form.addEventListener("change", remember);
+  form.addEventListener("input", ({ target }) => {
+    target.closest("[data-part]")?.querySelector(".ds-repeat-error").replaceChildren();
     clearTimeout(timer);
-    timer = setTimeout(update, PAUSE_MS);
+    timer = setTimeout(() => {
+      remember();
+      if (target.name !== "payload") update();
+    }, PAUSE_MS);
+  });
+  addEventListener("pageshow", () => setTimeout(restore)); // after the browser has restored its share
+
+  // A form that is sent after the session has ended is lost at the login page, so ask first.
+  let stage = "typing";
+  form.addEventListener("submit", async (event) => {
+    if (stage === "cleared") return;
+    event.preventDefault();
+    if (stage === "asking") return;
+    stage = "asking";
+    const response = await ask();
+    const signedOut = response?.type === "opaqueredirect";
+    const unreachable = !response || response.status >= 500;
+    byId("ds-signed-out").hidden = !signedOut;
+    byId("ds-unreachable").hidden = !unreachable;
+    if (signedOut || unreachable) {
+      byId(signedOut ? "ds-signed-out" : "ds-unreachable").scrollIntoView({ block: "center" });
+    } else {
+      token.value = (await response.json().catch(() => null))?.token ?? token.value;
+      stage = "cleared";
+      form.requestSubmit(event.submitter);
+    }
+    stage = "typing";
   });
 
-  // A browser suggests only the zones that match what the box holds, so typing must replace it.
-  form.elements.timezone.addEventListener("focus", (event) => event.target.select());
-  form.querySelector('[aria-invalid="true"]')?.focus();
+  const tasks = byId("ds-task");
+  if (tasks) {
+    const { topic, payload } = form.elements;
+    const outlines = Array.from(tasks.options, (option) => option.dataset.outline ?? "");
+    tasks.hidden = false;
+    tasks.addEventListener("change", () => {
+      topic.value = tasks.value;
+      if (payload && outlines.includes(payload.value)) payload.value = outlines[tasks.selectedIndex];
+    });
+    topic.addEventListener("input", () => {
+      tasks.selectedIndex = Math.max(Array.from(tasks.options).findIndex((option) => option.value === topic.value), 0);
+    });
+  }
+
+  byId("ds-when")?.append(panel);
 }

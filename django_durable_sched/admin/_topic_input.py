@@ -1,0 +1,72 @@
+"""The job form's topic: the topics to suggest, and the tasks with their parameters."""
+
+import inspect
+import json
+from typing import Any
+
+from django import forms
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext
+
+from .. import jobs, outbox
+from ..exceptions import InvalidInput
+from ..task_backend.topics import by_topic
+from ..task_backend.topics import task_of as task_of
+from ..tenancy import Scope
+from ._fields import known_topics
+
+_MOST_TOPICS = 200
+
+
+class TopicInput(forms.TextInput):
+    """A text box with suggestions. The list of tasks above it is not sent: a script fills the box from it."""
+
+    scope = Scope(None)
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        tasks, topics = by_topic(), self._topics()
+        own = {"list": "ds-topics", "class": "vTextField", "autocomplete": "off", "spellcheck": "false"}
+        context = {
+            "box": super().render(name, value, own | self.attrs | (attrs or {}), renderer),
+            "value": value,
+            "topics": topics,
+            "tasks": [_offer(topic, tasks[topic]) for topic in topics if topic in tasks],
+        }
+        return render_to_string("durable_sched/admin/parts/topic.html", context)
+
+    def _topics(self) -> list[str]:
+        """A topic in the code may be named after a tenant, so each sees only those of its jobs."""
+        if self.scope.tenant is None:
+            return known_topics()
+        used = self.scope.limit(jobs.find()).order_by("topic").values_list("topic", flat=True).distinct()
+        return list(filter(self.scope.may_use, used[:_MOST_TOPICS]))
+
+
+def _offer(topic: str, task: Any) -> dict[str, str]:
+    parameters = list(inspect.signature(task.func).parameters.values())[task.takes_context :]
+    # A default is not shown, since it may be a secret from the settings.
+    names = [each.name if each.default is each.empty else f"{each.name}=…" for each in parameters if _named(each)]
+    needed = [each.name for each in parameters if _named(each) and each.default is each.empty]
+    # Not yet JSON, so that a parameter which nobody filled in is refused.
+    outline = ",\n".join(f"  {json.dumps(name)}: " for name in needed)
+    return {
+        "topic": topic,
+        "label": f"{task.module_path}({', '.join(names)})",
+        "outline": outline and f"{{\n{outline}\n}}",
+    }
+
+
+def _named(parameter: inspect.Parameter) -> bool:
+    return parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+
+
+def call_of(task: Any, payload: object) -> outbox.Call:
+    """The call for parameters by name, in a list, or as a job stores them. It is checked against the signature."""
+    args, kwargs = (payload, {}) if isinstance(payload, list) else ([], {} if payload is None else payload)
+    if isinstance(kwargs, dict) and kwargs.keys() == {"args", "kwargs"}:
+        args, kwargs = kwargs["args"], kwargs["kwargs"]
+    if not (isinstance(args, list) and isinstance(kwargs, dict)):
+        raise InvalidInput(gettext('Give the parameters by name, such as {"order": 7}.'))
+    call: outbox.Call = task.prepare(*args, **kwargs)
+    return call
