@@ -25,7 +25,7 @@ def test_any_kind_is_entered_as_json_shown_and_kept_by_a_save(operator, data):
 
     opened(operator, job)(priority="1")
     assert (audit()[-1].payload["fields"], reloaded(job).schedule) == (["priority"], schedule)
-    opened(operator, job)(schedule_json=json.dumps(TIDE | {"everyHours": 6}))
+    opened(operator, job)(kind="other", schedule_json=json.dumps(TIDE | {"everyHours": 6}))
     assert reloaded(job).schedule.everyHours == 6
 
 

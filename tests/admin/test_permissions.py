@@ -6,7 +6,7 @@ from django_durable_sched.models import ParkedNotification
 from tests.admin.pages import DASHBOARD, EVENTS, JOBS, NOTIFICATIONS, Page
 
 VIEW = ("view_job", "view_outboxevent", "view_parkednotification")
-NEW_JOB = {"name": "new", "topic": "work", "kind": "cron", "expression": "* * * * *", "timezone": "UTC"}
+NEW_JOB = {"name": "new", "topic": "work", "kind": "every", "every": "1h"}
 
 
 @pytest.mark.parametrize("requests", ["posts", "bulk_posts"])

@@ -55,7 +55,7 @@ def test_a_language_that_groups_digits_breaks_no_link_or_id(operator, populate, 
 def test_atomic_requests_survive_a_refused_write(operator, populate, monkeypatch):
     monkeypatch.setitem(connection.settings_dict, "ATOMIC_REQUESTS", True)
     populate("a")
-    page = Page(operator.post(f"{JOBS}add/", {"name": "a", "topic": "work", "kind": "every", "hours": "1"}))
+    page = Page(operator.post(f"{JOBS}add/", {"name": "a", "topic": "work", "kind": "every", "every": "1h"}))
     assert "exists" in page.errors["name"]
 
 

@@ -54,7 +54,7 @@ def test_the_rows_of_another_tenant_cannot_be_opened_or_changed(operator, tenant
 
 
 def test_a_new_job_belongs_to_the_tenant_whatever_the_form_says(operator, tenants):
-    data = {"name": "new", "tenant": "globex", "topic": "work", "kind": "every", "hours": "1"}
+    data = {"name": "new", "tenant": "globex", "topic": "work", "kind": "every", "every": "1h"}
     operator.post(f"{JOBS}add/", data)
     assert Job.objects.get(name="new").tenant == "acme"
 
