@@ -35,7 +35,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
         self.tags.append((tag, given))
-        if tag == "input" and "name" in given:
+        if tag == "input" and "name" in given and given.get("type") != "submit":
             if given.get("type") not in ("checkbox", "radio"):
                 self.fields[given["name"]] = given.get("value", "")
             elif "checked" in given:
