@@ -74,6 +74,7 @@ def pages(n: int) -> list[str]:
         *(f"outboxevent/?{query}" for query in ("topic=rare", "queue=none", "tenant=tenant-7", "job=1", "job=2")),
         *(f"outboxevent/?{query}" for query in ("q=nothing", "q=%231", "state=dead&topic=rare", "state=dead&q=none")),
         "outboxevent/?state=pending&topic=rare",
+        *(f"outboxevent/?{query}" for query in ("state=retrying", "q=7", "q=%22order%22:+7")),
         "outboxevent/1/",
         "outboxevent/6/",
         f"outboxevent/{n}/",
