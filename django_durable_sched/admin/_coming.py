@@ -1,10 +1,11 @@
 """The page of coming fires: the next day or week as a picture, and the jobs behind any part of it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from heapq import nlargest
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
@@ -41,7 +42,8 @@ class _Choice(forms.Form):
     after = forms.IntegerField(min_value=0, max_value=2**63 - 1, required=False)
 
 
-class _Slot(NamedTuple):
+@dataclass(frozen=True)
+class _Slot:
     start: datetime
     minutes: int
     fires: int

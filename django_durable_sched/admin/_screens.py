@@ -44,7 +44,7 @@ class ScreenAdmin(Section):
         return [self.route("", self.changelist_view, "changelist")]
 
     def get_queryset(self, request: HttpRequest) -> models.QuerySet[Any]:
-        return self.model._default_manager.none()
+        return models.QuerySet(self.model).none()
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -100,3 +100,11 @@ def test_it_lists_long_runs_and_links_to_them(operator, lenient_sim):
     page = Page(operator.get(DASHBOARD))
     assert f"Running for long work #{event.pk} default 3 hours" in page
     assert ("a", {"href": f"{EVENTS}{event.pk}/"}) in page.tags
+
+
+def test_it_links_to_the_events_that_failed_and_will_be_retried(operator, lenient_sim):
+    outbox.handler("boom", backoff=3600)(lambda event: 1 / 0)
+    failed, _ = outbox.publish("boom"), outbox.publish("work", delay=3600)
+    lenient_sim.drain()
+    (link,) = (given["href"] for _, given in Page(operator.get(DASHBOARD)).tags if "retrying" in given.get("href", ""))
+    assert listed(operator, link) == [failed]
