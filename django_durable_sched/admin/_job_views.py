@@ -1,6 +1,5 @@
 """A job's page, and the views that add, edit, preview and backfill."""
 
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -99,8 +98,6 @@ class JobViews(Table):
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
-        if gone := self._if_deleted(request, object_id):
-            return gone
         if self.may(request, "change", self.row(request, object_id)):
             return self.changeform_view(request, object_id, form_url, extra_context)
         if request.method == "POST":
@@ -177,8 +174,6 @@ class JobViews(Table):
         return JsonResponse({"html": html})
 
     def backfill_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        if gone := self._if_deleted(request, object_id):
-            return gone
         job = self.row(request, object_id, "change")
         form = BackfillForm(job, request.POST if request.method == "POST" else request.GET or None)
         if request.method == "POST" and (count := form.run()) is not None:
@@ -190,13 +185,3 @@ class JobViews(Table):
         title = gettext("Backfill %(name)s") % {"name": job.name}
         page = {"object": job, "back": self.url_of(job), "nested": True}
         return self.render(request, "backfill", title, form=form, plan=form.plan(), **page)
-
-    def _if_deleted(self, request: HttpRequest, object_id: str) -> HttpResponse | None:
-        """Back to the list, for a job that was deleted while its form was open."""
-        self.require(request, "view")
-        deleted = tenancy.scope_of(request).limit(db.objects(Job)).filter(deleted_at__isnull=False)
-        with suppress(ValueError):
-            if deleted.filter(id=int(object_id)).exists():
-                messages.warning(request, gettext("That job has been deleted, so nothing was changed."))
-                return HttpResponseRedirect(self.url("job_changelist"))
-        return None

@@ -249,6 +249,8 @@ def test_a_form_for_a_job_that_was_deleted_leads_to_the_list_and_says_so(operato
     job = jobs.create("digest", Daily("07:30"), "work")
     jobs.delete("digest")
     for page in ("change", "backfill"):
-        response = operator.post(f"{JOBS}{job.pk}/{page}/", {"priority": "1"}, follow=True)
+        response = operator.post(
+            f"{JOBS}{job.pk}/{page}/", {"priority": "1"}, follow=True, headers={"Accept": "text/html"}
+        )
         assert response.redirect_chain == [(JOBS, 302)]
-        assert "has been deleted" in Page(response)
+        assert "may have been deleted" in Page(response)
