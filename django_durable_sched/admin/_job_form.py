@@ -95,12 +95,12 @@ class JobForm(_ModelForm):
         if self.adding:
             job.queue = conf.default_queue()
             job.tenant = tenant_names.current() if self.scope.tenant is None else self.scope.tenant
-            self.initial |= {"queue": job.queue, "tenant": job.tenant} | (kwargs.get("initial") or {})
+            self.initial.update({"queue": job.queue, "tenant": job.tenant} | (kwargs.get("initial") or {}))
         self._loaded = {name: getattr(job, name) for name in _TEXTS}
         self._current = {"schedule": job.schedule_data} | {name: _digest(name, self._loaded[name]) for name in _TEXTS}
         self._shown = self._current | self._sent()
         if not self.adding:
-            self.initial |= {name: text(self._loaded[name]) for name, text in _TEXTS.items()} | {"shown": self._current}
+            self.initial.update({name: text(self._loaded[name]) for name, text in _TEXTS.items()}, shown=self._current)
         self.when = ScheduleForm(self.data if self.is_bound else None, self._shown["schedule"])
         self._prepare_fields()
 
@@ -126,7 +126,7 @@ class JobForm(_ModelForm):
         return True  # percent-encoded, the largest payload would be more than Django accepts
 
     @property
-    def changed_data(self) -> list[str]:  # type: ignore[override]
+    def changed_data(self) -> list[str]:
         """For the admin's log. Django's own would compare with the row as it is now, and not as it was shown."""
         ours = (*_TEXTS, "schedule", "shown")
         return sorted(self.touched) + [name for name in super().changed_data if name not in ours]

@@ -98,7 +98,7 @@ class ScheduleForm(Form):
     def problems(self) -> list[str]:
         """Its errors, each with the label of its field. Those of the dialog name their parts themselves."""
         return [
-            text
+            str(text)
             if name == "schedule"
             else gettext("%(part)s: %(problem)s") % {"part": self[name].label, "problem": text}
             for name, texts in self.errors.items()
