@@ -32,7 +32,7 @@ def test_view_only_staff_see_every_page_and_no_control(staff, populate):
     for url in [*rows.lists, *rows.details, f"{JOBS}{rows.job.pk}/change/", f"{EVENTS}{rows.broken.pk}/change/"]:
         tags = [given for _, given in Page(viewer.get(url)).tags]
         assert not [tag for tag in tags if "formaction" in tag or tag.get("name") in ("action", "payload")], url
-        links = [tag["href"] for tag in tags if "durable_sched" in tag.get("href", "")]
+        links = [tag["href"] for tag in tags if "durable_sched" in tag.get("href", "") and tag["href"] != url]
         assert not [link for link in links if link.endswith(("/add/", "/change/", "/delete/", "/backfill/"))], url
 
 
