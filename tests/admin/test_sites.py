@@ -80,4 +80,5 @@ def test_it_works_with_a_uuid_user_no_time_zones_and_the_tables_in_another_datab
         MIGRATION_MODULES=dict.fromkeys(["admin", "auth", "contenttypes"]),
         USE_TZ=False,
     )
-    assert site.run(SITECODE / "visit_the_admin.py").stdout.count("by ops@example.com") == 2
+    # Each of the two actions is in the timeline, and among what was done in the admin.
+    assert site.run(SITECODE / "visit_the_admin.py").stdout.count("by ops@example.com") == 4
