@@ -1,6 +1,7 @@
 """Every page renders inside each theme's own frame. `tests/browser/screenshots.py` shows how they look."""
 
 import pytest
+from django.contrib.admin import helpers
 
 from tests.admin.pages import DASHBOARD, JOBS, ROOT, Page
 
@@ -17,8 +18,10 @@ from tests.admin.pages import DASHBOARD, JOBS, ROOT, Page
     ids=["unfold", "jazzmin"],
 )
 def test_every_page_renders_with_the_id_by_which_our_stylesheet_knows_the_theme(
-    operator, populate, settings, app, urls, marker
+    operator, populate, settings, monkeypatch, app, urls, marker
 ):
+    for name in ("AdminForm", "Fieldline"):  # Unfold replaces these for the whole process, so have them put back
+        monkeypatch.setattr(helpers, name, getattr(helpers, name))
     rows = populate("a")
     settings.INSTALLED_APPS, settings.ROOT_URLCONF = [app, *settings.INSTALLED_APPS], urls
     links = [given["href"] for tag, given in Page(operator.get(DASHBOARD)).tags if tag == "a" and "href" in given]

@@ -34,7 +34,7 @@ def test_create_a_cron_job_see_it_run_pause_it_and_retry_a_dead_event(admin_url,
     expect(page.locator(".ds-timeline").get_by_role("link", name="Done").first).to_be_visible(timeout=90_000)
     assert Ledger.objects.filter(label="beat").exists()
     page.get_by_role("button", name="Pause").click()
-    expect(page.locator(".ds-timeline")).to_contain_text("Paused by admin")
+    expect(page.locator(".ds-timeline").first).to_contain_text("Paused by admin")
     assert jobs.get("heartbeat").paused
 
     event = outbox.publish("order.ship")

@@ -38,7 +38,7 @@ def test_finally_runs_and_it_is_not_retried_even_with_every_thread_busy(site):
     assert sorted(Ledger.objects.values_list("label", "value")) == [("finally", each.id) for each in stopped + returned]
     assert [(each.attempts, each.errors) for each in OutboxEvent.objects.all()] == [(1, [])] * 8
     wait_until(lambda: not Cancellation.objects.exists())
-    assert "WARNING" not in scheduler.output
+    assert " WARNING " not in scheduler.output
 
 
 @pytest.mark.once

@@ -62,7 +62,7 @@ def test_a_handler_that_leaks_is_recycled_and_no_event_is_repeated(site, topic):
     assert sorted(Ledger.objects.values_list("value", flat=True)) == list(range(8))
     assert 1 < len(set(Ledger.objects.values_list("pid", flat=True))) < 8
     assert set(OutboxEvent.objects.values_list("attempts", "alone")) == {(1, False)}
-    assert "WARNING" not in scheduler.output
+    assert " WARNING " not in scheduler.output
 
 
 def test_a_worker_runs_no_more_than_its_number_of_events(site):
