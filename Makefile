@@ -27,7 +27,7 @@ LOWEST_TESTS := tests/test_simulate.py tests/consistency/test_event_fence.py tes
 
 .PHONY: help demo check test lint format docs chaos bench services environments clean
 .PHONY: check-core check-frontend test-once test-postgres test-sqlite test-crossed crossed-postgres crossed-sqlite
-.PHONY: test-lowest test-rabbitmq
+.PHONY: test-plans test-lowest test-rabbitmq
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-14s %s\n", $$1, $$2}'
@@ -48,7 +48,7 @@ check-frontend: $(NEWEST)/.ready
 test: ## Run every check, on both databases and both Django versions
 	@$(MAKE) -j2 --no-print-directory services environments
 	@echo "Running the tests in three lanes. Each reports when it ends."
-	@$(MAKE) $(SIDE_BY_SIDE) lint test-once test-postgres test-sqlite test-crossed test-lowest
+	@$(MAKE) $(SIDE_BY_SIDE) lint test-once test-postgres test-sqlite test-lowest test-plans
 
 lint: $(NEWEST)/.ready ## Check style, types, layers, migrations and the manual
 	$(NEWEST)/bin/ruff check .
@@ -73,12 +73,15 @@ test-postgres: services $(NEWEST)/.ready ## All that depends on database or vers
 	$(NEWEST)/bin/python $(PYTEST) --postgres -m "not once" $(ARGS)
 
 test-sqlite: services $(LTS)/.ready ## The same: Django 5.2, SQLite
-	$(LTS)/bin/python $(PYTEST) -m "not once" $(ARGS)
+	$(LTS)/bin/python $(PYTEST) -m "not once or sqlite" $(ARGS)
 
-test-crossed: crossed-postgres crossed-sqlite ## The core's quick tests on the other two pairs
+test-plans: services $(NEWEST)/.ready ## Query plans on the newest SQLite, whose planner differs
+	$(NEWEST)/bin/python $(PYTEST) $(wildcard tests/*/test_*plans.py) $(ARGS)
+
+test-crossed: crossed-postgres crossed-sqlite ## The core's quick tests on the two pairs that `make test` leaves out
 
 crossed-sqlite: services $(NEWEST)/.ready
-	$(NEWEST)/bin/python $(PYTEST) -m "not (once or process or frontend) or (once and sqlite)" $(ARGS)
+	$(NEWEST)/bin/python $(PYTEST) -m "not (once or process or frontend)" $(ARGS)
 
 crossed-postgres: services $(LTS)/.ready
 	$(LTS)/bin/python $(PYTEST) --postgres -m "not (once or process or frontend)" $(ARGS)
