@@ -14,6 +14,8 @@ PEERS := .venv-peers
 METADATA := setup.cfg pyproject.toml scripts/environment.py
 SIDE_BY_SIDE := -j3 --keep-going --no-print-directory $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 PYTEST := -m pytest -q --durations=5 -p no:cacheprovider
+# That test compares with croniter, whose old releases skip 1 March in a leap year.
+OLD_CRONITER := --deselect tests/sentry/test_monitors.py::test_a_crontab_names_the_times_at_which_its_schedule_fires
 # For each dependency, the tests that lean on it most. The last two run a real node, and wake it through psycopg.
 LOWEST_TESTS := tests/test_simulate.py tests/consistency/test_event_fence.py tests/outbox/test_publish.py \
 	tests/schedules/test_cron_cases.py tests/schedules/test_cron_dialect.py tests/schedules/test_zones.py \
@@ -21,7 +23,7 @@ LOWEST_TESTS := tests/test_simulate.py tests/consistency/test_event_fence.py tes
 	tests/schedules/test_holiday_calendars.py tests/tenants/test_django_tenants.py \
 	tests/admin/test_jobs.py tests/api/test_jobs.py tests/api/test_lists.py tests/api/test_host_site.py \
 	tests/health/test_metrics.py tests/targets/test_celery.py tests/tasks/test_backend.py \
-	tests/targets/test_webhook.py tests/targets/test_webhook_addresses.py tests/sentry \
+	tests/targets/test_webhook.py tests/targets/test_webhook_addresses.py tests/sentry $(OLD_CRONITER) \
 	tests/engine/test_runscheduler.py::test_once_runs_what_is_ready_and_exits \
 	tests/engine/test_runscheduler.py::test_a_commit_wakes_an_idle_node_long_before_its_next_poll
 
