@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command, get_commands
 
 from .. import registry, validate
 from ..exceptions import InvalidInput, SchedError
-from ..outbox import Abort, Event, RetryLater, output
+from ..outbox import Abort, Event, RetryLater, Snooze, output
 from ._capture import Capture
 
 
@@ -45,7 +45,7 @@ def _run(name: str, args: tuple[Any, ...], options: dict[str, Any], *, whole_pro
     try:
         with tail.stream(whole_process=whole_process) as stream:
             call_command(name, *args, **{"stdout": stream, "stderr": stream, **options})
-    except (Abort, RetryLater):
+    except (Abort, RetryLater, Snooze):
         raise
     except SystemExit as error:
         if error.code not in (0, None):

@@ -74,6 +74,15 @@ def test_a_failure_holds_the_tail_and_an_atomic_command_rolls_back(run, error, w
     assert not Ledger.objects.exists()
 
 
+@pytest.mark.parametrize("atomic", [False, True])
+def test_a_command_can_snooze_its_event_as_a_handler_can(run, atomic):
+    def body(*_):
+        raise outbox.Snooze(60)
+
+    event = run(body, atomic=atomic)
+    assert (event.state, event.attempts, event.errors) == ("pending", 0, [])
+
+
 @pytest.mark.parametrize("code", [0, None])
 def test_an_exit_with_zero_is_success(run, code):
     assert run(lambda *_: sys.exit(code)).state == "done"
