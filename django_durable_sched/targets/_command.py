@@ -1,7 +1,5 @@
 """A management command as a handler."""
 
-import multiprocessing
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -36,8 +34,7 @@ def command(name: str, /, *args: Any, **options: Any) -> Callable[[Event], None]
 def _has_own_process(event: Event) -> bool:
     """Otherwise the standard streams belong to other handlers too, or under `simulate` to the test."""
     handler = registry.handler_for(event.topic)
-    is_alone = multiprocessing.parent_process() is not None and threading.current_thread() is threading.main_thread()
-    return bool(handler and handler.own_process and is_alone)
+    return bool(handler and handler.own_process and event._control.has_the_process)
 
 
 def _run(name: str, args: tuple[Any, ...], options: dict[str, Any], *, whole_process: bool) -> str:
