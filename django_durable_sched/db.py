@@ -10,7 +10,7 @@ from django.db.models import Model, QuerySet
 from . import drivers
 from .store import database
 
-__all__ = ["alias", "atomic", "explain", "now", "objects"]
+__all__ = ["alias", "atomic", "now", "objects"]
 
 _Row = TypeVar("_Row", bound=Model)
 

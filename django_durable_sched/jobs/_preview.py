@@ -107,7 +107,7 @@ def _with_used(fires: list[Fire], count: int, tenant: str, name: str) -> Iterato
 def _warnings(schedule: Schedule, starts_at: datetime | None) -> Iterator[str]:
     if isinstance(schedule, Workdays):
         schedule = schedule.schedule
-    if isinstance(schedule, Cron) and schedule.restricts_both_days:
+    if isinstance(schedule, Cron) and schedule._restricts_both_days:
         yield gettext(
             "Both day fields are restricted, so it fires only on days that match both. "
             "A crontab would fire on days that match either."

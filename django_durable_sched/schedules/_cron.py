@@ -34,7 +34,7 @@ class Cron(Schedule):
         return {"kind": "cron", "expression": self.expression, "timezone": self.timezone}
 
     @property
-    def restricts_both_days(self) -> bool:
+    def _restricts_both_days(self) -> bool:
         """True where crontab(5), which takes either day field, may be expected to fire on more days."""
         return self._pattern.restricts_both_days
 

@@ -93,4 +93,4 @@ def test_an_expression_may_have_1000_characters_and_no_more():
     [("0 0 13 * 5", True), ("0 0 L * 1#5", True), ("0 0 13 * ?", False), ("0 0 * * 5", False), ("@weekly", False)],
 )
 def test_a_cron_knows_whether_it_restricts_both_day_fields(expression, both):
-    assert Cron(expression).restricts_both_days is both
+    assert Cron(expression)._restricts_both_days is both
