@@ -44,6 +44,11 @@ def storable(value: str, field: str) -> str:
     return value
 
 
+def made_storable(text: str) -> str:
+    """For text that nobody could be asked to correct: what `storable` would refuse is replaced."""
+    return UNSTORABLE.sub("\ufffd", text)
+
+
 def name(value: object, field: str, *, blank: bool = False) -> str:
     """A short identifier, such as a name, topic, tenant or key."""
     if isinstance(value, Promise):

@@ -12,6 +12,7 @@ from django.db.models import Manager, Model, Prefetch, QuerySet, prefetch_relate
 from .. import db, jobs, validate
 from ..exceptions import InvalidInput
 from ..jobs import owned
+from ..lookups import batches
 from ..models import Job
 from ..schedules import Schedule
 from ._model import fields_with_jobs
@@ -54,7 +55,7 @@ def follow(of: RowJobs, keys: Sequence[Any], *, reset: bool = False) -> int:
     Without `reset`, a job that differs only in options that the field does not name is left as its operator made it.
     """
     changed = 0
-    for batch in _batches(keys):
+    for batch in batches(keys, BATCH):
         with atomic(of.using):
             changed += _follow(of, batch, reset)
     return changed
@@ -126,7 +127,7 @@ def _differs(of: RowJobs, spec: jobs.Spec, job: Job, reset: bool) -> bool:
 def _sweep(of: RowJobs) -> int:
     """Delete the jobs whose rows are gone."""
     dropped = 0
-    for names in _batches([name for name in owned.named(of.prefix, within=of.schema) if of.is_ours(name)]):
+    for names in batches(filter(of.is_ours, owned.named(of.prefix, within=of.schema)), BATCH):
         keys = []
         for name in names:
             with suppress(ValidationError, ValueError):
@@ -137,7 +138,3 @@ def _sweep(of: RowJobs) -> int:
             owned.drop(gone, within=of.schema)
         dropped += len(gone)
     return dropped
-
-
-def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))

@@ -84,19 +84,12 @@ def _schedule(task: BeatTask, context: BeatContext) -> tuple[Schedule, datetime]
     since = task.last_run_at or (None if start else task.date_changed or context.now)
     if isinstance(timing, timedelta):
         first = max(moment for moment in (since and since + timing, start) if moment)
-        return _every(timing, first), first
+        return Every._of(timing, first), first
     cron = _cron(timing, context)
     due = cron.next_after(max(moment for moment in (since, start and start - timedelta.resolution) if moment))
     if due is None:
         raise OverflowError
     return cron, due
-
-
-def _every(interval: timedelta, first: datetime) -> Every:
-    hours, seconds = divmod(interval.seconds, 3600)
-    minutes, seconds = divmod(seconds, 60)
-    rest = seconds + interval.microseconds / 1e6 if interval.microseconds else seconds
-    return Every(days=interval.days, hours=hours, minutes=minutes, seconds=rest, start=first)
 
 
 def _rounded(interval: timedelta, context: BeatContext) -> tuple[Schedule, datetime]:
@@ -121,7 +114,7 @@ def _rounded(interval: timedelta, context: BeatContext) -> tuple[Schedule, datet
             f"relative=True keeps its runs at the start of the {name} when the clocks change in {zone.key}, "
             "and an interval would not. Create this job by hand."
         )
-    return _every(interval, first), first
+    return Every._of(interval, first), first
 
 
 def _cron(crontab: Crontab, context: BeatContext) -> Cron:

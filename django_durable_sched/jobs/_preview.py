@@ -126,5 +126,4 @@ def _shows_the_epoch(schedule: Every, starts_at: datetime | None) -> bool:
     """Whether it passes over the job's start. With none, whether it does not simply divide each day."""
     if starts_at:
         return schedule.next_after(starts_at - INSTANT) != starts_at
-    interval = timedelta(days=schedule.days, hours=schedule.hours, minutes=schedule.minutes, seconds=schedule.seconds)
-    return bool(timedelta(days=1) % interval)
+    return bool(timedelta(days=1) % schedule._interval)

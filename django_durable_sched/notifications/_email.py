@@ -27,6 +27,12 @@ def email_route(notification: ParkedNotification) -> Offer:
     return Offer.DELIVERED if sent else Offer.ABSENT
 
 
+def subject(text: str, length: int) -> str:
+    """Any text as a mail's subject."""
+    # Break up "=?": the email package would decode an RFC 2047 encoded word, and it may hide a line break.
+    return Truncator(one_line(text[: 10 * length]).replace("=?", "= ?")).chars(length)
+
+
 def _address(recipient: str) -> str | None:
     kind, id = split(recipient)
     if (model := model_of(kind)) is None:
@@ -40,5 +46,4 @@ def _address(recipient: str) -> str | None:
 def _subject(meta: object, body: str) -> str:
     given = meta.get("subject") if isinstance(meta, dict) else None
     words = str(given) if given else body.strip().partition("\n")[0]
-    # Break up "=?": the email package would decode an RFC 2047 encoded word, and it may hide a line break.
-    return Truncator(one_line(words[: 10 * SUBJECT_LENGTH]).replace("=?", "= ?")).chars(SUBJECT_LENGTH)
+    return subject(words, SUBJECT_LENGTH)

@@ -14,7 +14,7 @@ _acting: ContextVar[tuple[str, str]] = ContextVar("durable_sched_actor", default
 def acting_as(actor: object, auth_method: str = "") -> Iterator[None]:
     """Record a user, or a name, as the author of the changes made in this block."""
     name = actor.get_username() if hasattr(actor, "get_username") else actor
-    cleaned = "" if name is None else validate.UNSTORABLE.sub("\ufffd", str(name))[: validate.MAX_NAME]
+    cleaned = "" if name is None else validate.made_storable(str(name))[: validate.MAX_NAME]
     token = _acting.set((cleaned, validate.name(auth_method, "auth_method", blank=True)))
     try:
         yield

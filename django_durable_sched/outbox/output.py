@@ -30,7 +30,7 @@ class Tail:
                 self._parts, self._length = ["".join(self._parts)[-MAX_BYTES:]], MAX_BYTES
 
     def text(self) -> str:
-        return validate.UNSTORABLE.sub("\ufffd", "".join(self._parts)).encode()[-MAX_BYTES:].decode(errors="ignore")
+        return validate.made_storable("".join(self._parts)).encode()[-MAX_BYTES:].decode(errors="ignore")
 
 
 def add(text: str) -> None:

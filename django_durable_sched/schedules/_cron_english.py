@@ -6,7 +6,7 @@ from itertools import product
 
 from ._calendar import MONTHS, WEEKDAYS
 from ._cron_pattern import Pattern
-from ._english import clock_text, listed, ordinal, runs, spans
+from ._english import clock_text, listed, numbered_units, ordinal, runs, spans
 from .cron_fields import LAST, Field
 
 _MOST_TIMES_LISTED = 6
@@ -61,9 +61,7 @@ def _rhythm(values: Sequence[int], size: int, unit: str) -> str | None:
 
 
 def _numbered(values: Sequence[int], size: int, unit: str) -> str:
-    if len(values) == size:
-        return f"every {unit}"
-    return f"{unit}{'s' if len(values) > 1 else ''} {listed(spans(values, str))}"
+    return f"every {unit}" if len(values) == size else numbered_units(values, unit)
 
 
 def _dates(pattern: Pattern) -> str:

@@ -51,6 +51,13 @@ class Every(Schedule):
             interval = _read_interval(amounts)
         self._set(**amounts, start=start, _interval=interval, _first=start or _EPOCH)
 
+    @classmethod
+    def _of(cls, interval: timedelta, start: datetime | None) -> "Every":
+        """In the largest units that a person would write."""
+        minutes, seconds = divmod(interval.seconds, 60)
+        exact = seconds + interval.microseconds / 1e6 if interval.microseconds else seconds
+        return cls(days=interval.days, hours=minutes // 60, minutes=minutes % 60, seconds=exact, start=start)
+
     def describe(self) -> str:
         interval = interval_text(self._interval)
         if " and " not in interval:

@@ -40,6 +40,10 @@ def instant_text(instant: datetime) -> str:
     return instant.replace(tzinfo=None).isoformat(" ")
 
 
+def numbered_units(values: Sequence[int], unit: str) -> str:
+    return f"{unit}{'s' if len(values) > 1 else ''} {listed(spans(values, str))}"
+
+
 def spans(values: Sequence[int], name: Callable[[int], str]) -> list[str]:
     """Name sorted values, joining three or more in a row with "to"."""
     named: list[str] = []

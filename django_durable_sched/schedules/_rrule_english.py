@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from ._calendar import MONTHS, WEEKDAYS, month_length
 from ._cron_english import describe_times
-from ._english import clock_text, listed, ordinal, runs, spans
+from ._english import clock_text, listed, numbered_units, ordinal, runs, spans
 from ._rrule_text import Parts, Stamp
 from ._zones import wall_time
 
@@ -58,17 +58,13 @@ def _joined(*phrases: str) -> str:
 def _clock_filters(parts: Parts) -> str:
     phrases = []
     if parts.bysecond != (0,):
-        phrases.append(_numbered(parts.bysecond, "second"))
+        phrases.append(numbered_units(parts.bysecond, "second"))
     if parts.byminute != ((0,) if parts.freq == "HOURLY" and not phrases else tuple(range(60))):
-        phrases.append(_numbered(parts.byminute, "minute"))
+        phrases.append(numbered_units(parts.byminute, "minute"))
     elif parts.freq == "HOURLY" and phrases:
         phrases.append("every minute")
     hours = listed(f"between {run[0]:02}:00 and {run[-1]:02}:59" for run in runs(parts.byhour))
     return _joined(f"at {' of '.join(phrases)}" if phrases else "", hours if len(parts.byhour) < 24 else "")
-
-
-def _numbered(values: Sequence[int], unit: str) -> str:
-    return f"{unit}{'s' if len(values) > 1 else ''} {listed(spans(values, str))}"
 
 
 def _picked_days(parts: Parts) -> str:

@@ -21,7 +21,7 @@ class Capture:
 
     @property
     def text(self) -> str:
-        return _storable(self._tail.decode(errors="replace")[-TAIL_CHARACTERS:])
+        return validate.made_storable(self._tail.decode(errors="replace")[-TAIL_CHARACTERS:])
 
     @contextmanager
     def stream(self, *, whole_process: bool) -> Iterator[io.TextIOWrapper]:
@@ -55,7 +55,7 @@ class _Stream(io.TextIOWrapper):
 
     def write(self, text: str, /) -> int:
         if not self.closed:
-            super().write(_storable(text))
+            super().write(validate.made_storable(text))
             self.flush()
         return len(text)
 
@@ -81,7 +81,3 @@ def _flush_standard_streams() -> None:
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError):  # the command may have closed it
             stream.flush()
-
-
-def _storable(text: str) -> str:
-    return validate.UNSTORABLE.sub("\ufffd", text)

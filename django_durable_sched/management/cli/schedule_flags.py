@@ -2,7 +2,6 @@
 
 import re
 from argparse import ArgumentParser, Namespace
-from datetime import datetime
 
 from ...exceptions import InvalidInput
 from ...human_time import parse_duration
@@ -73,7 +72,7 @@ def _from_json(options: Namespace) -> Schedule:
 def _from_flags(options: Namespace, zone: str) -> Schedule:
     start = None if options.anchor is None else values.moment(options.anchor, "--anchor", zone)
     if options.every is not None:
-        return _every(options.every, start)
+        return Every._of(parse_duration(options.every, "--every"), start)
     if options.rrule is not None:
         if start is None:
             raise InvalidInput("--rrule needs its first day and its time of day, as in: --anchor 2026-10-13T07:30")
@@ -88,10 +87,3 @@ def _from_flags(options: Namespace, zone: str) -> Schedule:
         day, at = options.monthly
         return Monthly(int(day) if re.fullmatch(r"\d{1,9}", day) else day, at, zone)
     return Cron(options.expression if options.cron is None else options.cron, zone)
-
-
-def _every(text: str, start: datetime | None) -> Every:
-    interval = parse_duration(text, "--every")
-    minutes, seconds = divmod(interval.seconds, 60)
-    exact = seconds + interval.microseconds / 1e6 if interval.microseconds else seconds
-    return Every(days=interval.days, hours=minutes // 60, minutes=minutes % 60, seconds=exact, start=start)
