@@ -7,12 +7,9 @@ from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
 
 from .models import OutboxEvent
 from .store import ready
-from .store.base import batches
+from .store.base import batches as batches  # for the ways in and out, which may not import `store`
 from .store.leases import SNOOZED
 from .store.marks import WAITING
-
-__all__ = ["NEVER", "RETRYABLE", "UNFINISHED", "batches", "having", "in_state", "listed", "starts_with"]
-__all__ += ["RETRYING", "is_retrying"]
 
 UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")

@@ -6,16 +6,6 @@ from ._check import check, has_leader
 from ._figures import Bucket, Histogram, Totals, outcomes, totals
 from ._report import LiveNode, LongRun, Parked, Queue, Report, UnhandledTopic
 
-__all__ = [
-    "Bucket",
-    "Count",
-    "Histogram",
-    "LiveNode",
-    "LongRun",
-    "Parked",
-    "Queue",
-    "Report",
-    "Totals",
-    "UnhandledTopic",
-]
-__all__ += ["Backlog", "backlogs", "check", "has_leader", "outcomes", "totals"]
+__all__ = ["backlogs", "check", "has_leader", "outcomes", "totals"]
+__all__ += ["Count", "LiveNode", "LongRun", "Parked", "Queue", "Report", "UnhandledTopic"]
+__all__ += ["Backlog", "Bucket", "Histogram", "Totals"]

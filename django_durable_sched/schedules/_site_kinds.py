@@ -32,7 +32,7 @@ def adapt(cls: Any, kind: str) -> None:
     # A value, whether or not it is a frozen dataclass.
     cls.__eq__ = lambda self, other: type(other) is type(self) and self.to_dict() == other.to_dict()
     cls.__hash__ = lambda self: hash(json.dumps(self.to_dict(), sort_keys=True))
-    cls._ours, cls._aim_again = False, _aim_again
+    cls._ours, cls._aim_again = False, Schedule._within_a_millisecond
     if not hasattr(cls, "timezone"):
         cls.timezone = "UTC"
 
@@ -88,7 +88,3 @@ def _to_dict(kind: str, schedule: Schedule, data: Any) -> dict[str, Any]:
     read_zone(schedule.timezone)
     plain: dict[str, Any] = json.loads(json.dumps({"kind": kind, **data}, allow_nan=False))
     return plain | {"kind": kind}  # not the kind of one of ours, from which it may inherit the method
-
-
-def _aim_again(schedule: Schedule, stored: datetime) -> datetime | None:
-    return schedule._within_a_millisecond(stored)

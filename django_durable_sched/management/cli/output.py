@@ -29,13 +29,13 @@ class Output:
         self._stdout, self._stderr, self._quiet = stdout, stderr, quiet
         self.as_json = as_json
 
-    def json(self, data: object, *, always: bool = False) -> None:
+    def json(self, data: object) -> None:
         """Print the result if `--json` was given. It is pure ASCII, so no terminal or code page can change it."""
-        if self.as_json or always:
+        if self.as_json:
             self._stdout.write(json.dumps(data, indent=2, default=_jsonable))
 
     def json_list(self, items: Iterable[object], *, always: bool = False) -> None:
-        """The same for a list, whose items are printed as they come and are never all in memory."""
+        """The same for a list, which is never all in memory. With `always`, it is printed without `--json` too."""
         if self.as_json or always:
             before = "["
             for item in items:
