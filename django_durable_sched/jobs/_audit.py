@@ -7,11 +7,9 @@ from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 
-from .. import codec, conf, registry, uids
 from ..models import Job
-from ..outbox import _origin
-from ..store import Database, events
-from ..store.base import batches
+from ..outbox import _audit, _origin
+from ..store import Database
 
 
 def as_scheduler() -> AbstractContextManager[None]:
@@ -23,30 +21,13 @@ def record(db: Database, action: str, entries: Sequence[tuple[Job, Mapping[str, 
     """Write `sched.job.<action>` for each job, with its details in the payload."""
     if not entries:
         return
-    topic, (actor, auth_method) = f"sched.job.{action}", _origin.acting()
-    # Audit events run only if a pattern names `sched.`. A catch-all `*` does not count.
-    wanted = registry.asked_for(topic, "sched.")
-    context = _origin.context(operation=action, outcome="failure" if action == "dead" else "success")
-    rows = (
-        events.NewEvent(
-            uid=uids.fresh(),
-            topic=topic,
-            payload=codec.encode(
-                {"job_id": job.id, "name": job.name, "actor": actor, "auth_method": auth_method, **_plain(details)}
-            ),
-            tenant=job.tenant,
-            project=job.project,
-            app=conf.get().app_name,
-            queue=conf.default_queue(),
-            context=context,
-            state="pending" if wanted else "done",
-            audited_job_id=job.id,
-        )
+    changes = (
+        _audit.Change({"job_id": job.id, "name": job.name, **_plain(details)}, job.tenant, job.project, job.id)
         for job, details in entries
     )
-    for batch in batches(rows):
-        events.insert_many(db, batch, now)
-    if wanted:
+    outcome = "failure" if action == "dead" else "success"
+    # They run only if a pattern names `sched.`. A catch-all `*` does not count.
+    if _audit.record(db, f"sched.job.{action}", changes, now, family="sched.", outcome=outcome):
         db.wake("events")
 
 

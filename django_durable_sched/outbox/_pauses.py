@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 
-from .. import codec, conf, registry, tenant_names, uids, validate
+from .. import conf, tenant_names, validate
 from ..exceptions import InvalidInput
 from ..models import PauseRule
-from ..store import Database, database, events
+from ..store import Database, database
 from ..store.pauses import AUDIT
 from ..tenant_names import Tenant
-from . import _origin
+from . import _audit, _origin
 
 
 @dataclass(frozen=True)
@@ -75,27 +75,7 @@ def _rule(queue: str | None, topic: str | None, tenant: Tenant | None) -> PauseR
 
 
 def _record(db: Database, action: str, rule: PauseRule) -> None:
-    topic, (actor, auth_method) = AUDIT + action, _origin.acting()
+    change = _audit.Change({"queue": rule.queue, "topic": rule.topic, "tenant": rule.tenant}, rule.tenant or "")
     # A site's `sched.*` handler was written before these topics existed, and did not ask for them.
-    wanted = registry.asked_for(topic, AUDIT)
-    payload = {
-        "queue": rule.queue,
-        "topic": rule.topic,
-        "tenant": rule.tenant,
-        "actor": actor,
-        "auth_method": auth_method,
-    }
-    event = events.NewEvent(
-        uid=uids.fresh(),
-        topic=topic,
-        payload=codec.encode(payload),
-        tenant=rule.tenant or "",
-        project="",
-        app=rule.app,
-        queue=conf.default_queue(),
-        context=_origin.context(operation=action, outcome="success"),
-        state="pending" if wanted else "done",
-        audited_job_id=0,
-    )
-    events.insert_many(db, [event], db.now())
-    db.wake("events")
+    _audit.record(db, AUDIT + action, [change], db.now(), family=AUDIT)
+    db.wake("events")  # also if nobody handles it: workers must hear of the pause
