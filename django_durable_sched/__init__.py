@@ -1,1 +1,1 @@
-"""Schedules, a transactional outbox and parked notifications, kept in the site's own database."""
+"""Background tasks, schedules and workflows for Django, kept in the site's own database."""

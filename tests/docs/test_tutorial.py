@@ -60,15 +60,16 @@ def test_the_tutorial_works(wheel, tmp_path):
     follow("django-admin startproject mysite .")
     follow("python manage.py startapp shop")
     with (project / "mysite/settings.py").open("a") as settings:
-        settings.write(block("mysite/settings.py") + block("mysite/settings.py, at the end"))
+        settings.write(block("mysite/settings.py"))
     assert "WARNING" not in follow("python manage.py migrate")
-    (project / "shop/jobs.py").write_text(block("shop/jobs.py"))
+    (project / "shop/jobs.py").write_text(block("shop/jobs.py") + block("shop/jobs.py, at the end"))
     (project / "shop/tasks.py").write_text(block("shop/tasks.py"))
 
     with Process([sys.executable, "manage.py", "runscheduler"], tmp_path / "log", **options) as scheduler:
-        run("manage.py", "shell", "-c", block("shell"))
-        assert "3 items cost 15 euros" in run("manage.py", "shell", "-c", block("a new shell"))
-        scheduler.wait_for_output("Welcome, customer 42").wait_for_output("Heartbeat for 20")
+        typed = "".join(block(f"shell: {what}") for what in ("a task", "an event", "an order"))
+        assert "3 items cost 15 euros" in run("manage.py", "shell", "-c", typed)
+        scheduler.wait_for_output("Thank you for order 1001").wait_for_output("Heartbeat for 20")
+        assert scheduler.output.count("Welcome, customer 42") == 1
         assert scheduler.stop() == 0
 
     assert "Every 5 seconds" in follow("python manage.py sched list")
