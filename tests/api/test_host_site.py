@@ -106,6 +106,7 @@ def test_the_middleware_outside_that_transaction_gives_a_receipt_with_the_event(
     assert WriteReceipt.from_token(response["X-Write-Receipt"]).event_ids == (response.json()["id"],)
 
 
+@pytest.mark.once
 @pytest.mark.django_db(transaction=True)
 def test_without_the_extra_the_rest_works_and_including_the_routes_names_it(site):
     site.write("siteapp/__init__.py", SITECODE / "hide_the_extra.py")

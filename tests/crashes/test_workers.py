@@ -58,6 +58,7 @@ def test_a_killed_worker_is_replaced_and_its_event_runs_again_unless_it_may_not(
     assert Ledger.objects.filter(label="started").count() == 3
 
 
+@pytest.mark.once
 def test_a_killed_worker_frees_its_places_in_a_concurrency_limit(site):
     outbox.publish_many("two-at-once", range(5))
     site.start("runscheduler")
@@ -72,6 +73,7 @@ def test_a_killed_worker_frees_its_places_in_a_concurrency_limit(site):
     wait_for_states(dead=2, done=3)
 
 
+@pytest.mark.once
 def test_an_event_that_runs_alone_is_not_blamed_when_another_kills_its_worker(site):
     event = outbox.publish("held")
     site.start("runscheduler")
@@ -86,6 +88,7 @@ def test_an_event_that_runs_alone_is_not_blamed_when_another_kills_its_worker(si
     assert (reloaded(event).attempts, event.errors) == (1, [])
 
 
+@pytest.mark.once
 def test_once_keeps_to_its_grace(site):
     event = outbox.publish("held")
     OutboxEvent.objects.update(alone=True)
@@ -122,6 +125,7 @@ def test_a_handler_past_its_timeout_is_really_stopped_and_its_neighbour_is_not(s
     wait_until(lambda: pids and not any(psutil.pid_exists(pid) and is_alive(psutil.Process(pid)) for pid in pids))
 
 
+@pytest.mark.once
 def test_a_stop_waits_for_running_handlers_and_claims_no_more(site):
     outbox.publish("held")
     scheduler = site.start("runscheduler", "--processes", "2")
@@ -150,6 +154,7 @@ def test_a_handler_that_outlasts_the_grace_is_not_lost(site):
     assert reloaded(event).attempts == 1
 
 
+@pytest.mark.once
 def test_workers_finish_and_exit_when_their_supervisor_dies(site):
     outbox.publish("held")
     scheduler = site.start("runscheduler")

@@ -57,6 +57,7 @@ def test_once_runs_what_is_ready_and_exits(site):
     assert not OutboxEvent.objects.exclude(state="done").exists()
 
 
+@pytest.mark.once
 def test_only_tick_runs_nothing_and_only_worker_fires_nothing(site):
     site.configure(jobs=SHOP)
     outbox.handler("plain")(print)
@@ -136,6 +137,7 @@ def test_a_commit_wakes_an_idle_node_long_before_its_next_poll(site):
     wait_for_states("plain", done=1)
 
 
+@pytest.mark.once
 def test_new_events_are_left_to_the_newest_version_that_can_handle_them(make_site):
     nodes = {}
     for version, topics in [(10, ["both"]), (9, ["both", "old"])]:

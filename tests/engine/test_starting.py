@@ -29,6 +29,7 @@ def test_a_handler_that_only_the_urlconf_imports_is_run(site):
     wait_for_states(done=1)
 
 
+@pytest.mark.once
 def test_a_script_with_settings_and_handlers_of_its_own_runs_them_in_its_process(site):
     command = [sys.executable, SITECODE / "standalone.py", json.dumps(connection.settings_dict)]
     outbox.publish("work")

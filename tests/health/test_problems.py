@@ -119,6 +119,7 @@ def test_a_database_that_is_down_fails_the_report_in_one_line(make_site):
     assert line.startswith("CommandError: The database cannot be read: ")
 
 
+@pytest.mark.once
 @pytest.mark.django_db(transaction=True)
 def test_health_follows_a_real_scheduler(site):
     assert not health.check().ok

@@ -10,6 +10,7 @@ from django_durable_sched.models import OutboxEvent
 SITECODE = Path(__file__).with_name("sitecode")
 
 
+@pytest.mark.once
 @pytest.mark.django_db(transaction=True)
 def test_a_handlers_span_links_to_the_request_that_published_its_event(site):
     site.configure(jobs=SITECODE / "traced.py", ROOT_URLCONF="siteapp.jobs", ALLOWED_HOSTS=["testserver"])
@@ -30,6 +31,7 @@ def test_a_handlers_span_links_to_the_request_that_published_its_event(site):
     assert OutboxEvent.objects.get(topic="failing").errors[0]["type"] == "siteapp.jobs.Mute"
 
 
+@pytest.mark.once
 @pytest.mark.django_db(transaction=True)
 def test_without_opentelemetry_events_run_as_ever(site):
     site.write("opentelemetry/__init__.py", "raise ImportError")

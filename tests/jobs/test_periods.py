@@ -88,6 +88,7 @@ def test_pruning_does_not_free_a_period_that_still_lasts(settings, sim, runs):
     assert not OutboxEvent.objects.filter(period="2026-10").exists()
 
 
+@pytest.mark.once
 def test_a_daily_job_runs_once_on_each_day_of_a_year(sim, runs):
     jobs.create("nightly", Daily("02:30", "Europe/Berlin"), "work")
 

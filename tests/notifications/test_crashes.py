@@ -53,6 +53,7 @@ def test_a_node_lost_between_delivery_and_clearing_repeats_the_message_and_loses
     assert taken() == ["a", "a", "b"]
 
 
+@pytest.mark.once
 def test_a_stop_waits_for_the_offer_under_way_and_starts_no_other(site):
     scheduler = site.start("runscheduler", env={"HANG": "1"})
     for text in "ab":
