@@ -26,27 +26,33 @@ def command(name: str, /, *args: Any, **options: Any) -> Callable[[Event], None]
         )
 
     def run_command(event: Event) -> None:
-        event._once("output", lambda: _run(name, args, options, whole_process=_has_own_process(event)))
+        handler = registry.handler_for(event.topic)
+        # Otherwise the standard streams belong to other handlers too, or under `simulate` to the test.
+        alone = bool(handler and handler.own_process and event._control.has_the_process)
+        # The worker decides by an error's class, so these are not wrapped.
+        steering = (Abort, RetryLater, Snooze, *((handler and handler.retry_on) or ()))
+        event._once("output", lambda: _run(name, args, options, steering, whole_process=alone))
 
     return run_command
 
 
-def _has_own_process(event: Event) -> bool:
-    """Otherwise the standard streams belong to other handlers too, or under `simulate` to the test."""
-    handler = registry.handler_for(event.topic)
-    return bool(handler and handler.own_process and event._control.has_the_process)
-
-
-def _run(name: str, args: tuple[Any, ...], options: dict[str, Any], *, whole_process: bool) -> str:
+def _run(
+    name: str,
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+    steering: tuple[type[BaseException], ...],
+    *,
+    whole_process: bool,
+) -> str:
     tail = Capture()
     try:
         with tail.stream(whole_process=whole_process) as stream:
             call_command(name, *args, **{"stdout": stream, "stderr": stream, **options})
-    except (Abort, RetryLater, Snooze):
-        raise
     except SystemExit as error:
         if error.code not in (0, None):
             raise _failure(f"{name} exited with {error.code!r}", tail) from error
+    except steering:
+        raise
     except Exception as error:
         kind = "" if isinstance(error, CommandError) else f"{type(error).__name__}: "
         raise _failure(f"{name} failed: {kind}{error}", tail) from error

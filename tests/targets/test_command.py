@@ -17,7 +17,7 @@ from tests.testapp.models import Ledger
 def run(lenient_sim, monkeypatch):
     """Runs `body(command, options)` as the command "chore", and returns the event."""
 
-    def run(body, *args, atomic=False, payload=None, **options):
+    def run(body, *args, atomic=False, payload=None, handler=None, **options):
         class Command(BaseCommand):
             def add_arguments(self, parser):
                 parser.add_argument("words", nargs="*")
@@ -27,7 +27,8 @@ def run(lenient_sim, monkeypatch):
                 body(self, options)
 
         monkeypatch.setitem(get_commands(), "chore", Command())
-        outbox.handler("chore", atomic=atomic, max_attempts=1)(targets.command("chore", *args, **options))
+        register = outbox.handler("chore", **{"atomic": atomic, "max_attempts": 1, **(handler or {})})
+        register(targets.command("chore", *args, **options))
         event = outbox.publish("chore", payload)
         lenient_sim.drain()
         return reloaded(event)
@@ -81,6 +82,15 @@ def test_a_command_can_snooze_its_event_as_a_handler_can(run, atomic):
 
     event = run(body, atomic=atomic)
     assert (event.state, event.attempts, event.errors) == ("pending", 0, [])
+
+
+@pytest.mark.parametrize(("error", "state"), [(ConnectionError("down"), "pending"), (KeyError("x"), "dead")])
+def test_retry_on_goes_by_the_commands_own_exception(run, error, state):
+    def body(*_):
+        raise error
+
+    event = run(body, handler={"max_attempts": 2, "retry_on": ConnectionError})
+    assert (event.state, event.attempts) == (state, 1)
 
 
 @pytest.mark.parametrize("code", [0, None])
