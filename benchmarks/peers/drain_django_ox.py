@@ -1,4 +1,4 @@
-"""django-ox: `ox_worker` runs N no-op tasks on 8 threads."""
+"""django-ox: `ox_worker` runs N no-op tasks on 4 threads."""
 
 from contextlib import suppress
 from time import perf_counter
@@ -26,7 +26,7 @@ def main() -> None:
 
     start = perf_counter()
     with suppress(SystemExit):
-        call_command("ox_worker", "--batch", "--concurrency", "8", "--interval", "0.01", verbosity=0, skip_checks=True)
+        call_command("ox_worker", "--batch", "--concurrency", "4", "--interval", "0.01", verbosity=0, skip_checks=True)
     seconds = perf_counter() - start
 
     done = count(url, "SELECT count(*) FROM django_ox_oxtask WHERE status = 'SUCCESSFUL'")
