@@ -33,6 +33,8 @@ PARTS = {
     "drain": [
         Run("drain"),
         Run("peers.drain_pgqueuer"),
+        Run("peers.drain_awa"),
+        Run("peers.drain_oban"),
         Run("peers.drain_procrastinate"),
         Run("peers.drain_django_tasks_db", n=1000),
         Run("drain_atomic"),
@@ -60,6 +62,7 @@ SINGLE_PARTS = {
     "notifications": Run("notifications"),
     "purge": Run("purge"),
     "soak": Run("soak"),
+    "upgrade": Run("upgrade"),
 }
 
 

@@ -1,0 +1,3 @@
+from benchmarks.site.settings import *  # noqa: F403
+
+INSTALLED_APPS = ["django_durable_sched", "benchmarks.released"]
