@@ -3,26 +3,34 @@
 from benchmarks import ours
 from django_durable_sched import outbox
 
+EVENTS = "durable_sched_outboxevent"
 
-def drain(topic, n, work, processes=1, publish=None, settle=None):
+
+def drain(topic, n, work, processes=1, publish=None, settle=None, state="done"):
+    """`topic` may be a list of those that `publish` uses."""
     from django_durable_sched.models import OutboxEvent
     from django_durable_sched.store import database
     from django_durable_sched.store.survey import survey
 
-    last = OutboxEvent.objects.order_by("id").last()
-    events = OutboxEvent.objects.filter(topic=topic, id__gt=last.id if last else 0)
+    last, topics = OutboxEvent.objects.order_by("id").last(), [topic] if isinstance(topic, str) else topic
+    events = OutboxEvent.objects.filter(topic__in=topics, id__gt=last.id if last else 0)
 
     def unfinished():
-        running = "SELECT 1 FROM durable_sched_outboxevent WHERE state = 'running' ORDER BY worker LIMIT 1"
-        now, groups = survey(database(), [topic])
-        return any(group.run_at <= now for group in groups) or ours.sql(running)
+        # One statement for what is running or about to be put in line, so that no event can slip between two.
+        busy = f"""SELECT (SELECT id FROM {EVENTS} WHERE state = 'running' ORDER BY worker LIMIT 1),
+            (SELECT id FROM {EVENTS} WHERE turn = 1 ORDER BY id LIMIT 1)"""
+        return is_ready() or any(ours.sql(busy)[0]) or is_ready() or any(ours.sql(busy)[0])
+
+    def is_ready():
+        now, groups = survey(database(), topics)
+        return any(group.run_at <= now for group in groups)
 
     with ours.scheduler("--only", "worker", "--processes", processes, workers=processes) as node:
         if settle:
             settle()
         publish = publish or (lambda: outbox.publish_many(topic, ({"i": i} for i in range(n))))
         seconds = ours.timed(node, publish, unfinished)
-        ours.emit_rate(work, n, seconds, node, events.filter(state="done", attempts=1).count())
+        ours.emit_rate(work, n, seconds, node, events.filter(state=state, attempts=1).count())
 
 
 if __name__ == "__main__":

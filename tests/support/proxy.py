@@ -3,20 +3,22 @@
 import socket
 import socketserver
 import threading
+import time
 from contextlib import suppress
+from queue import SimpleQueue
 
 from .ports import LOOPBACK
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """Forwards `port` to `server_port`."""
+    """Forwards `port` to `server_port`, each way after `delay` seconds."""
 
     request_queue_size = 128
 
-    def __init__(self, server_port):
+    def __init__(self, server_port, delay=0):
         super().__init__((LOOPBACK, 0), socketserver.BaseRequestHandler)
         self.host, self.port = self.server_address
-        self._server_port = int(server_port)
+        self._server_port, self._delay = int(server_port), delay
         self._links = set()
         self._closed = False
 
@@ -47,7 +49,7 @@ class Proxy(socketserver.ThreadingTCPServer):
 
     def finish_request(self, request, client_address):
         with suppress(ConnectionError), socket.create_connection((LOOPBACK, self._server_port)) as server:
-            self._links.add(link := _Link(request, server))
+            self._links.add(link := _Link(request, server, self._delay))
             try:
                 if not self._closed:
                     link.run()
@@ -56,8 +58,8 @@ class Proxy(socketserver.ThreadingTCPServer):
 
 
 class _Link:
-    def __init__(self, client, server):
-        self._client, self._server = client, server
+    def __init__(self, client, server, delay):
+        self._client, self._server, self._delay = client, server, delay
         self.silent = self.lost_data = self.client_left = False
 
     def run(self):
@@ -73,12 +75,23 @@ class _Link:
                 end.shutdown(socket.SHUT_RDWR)
 
     def _forward(self, source, target):
+        under_way = SimpleQueue()
+        sender = threading.Thread(target=self._send, args=[under_way, target], daemon=True)
+        sender.start()
         with suppress(OSError):
-            target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
                 if self.silent:
                     self.lost_data = True
                 else:
-                    target.sendall(data)
+                    under_way.put((time.monotonic() + self._delay, data))
+        under_way.put(None)
+        sender.join()
         if not self.silent:
             self.cut()
+
+    def _send(self, under_way, target):
+        with suppress(OSError):
+            target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for due, data in iter(under_way.get, None):
+                time.sleep(max(due - time.monotonic(), 0))
+                target.sendall(data)
