@@ -14,7 +14,7 @@ from .store.marks import WAITING
 UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")
 #: The events that have failed, and wait for another attempt.
-RETRYING = Q(state="pending", attempts__gt=0) & ~Q(reason__in=(SNOOZED, WAITING))
+RETRYING = Q(state="pending", attempts__gt=0, lease_token=None) & ~Q(reason__in=(SNOOZED, WAITING))
 #: The `run_at` of an event that waits with no time limit.
 NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)
 #: So many rows are quick to count in an index, and to sort.
@@ -26,7 +26,8 @@ _IN_LINE = Q(ordering_key__gt="", finished_at=None)
 
 def is_retrying(event: OutboxEvent) -> bool:
     """Whether `RETRYING` matches it."""
-    return event.state == "pending" and event.attempts > 0 and event.reason not in (SNOOZED, WAITING)
+    waits = event.state == "pending" and event.lease_token is None
+    return waits and event.attempts > 0 and event.reason not in (SNOOZED, WAITING)
 
 
 def in_state(state: str) -> Q:

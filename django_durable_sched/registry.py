@@ -26,6 +26,8 @@ class Handler:
     keep_result: bool
     keep_output: bool
     is_async: bool
+    #: The most events in one call. 0: the function takes an event, and not a list.
+    batch: int
 
 
 @dataclass(frozen=True)

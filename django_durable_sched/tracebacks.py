@@ -23,13 +23,16 @@ def describe(error: BaseException) -> dict[str, str]:
         trace = "".join(traceback.format_exception(error))
     except Exception:
         trace = kind
+    return {"type": kind, "error": summary(error), "traceback": clean(trace, MAX_BYTES - _SUMMARY_BYTES - 500)}
+
+
+def summary(error: BaseException) -> str:
     try:
         message = str(error)
     except Exception:
         message = "(its message could not be read)"
-    summary = message if isinstance(error, Explained) else f"{type(error).__name__}: {message}"
-    summary = " ".join(clean(summary, _SUMMARY_BYTES).split())
-    return {"type": kind, "error": summary, "traceback": clean(trace, MAX_BYTES - _SUMMARY_BYTES - 500)}
+    line = message if isinstance(error, Explained) else f"{type(error).__name__}: {message}"
+    return " ".join(clean(line, _SUMMARY_BYTES).split())
 
 
 def for_a_log(trace: str) -> str:

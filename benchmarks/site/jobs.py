@@ -14,6 +14,7 @@ def noop(event):
 
 outbox.handler("noop.*")(noop)
 outbox.handler("noop.once", max_attempts=1)(noop)
+outbox.handler("many", batch=500)(noop)
 outbox.handler("hourly", limits=[outbox.Rate(1, per=3600, by="tenant")])(noop)
 outbox.handler("brisk", limits=[outbox.Rate(5000, per=1)])(noop)
 

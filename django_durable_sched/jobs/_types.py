@@ -39,5 +39,6 @@ class Changes(_Options, total=False):
 
 
 class ScheduledOptions(_Options, HandlerOptions, total=False):
+    batch: int | None
     topic: str
     tenant: Tenant

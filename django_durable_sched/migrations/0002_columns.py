@@ -75,7 +75,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", NameField(max_length=200)),
-                ("kind", models.CharField(max_length=10)),
+                ("kind", models.CharField(max_length=16)),
                 ("state", models.CharField(max_length=10)),
                 ("value", models.TextField(null=True)),
                 ("tenant", NameField(blank=True, max_length=200)),
@@ -128,7 +128,7 @@ class Migration(migrations.Migration):
                 ("tenant", NameField(blank=True, max_length=200)),
                 ("topic", NameField(max_length=200)),
                 ("queue", NameField(max_length=200)),
-                ("outcome", models.CharField(max_length=10)),
+                ("outcome", models.CharField(max_length=16)),
                 ("job_id", models.BigIntegerField(null=True)),
                 ("count", models.IntegerField()),
                 ("event_id", models.BigIntegerField(null=True)),
@@ -148,7 +148,7 @@ class Migration(migrations.Migration):
                 ("app", NameField(blank=True, max_length=200)),
                 ("topic", NameField(max_length=200)),
                 ("queue", NameField(max_length=200)),
-                ("outcome", models.CharField(max_length=10)),
+                ("outcome", models.CharField(max_length=16)),
                 ("count", models.BigIntegerField()),
                 ("last_at", UTCDateTimeField()),
                 *(
@@ -173,7 +173,7 @@ class Migration(migrations.Migration):
             [
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("app", NameField(blank=True, max_length=200)),
-                ("kind", models.CharField(max_length=10)),
+                ("kind", models.CharField(max_length=16)),
                 ("topic", NameField(blank=True, max_length=200)),
                 ("job_id", models.BigIntegerField()),
                 ("tenant", NameField(blank=True, max_length=200)),
@@ -246,6 +246,7 @@ class Migration(migrations.Migration):
         migrations.AddField("outboxevent", "gathers", models.BooleanField(blank=True, null=True)),
         migrations.AddField("outboxevent", "counted", models.BooleanField(blank=True, null=True)),
         migrations.AddField("outboxevent", "unsettled", models.SmallIntegerField(blank=True, null=True)),
+        migrations.AddField("outboxevent", "batch_limit", models.SmallIntegerField(blank=True, null=True)),
         migrations.AddField("node", "format", models.IntegerField(db_default=1, default=2)),
         migrations.AddField(
             "outboxevent", "output", models.TextField(blank=True, db_default="", default="", verbose_name="output")

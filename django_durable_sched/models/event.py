@@ -92,7 +92,7 @@ class OutboxEvent(models.Model):
     # 1 until `store.waking` has seen its last change. Not a boolean, which a planner takes to be often true.
     unsettled = models.SmallIntegerField(null=True, blank=True)
 
-    # Set while the event is running, and only then.
+    # Set while the event is running, or rides in the batch of one that is: see `store.lines`.
     lease_token = models.BigIntegerField(null=True, blank=True)
     lease_until = UTCDateTimeField(null=True, blank=True)
     # The node that claimed it last, and its handler's limit, which a rescuer without that handler needs.
@@ -100,6 +100,8 @@ class OutboxEvent(models.Model):
     max_attempts = models.IntegerField(null=True, blank=True)
     # It was claimed by a process that died, so it runs in a process of its own, where a crash can only be its fault.
     alone = models.BooleanField(default=False, db_default=False)
+    # A batch with it failed, so the next may hold at most so many events.
+    batch_limit = models.SmallIntegerField(null=True, blank=True)
 
     class Meta:
         verbose_name = _("event")

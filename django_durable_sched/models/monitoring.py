@@ -19,7 +19,7 @@ class Tally(models.Model):
     tenant = NameField(max_length=200, blank=True)
     topic = NameField(max_length=200)
     queue = NameField(max_length=200)
-    outcome = models.CharField(max_length=10)
+    outcome = models.CharField(max_length=16)
     # If it is about a job.
     job_id = models.BigIntegerField(null=True)
     count = models.IntegerField()
@@ -48,7 +48,7 @@ class Total(models.Model):
     app = NameField(max_length=200, blank=True)
     topic = NameField(max_length=200)
     queue = NameField(max_length=200)
-    outcome = models.CharField(max_length=10)
+    outcome = models.CharField(max_length=16)
     count = models.BigIntegerField()
     last_at = UTCDateTimeField()
     locals().update({name: models.BigIntegerField() for name in TIMINGS})
@@ -71,7 +71,7 @@ class Alert(models.Model):
     """One kind of trouble with one topic or job: what has yet to be published, and what has yet to be mailed."""
 
     app = NameField(max_length=200, blank=True)
-    kind = models.CharField(max_length=10)
+    kind = models.CharField(max_length=16)
     topic = NameField(max_length=200, blank=True)
     # 0 if it is not about a job.
     job_id = models.BigIntegerField()

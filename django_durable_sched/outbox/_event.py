@@ -44,6 +44,7 @@ class Event:
     __slots__ = (
         "_async_steps",
         "_atomic",
+        "_batch",
         "_claim",
         "_committed",
         "_control",
@@ -62,6 +63,8 @@ class Event:
 
     def __init__(self, claim: leases.Claim, payload: Any, atomic: bool = False, control: Control | None = None) -> None:
         self._claim = claim
+        #: If its handler takes lists: the events of its call. The first stands for that call in the engine.
+        self._batch: tuple[Event, ...] = ()
         self._control = control or Control()
         self._payload = payload
         self._atomic = atomic
@@ -259,6 +262,8 @@ class Event:
             raise
 
     def _journal(self) -> Journal:
+        if self._batch:
+            raise InvalidInput("A batch handler has no steps or waits. Publish an event for the work that needs them.")
         if self._steps is None:
             self._steps = Journal(self._claim, self._control, atomic=self._atomic)
         return self._steps

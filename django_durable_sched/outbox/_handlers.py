@@ -12,6 +12,8 @@ from ..tracebacks import Explained
 
 _Function = TypeVar("_Function", bound=Callable[[Any], object])
 _Errors = type[BaseException] | Iterable[type[BaseException]]
+#: One claim takes no more.
+_LARGEST_BATCH = 1000
 
 
 class RetryLater(SchedError):
@@ -54,8 +56,12 @@ def handler(
     own_process: bool = False,
     keep_result: bool = False,
     keep_output: bool = False,
+    batch: int | None = None,
 ) -> Callable[[_Function], _Function]:
-    """Register the decorated function for a topic, or for a prefix that ends in `*`."""
+    """Register the decorated function for a topic, or for a prefix that ends in `*`.
+
+    With `batch`, it is given a list of up to that many events.
+    """
     pattern = validate.pattern(pattern, "pattern")
     options: dict[str, Any] = {
         "max_attempts": validate.integer(max_attempts, "max_attempts", least=1),
@@ -68,6 +74,7 @@ def handler(
         "keep_result": validate.flag(keep_result, "keep_result"),
         "keep_output": validate.flag(keep_output, "keep_output"),
     }
+    size = None if batch is None else validate.integer(batch, "batch", least=1)
 
     def register(function: _Function) -> _Function:
         if not callable(function):
@@ -79,10 +86,29 @@ def handler(
                 "Make it a plain def, or leave out atomic=True.",
                 field="atomic",
             )
-        registry.add_handler(registry.Handler(pattern, function, is_async=is_async, **options))
+        # A target such as `kafka` takes lists, whether or not the site says so.
+        usual = getattr(function, "default_batch", None)
+        most = min(size or (usual if isinstance(usual, int) else 0), _LARGEST_BATCH)
+        if most:
+            _check_batch(pattern, max_attempts, keep_result)
+        registry.add_handler(registry.Handler(pattern, function, is_async=is_async, batch=most, **options))
         return function
 
     return register
+
+
+def _check_batch(pattern: str, max_attempts: int, keep_result: bool) -> None:
+    if max_attempts == 1:
+        raise InvalidInput(
+            f"The handler of {pattern!r} takes batches, and a batch that fails is called again in parts, so it cannot "
+            "run at most once. Leave out max_attempts=1, or batch.",
+            field="max_attempts",
+        )
+    if keep_result:
+        raise InvalidInput(
+            f"The handler of {pattern!r} takes batches, so it has no result for each event. Leave out keep_result.",
+            field="keep_result",
+        )
 
 
 def _exception_classes(given: object) -> tuple[type[BaseException], ...]:

@@ -37,6 +37,8 @@ def why_waiting(event_id: int) -> list[Reason]:
     db, event = database(), existing(event_id, "payload", "errors", "steps")
     if event.state != "pending":
         return []
+    if event.lease_token is not None:
+        return [Reason("ordering_key", gettext("It is running now, in one batch with the first event of its key."))]
     nodes = fleet.live_nodes(db)
     able = handling(serving(nodes, event.app, event.queue), event.topic)
     now = db.now()
@@ -70,6 +72,8 @@ def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
         code, text = "snoozed", gettext("Its handler snoozed it. It is due %(relative)s, at %(exact)s.")
     elif event.attempts:
         code, text = "backoff", gettext("Attempt %(attempt)d failed. The next is due %(relative)s, at %(exact)s.")
+    elif event.begun and event.reason:
+        code, text = "backoff", gettext("It was put off: %(reason)s. It is due %(relative)s, at %(exact)s.")
     elif event.debounce_until:
         code, text = "debounce", gettext("It is debounced. With no further call, it is due %(relative)s, at %(exact)s.")
     elif event.job_id:
@@ -77,7 +81,7 @@ def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
     else:
         code, text = "not_due", gettext("It is not due yet. It is due %(relative)s, at %(exact)s.")
     times = {"relative": human_time.relative(event.run_at, now), "exact": human_time.exact(event.run_at)}
-    yield Reason(code, text % {"attempt": event.attempts, **times})
+    yield Reason(code, text % {"attempt": event.attempts, "reason": event.reason.rstrip("."), **times})
 
 
 def _waits(event: OutboxEvent, now: datetime) -> Iterator[Reason]:

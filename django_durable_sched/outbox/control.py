@@ -2,7 +2,9 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
+from .. import validate
 from ..exceptions import SchedError
+from ..tracebacks import Explained
 
 #: `done`, `total` and `note`.
 Progress = tuple[float, float | None, str]
@@ -20,6 +22,17 @@ class Suspended(BaseException):
 
 class LeaseLost(SchedError):
     """The event was handed to another worker, so this attempt may store nothing."""
+
+
+class Unreachable(SchedError, Explained):
+    """A target's broker is away, which is no fault of any event. It is kept as an error, but uses no attempt."""
+
+    def __init__(self, reason: str, after: validate.Duration) -> None:
+        super().__init__(reason, after)
+        self.reason, self.after = reason, validate.duration(after, "after")
+
+    def __str__(self) -> str:
+        return self.reason
 
 
 class Control:

@@ -69,7 +69,8 @@ class _StandIn(Event):
         child, function = event(call.topic, call.payload, **inherited), cast(Any, handler.function)
         try:
             with calling(child):
-                value = async_to_sync(_awaited)(function, child) if handler.is_async else function(child)
+                given = [child] if handler.batch else child
+                value = async_to_sync(_awaited)(function, given) if handler.is_async else function(given)
         except Exception as error:
             failure = EventFailed(child.id, "dead", tracebacks.describe(error)["error"])
             failure.__cause__ = error
@@ -81,8 +82,8 @@ class _StandIn(Event):
         fn()
 
 
-async def _awaited(function: Callable[[Event], Any], event: Event) -> Any:
-    return await function(event)
+async def _awaited(function: Callable[[Any], Any], given: object) -> Any:
+    return await function(given)
 
 
 def event(topic: str = "test", payload: Any = None, **attributes: "Unpack[Attributes]") -> Event:
@@ -129,7 +130,7 @@ _NAMES = ("project", "job_name", "period")
 _FIXED: dict[str, Any] = {
     **dict.fromkeys(("token", "priority"), 0),
     **dict.fromkeys(("ordering_key", "worker"), ""),
-    **dict.fromkeys(("job_id", "parent_id", "expires_at", "context")),
+    **dict.fromkeys(("job_id", "parent_id", "expires_at", "context", "batch_limit")),
     "alone": False,
     "fresh": True,
 }

@@ -7,7 +7,7 @@ commit just after its event has stopped running, so whichever worker finds one o
 from collections.abc import Collection
 
 from .base import BATCH, EVENT, Database
-from .marks import MARK
+from .marks import MARK, UNCLAIMED
 
 TABLE = "durable_sched_cancellation"
 ANY = f"EXISTS (SELECT 1 FROM {TABLE})"
@@ -32,14 +32,15 @@ def is_requested(db: Database, event_id: int) -> bool:
 
 def review(db: Database) -> tuple[set[int], int]:
     """Settle the requests whose events are not running. Return the ids of those that are, and how many it settled."""
-    states = db.query(f"SELECT event_id, (SELECT state FROM {EVENT} WHERE id = event_id) FROM {TABLE}")
-    others = [id for id, state in states if state != "running"]
-    return {id for id, state in states if state == "running"}, _settle(db, others[:BATCH]) if others else 0
+    claimed = "state = 'running' OR (state = 'pending' AND lease_token IS NOT NULL)"
+    states = db.query(f"SELECT event_id, (SELECT {claimed} FROM {EVENT} WHERE id = event_id) FROM {TABLE}")
+    others = [id for id, runs in states if not runs]
+    return {id for id, runs in states if runs}, _settle(db, others[:BATCH]) if others else 0
 
 
 def _settle(db: Database, ids: list[int]) -> int:
     given = db.rows("given", {"wanted": ("int", ids)})
-    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND state {db.IS} 'pending' {db.SKIP_LOCKED}"
+    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND {UNCLAIMED} {db.SKIP_LOCKED}"
     over = f"""
         SELECT event_id FROM {TABLE} WHERE event_id = wanted
             AND NOT EXISTS (SELECT 1 FROM {EVENT} WHERE id = wanted AND state || '' IN ('pending', 'running'))

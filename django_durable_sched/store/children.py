@@ -11,7 +11,7 @@ from ..models.event import RESULT
 from ..models.workflow import ENDED
 from . import cancellations
 from .base import EVENT, STEP, Database
-from .marks import mark
+from .marks import UNCLAIMED, mark
 
 #: The most children that one statement cancels.
 _AT_ONCE = 5000
@@ -78,7 +78,7 @@ def cancel(db: Database, parent_ids: Collection[int]) -> tuple[int, bool]:
     if not (ids := [id for (id,) in db.query(f"SELECT e.id FROM {source} LIMIT {_AT_ONCE}", **given.params)]):
         return 0, True
     given = db.rows("given", {"wanted": ("int", ids)})
-    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND state {db.IS} 'pending' {db.SKIP_LOCKED}"
+    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND {UNCLAIMED} {db.SKIP_LOCKED}"
     sql = f"""
         UPDATE {EVENT} SET state = 'cancelled', finished_at = {db.now_sql()}, reason = %(reason)s,
             {mark(concerns_parent="unsettled = 1")}

@@ -106,9 +106,10 @@ def put_off(db: Database, call: NewEvent) -> int | None:
 
 def expire(db: Database) -> int:
     """Make a batch of the events that have not started in time missed, and return how many."""
-    late = (
-        f"SELECT id FROM {EVENT} WHERE {_CAN_EXPIRE} AND expires_at <= {db.now_sql()} ORDER BY expires_at LIMIT {BATCH}"
-    )
+    late = f"""
+        SELECT id FROM {EVENT} WHERE {_CAN_EXPIRE} AND expires_at <= {db.now_sql()} AND lease_token IS NULL
+        ORDER BY expires_at LIMIT {BATCH}
+    """
     sql = f"""
         UPDATE {EVENT} SET state = 'missed', reason = 'it expired before it could start', {MARK},
             finished_at = {db.now_sql()}
@@ -127,8 +128,9 @@ def any_expired(db: Database) -> bool:
 
 
 def cancel(events: QuerySet[OutboxEvent], now: datetime, reason: str) -> int:
-    """Cancel those of the events that are pending."""
-    return events.filter(state="pending").update(state="cancelled", finished_at=now, reason=reason, **MARKED)
+    """Cancel those of the events that are pending, and in no running batch."""
+    unclaimed = events.filter(state="pending", lease_token=None)
+    return unclaimed.update(state="cancelled", finished_at=now, reason=reason, **MARKED)
 
 
 def revive(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
@@ -137,7 +139,7 @@ def revive(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
     Their errors and finished steps stay.
     """
     requests, gathers = db.objects(Cancellation), children.unfixed_gathers(db, events)
-    fresh = {"state": "pending", "attempts": 0, "reason": "", "alone": False, "begun": True}
+    fresh = {"state": "pending", "attempts": 0, "reason": "", "alone": False, "batch_limit": None, "begun": True}
     with db.transaction() if gathers else nullcontext():
         # A request may have come too late for the run that it was meant for. It must not stop the next.
         requests.filter(event_id__in=events.values("id")).delete()

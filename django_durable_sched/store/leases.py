@@ -15,8 +15,8 @@ from django.db.models import Count
 from ..models import OutboxEvent
 from ..models.event import RESULT
 from . import cancellations, tallies
-from .base import EVENT, Database, Fragment, Kind, columns_of, to_time
-from .marks import MARK, WAITING, mark
+from .base import EVENT, Columns, Database, Fragment, Kind, columns_of, to_time
+from .marks import WAITING, mark
 from .ready import IN_GIVEN_LANE, KEY, LaneKey
 
 # A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
@@ -35,6 +35,8 @@ _FAILED: Mapping[str, Kind] = {
     "progress": "json",
     "cancelled": "bool",
     "output": "text",
+    "free": "bool",
+    "batch_limit": "int",
 }
 
 
@@ -70,6 +72,7 @@ class Claim(NamedTuple):
     worker: str
     started_at: Any
     parent_id: int | None
+    batch_limit: int | None
 
 
 class Kept(NamedTuple):
@@ -94,6 +97,10 @@ class Failure(NamedTuple):
     kept: Kept | None = None
     #: It ends as cancelled, even if no request for that is stored.
     cancelled: bool = False
+    #: It gets its attempt back, though there is an error: its broker cannot be reached.
+    free: bool = False
+    #: The most events that its next batch may hold, if that is to change.
+    batch_limit: int | None = None
 
 
 def claim_columns(db: Database) -> str:
@@ -105,7 +112,7 @@ def claim_columns(db: Database) -> str:
         {db.time("created_at")}, CAST(context AS text), queue, priority,
         {db.time("CASE WHEN begun THEN NULL ELSE expires_at END")},
         CASE WHEN attempts > 1 OR begun THEN false ELSE errors = '[]' AND coalesce(steps, '{{}}') = '{{}}' END,
-        worker, {db.time("started_at")}, parent_id
+        worker, {db.time("started_at")}, parent_id, batch_limit
     """
 
 
@@ -123,18 +130,28 @@ def claim(
     given = db.rows("given", columns_of({"n": "int", "quota": "int", **KEY}, rows))
     attempts = list({(quota.lane.topic, quota.max_attempts) for quota in quotas})
     topics = db.rows("handler", columns_of({"handles": "text", "attempts": "int"}, attempts))
-    unexpired = f"CASE WHEN expires_at <= {db.now_sql()} AND begun IS NULL THEN 0 ELSE 1 END <> 0"
-    due = f"{IN_GIVEN_LANE} AND run_at <= %(now)s AND {unexpired}"
+    due = f"{IN_GIVEN_LANE} AND run_at <= %(now)s AND {unexpired(db)}"
     max_attempts = f"(SELECT handler.attempts FROM {topics.sql} WHERE handles = {EVENT}.topic)"
     sql = f"""
-        UPDATE {EVENT} SET state = 'running', attempts = attempts + 1,
-            max_attempts = {quotas[0].max_attempts if len({most for _, most in attempts}) == 1 else max_attempts},
-            started_at = {db.now_sql()}, lease_token = %(token)s, lease_until = {db.now_sql(lease)}, worker = %(worker)s
+        UPDATE {EVENT} SET state = 'running', {taking(db, lease)},
+            max_attempts = {quotas[0].max_attempts if len({most for _, most in attempts}) == 1 else max_attempts}
         WHERE id {db.ids_in(db.first_of_each(given.sql, due, max(quota.events for quota in quotas)))}
         RETURNING {claim_columns(db)}
     """
     claimed = db.query(sql, **given.params, **topics.params, now=now, token=token, worker=worker)
     return sorted(map(Claim._make, claimed), key=attrgetter("run_at", "id"))
+
+
+def unexpired(db: Database) -> str:
+    return f"CASE WHEN expires_at <= {db.now_sql()} AND begun IS NULL THEN 0 ELSE 1 END <> 0"
+
+
+def taking(db: Database, lease: timedelta) -> str:
+    """The changes that begin an attempt, given the parameters `token` and `worker`."""
+    return f"""
+        attempts = attempts + 1, started_at = {db.now_sql()}, lease_token = %(token)s,
+        lease_until = {db.now_sql(lease)}, worker = %(worker)s
+    """
 
 
 def running(db: Database, apps: Sequence[str]) -> list[tuple[str, str, int]]:
@@ -168,8 +185,22 @@ def acknowledge(
     wait: bool = True,
 ) -> int:
     """Mark events done, each with what it has `kept` and the time that it took. Return how many were still ours."""
+    update, given = acknowledgement(db, claims, kept, seconds, wait=wait)
+    return int(tallies.ending(db, update.sql, update.params, claims, given, each=False)[0][0])
+
+
+def acknowledgement(
+    db: Database,
+    claims: Sequence[Claim],
+    kept: Sequence[Kept | None],
+    seconds: Sequence[float],
+    *,
+    wait: bool,
+    line_goes_on: str = "state = 'pending' AND turn = 2",
+) -> tuple[Fragment, Columns]:
+    """The UPDATE of `acknowledge`, and the columns that it joins to. By default, only a rider leaves no mark."""
     given = dict(tallies.columns(claims, seconds or [0] * len(claims), ["done"] * len(claims)))
-    changes = f"state = 'done', finished_at = {db.now_sql()}, reason = '', {MARK}, {_LET_GO}"
+    changes = f"state = 'done', finished_at = {db.now_sql()}, reason = '', {mark(line_goes_on=line_goes_on)}, {_LET_GO}"
     told = Fragment("true", {})
     if any(kept):
         given["result"] = "text", [(each and each.result) or None for each in kept]
@@ -187,7 +218,7 @@ def acknowledge(
         UPDATE {EVENT} SET {changes} FROM {held.sql}
         WHERE {EVENT}.id = held.id AND lease_token = held.token AND {_patience(db, wait)} AND {told.sql}
     """
-    return int(tallies.ending(db, update, held.params | told.params, claims, given, each=False)[0][0])
+    return Fragment(update, held.params | told.params), given
 
 
 def store_progress(db: Database, claims: Sequence[Claim], kept: Sequence[Kept]) -> set[int]:
@@ -204,17 +235,16 @@ def store_progress(db: Database, claims: Sequence[Claim], kept: Sequence[Kept]) 
 
 def hand_back(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> int:
     """Return events that were never started, each with its attempt."""
-    returned = _let_go(db, claims, _handed_back(db), wait)
+    returned = _let_go(db, claims, f"{_given_back(db, 'reason')}, started_at = NULL", wait)
     db.wake("events")
     return returned
 
 
-def hand_back_token(db: Database, worker: str, token: int) -> None:
-    """Return whatever a claim took whose answer never arrived."""
-    ours = f"SELECT id FROM {EVENT} WHERE state = 'running' AND worker = %(worker)s AND lease_token = %(token)s"
-    sql = f"UPDATE {EVENT} SET {_handed_back(db)}, {_LET_GO} WHERE id {db.ids_in(f'{ours} {db.SKIP_LOCKED}')}"
-    if db.execute(sql, worker=worker, token=token):
-        db.wake("events")
+def with_token(db: Database, worker: str, token: int) -> list[Claim]:
+    """Whatever a claim took whose answer never arrived."""
+    ours = "state = 'running' AND worker = %(worker)s AND lease_token = %(token)s"
+    sql = f"SELECT {claim_columns(db)} FROM {EVENT} WHERE {ours} {db.SKIP_LOCKED}"
+    return list(map(Claim._make, db.query(sql, worker=worker, token=token)))
 
 
 def refund(db: Database, claims: Sequence[Claim], reason: str, *, suspect: bool) -> None:
@@ -240,8 +270,10 @@ def fail(
             _progress(kept),
             cancelled,
             kept and kept.output,
+            free or not error,
+            batch_limit,
         )
-        for claim, error, retry_in, alone, reason, kept, cancelled in failures
+        for claim, error, retry_in, alone, reason, kept, cancelled, free, batch_limit in failures
     ]
     claims = [each.claim for each in failures]
     # Nobody timed an attempt whose worker died.
@@ -253,7 +285,8 @@ def fail(
     sql = f"""
         UPDATE {EVENT} SET reason = coalesce(failed.asked, failed.reason), alone = failed.alone, begun = true,
             errors = CASE WHEN failed.error IS NULL THEN errors ELSE {errors} END,
-            attempts = CASE WHEN failed.error IS NOT NULL OR {ends} THEN attempts ELSE attempts - 1 END,
+            attempts = CASE WHEN failed.free AND NOT ({ends}) THEN attempts - 1 ELSE attempts END,
+            batch_limit = coalesce(failed.batch_limit, {EVENT}.batch_limit),
             state = CASE WHEN failed.cancelled OR failed.asked IS NOT NULL THEN 'cancelled'
                 WHEN failed.retry_at IS NULL THEN 'dead' ELSE 'pending' END,
             finished_at = CASE WHEN {ends} THEN %(now)s END, progress = coalesce(failed.progress, {EVENT}.progress),
@@ -263,7 +296,11 @@ def fail(
         FROM (SELECT given.*, {cancellations.reason_for("given.id")} AS asked FROM {given.sql}) failed
         WHERE {EVENT}.id = failed.id AND lease_token = failed.token AND {_patience(db, wait)} AND {told.sql}
     """
-    return dict(tallies.ending(db, sql, {**given.params, **told.params, "now": now}, claims, counted, each=True))
+    states = dict(tallies.ending(db, sql, {**given.params, **told.params, "now": now}, claims, counted, each=True))
+    # These never go dead, so nothing else would raise an alert.
+    stuck = (each.claim for each in failures if each.free and each.claim.id in states)
+    tallies.note(db, (tallies.Trouble(c.app, c.tenant, c.topic, c.queue, "unreachable", None, c.id) for c in stuck))
+    return states
 
 
 def lock_lost(db: Database, worker: str | None, spared: Collection[int], limit: int) -> list[tuple[Claim, int]]:
@@ -296,10 +333,6 @@ def _given_back(db: Database, reason: str) -> str:
         finished_at = CASE WHEN {_ASKED} IS NOT NULL THEN {db.now_sql()} END, reason = coalesce({_ASKED}, {reason}),
         {mark(stays_in_front=f"({EVENT}.reason = '{WAITING}' AND {_ASKED} IS NULL)")}
     """
-
-
-def _handed_back(db: Database) -> str:
-    return f"{_given_back(db, 'reason')}, started_at = NULL"
 
 
 def _held(db: Database, claims: Sequence[Claim], **more: tuple[Kind, Sequence[Any]]) -> Fragment:

@@ -26,7 +26,7 @@ class Trouble(NamedTuple):
     tenant: str
     topic: str
     queue: str
-    #: "missed", "skipping", "overdue" or "unreadable".
+    #: "missed", "skipping", "overdue", "unreadable" or "unreachable".
     outcome: str
     job_id: int | None
     event_id: int | None = None
@@ -56,18 +56,22 @@ def ending(
             ended = db.query(f"{update} RETURNING id, state", **params)
             _add(db, _grouped(claims, given, dict(ended)))
         return ended if each else [(len(ended),)]
+    return db.query(f"WITH {counting(db, update)} SELECT {'id, state' if each else 'count(*)'} FROM ended", **params)
+
+
+def counting(db: Database, update: str) -> str:
+    """For a WITH clause that may change rows: the UPDATE of `ending` as `ended`, and the insert of its tally."""
     outcome = "CASE WHEN state = 'dead' OR (state = 'cancelled' AND outcome <> 'failed') THEN state ELSE outcome END"
-    sql = f"""
-        WITH ended AS (
+    return f"""
+        ended AS (
             {update} RETURNING {EVENT}.id, state, app, tenant, topic, queue, {outcome} AS outcome, run, wait
         ), counted AS (
             INSERT INTO {TALLY} (at, app, tenant, topic, queue, outcome, count, event_id, runs, waits)
             SELECT {db.now_sql()}, app, tenant, topic, queue, outcome, count(*), min(id),
                 string_agg(run::text, ' '), string_agg(wait::text, ' ')
             FROM ended GROUP BY app, tenant, topic, queue, outcome
-        ) SELECT {"id, state" if each else "count(*)"} FROM ended
+        )
     """
-    return db.query(sql, **params)
 
 
 def note(db: Database, troubles: Iterable[Trouble]) -> None:

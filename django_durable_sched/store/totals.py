@@ -22,7 +22,7 @@ KEPT = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=2), ALL_TIME: timedelta
 #: A site may build topics from ids. Beyond this many, a new one is counted under its handler's pattern.
 MOST_TOPICS = 200
 #: The outcomes that are not those of a run, and so are not counted here.
-_ONLY_FOR_ALERTS = ("skipping", "overdue", "unreadable")
+_ONLY_FOR_ALERTS = ("skipping", "overdue", "unreadable", "unreachable")
 _SERIES = ("tenant", "span", "everyone", "start", "app", "topic", "queue")
 _OF_EVERYONE = f"{TOTAL} WHERE tenant = '' AND span = {ALL_TIME} AND everyone"
 # All the outcomes of a topic and queue go together, or a counter that is the sum of some would go down.

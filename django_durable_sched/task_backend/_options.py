@@ -21,6 +21,7 @@ _OF_HANDLERS = HandlerOptions.__annotations__.keys()
 #: Celery's options whose nearest spelling here means something else: `time_limit` is not `limits`.
 _INSTEAD = {
     "acks_late": "A task whose worker dies runs again, unless it has max_attempts=1.",
+    "batch": "A task is one call. For lists of events, use outbox.handler with batch.",
     "bind": "Call outbox.current_event() in the task.",
     "default_retry_delay": "Use backoff.",
     "ignore_result": "A task always keeps its result.",

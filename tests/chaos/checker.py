@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 #: How many events of each topic a run of the job "spawn" publishes.
 EACH_SECOND = {"plain": 10, "ordered": 6, "at-most-once": 4, "rated": 4, "few-at-once": 4}
-EACH_SECOND |= {"flow": 1, "answer": 1, "fails-once": 1}
+EACH_SECOND |= {"flow": 1, "answer": 1, "fails-once": 1, "batched": 6, "followed": 4}
 #: What each workflow gathers, and how many. A child's payload is its parent's, a dot, and its place among the calls.
 GATHERS, FAN_OUT = {"flow": "branch", "branch": "leaf"}, 2
 LINES = 3
 #: Each tenant may start `RATE` "rated" events in any `PER`, and `AT_ONCE` of "few-at-once" may run in the whole fleet.
 RATE, PER, AT_ONCE = 3, timedelta(seconds=0.5), 2
 LIMITED = ("rated", "few-at-once")
+_NOT_ATOMIC = ("plain", "followed", *LIMITED)
 #: The payload of an event that a fault adds, and that no run of "spawn" accounts for.
 EXTRA = "null"
 SECOND = timedelta(seconds=1)
@@ -156,7 +157,7 @@ def _check_runs(found, records):
         else:
             found["lost"] += event.state != "done" or runs[event.id] == 0
         # A plain handler runs at least once, but only harm is a reason to run it again.
-        if not (event.topic in ("plain", *LIMITED) and _between(event.created_at, event.finished_at, records.harms)):
+        if not (event.topic in _NOT_ATOMIC and _between(event.created_at, event.finished_at, records.harms)):
             found["doubled"] += max(runs[event.id] - 1, 0)
 
 
@@ -172,11 +173,14 @@ def _between(start, end, harms):
 
 
 def _check_order(found, records):
-    keys = {event.id: event.ordering_key for event in records.events if event.topic == "ordered"}
+    keys = {event.id: event.ordering_key for event in records.events if event.topic in ("ordered", "batched")}
     lines = defaultdict(list)
     for kind, event_id in records.ledger:
         if event_id in keys:
             lines[keys[event_id]].append((event_id, kind == "left"))
+    # These may run again, and a frozen attempt may write late. But none may first run before an earlier one has.
+    followed = {event.id for event in records.events if event.topic == "followed"}
+    lines["followed"] = list(dict.fromkeys(event_id for _, event_id in records.ledger if event_id in followed))
     for line in lines.values():
         found["out_of_order"] += sum(entry != wanted for entry, wanted in zip(line, sorted(line), strict=True))
 

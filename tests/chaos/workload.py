@@ -43,6 +43,8 @@ def spawn(event):
     outbox.publish_many("rated", [event.id] * EACH_SECOND["rated"], tenant=f"tenant-{event.scheduled_for.second % 10}")
     for n in range(EACH_SECOND["ordered"]):
         outbox.publish("ordered", event.id, ordering_key=f"line-{n % LINES}")
+    for topic in ("batched", "followed"):
+        outbox.publish_many(topic, [event.id] * EACH_SECOND[topic], ordering_key=topic)
     outbox.publish("fails-once", event.id)
     outbox.publish("flow", event.id)
     # The key comes before the flow's wait, at about the same time, or after it.
@@ -79,6 +81,21 @@ def ordered(event):
     note("ran", event)
     time.sleep(0.005)
     note("left", event)
+
+
+@outbox.handler("batched", batch=20, atomic=True, **PATIENT)
+def batched(events):
+    for event in events:
+        note("ran", event)
+        note("left", event)
+    if len(events) > 1 and events[0].id % 4 == 0:
+        raise RuntimeError("so that there are batches to split")
+
+
+@outbox.handler("followed", **PATIENT)
+def followed(event):
+    """Not atomic, so the thread that stores its outcome claims the next of its key."""
+    note("ran", event)
 
 
 @outbox.handler("rated", limits=[outbox.Rate(RATE, per=PER, by="tenant")], **PATIENT)

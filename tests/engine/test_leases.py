@@ -10,6 +10,7 @@ from django_durable_sched import outbox
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.engine.processes import consumer
 from django_durable_sched.engine.workers import attempt, outcomes, renewal, writer
+from django_durable_sched.engine.workers.claiming.lane import Work
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.outbox.control import Control
 from django_durable_sched.registry import handler_for
@@ -41,9 +42,9 @@ def test_a_worker_that_wakes_after_losing_its_lease_commits_nothing(sim, functio
     after_the_rescue = OutboxEvent.objects.values().get()
 
     db, handler = database(), handler_for("write")
-    outcome, _ = attempt.run(db, claim, handler, nullcontext, Control())
+    outcome, _ = attempt.run(db, [claim], handler, nullcontext, Control())
     for each in (outcome, outcomes.conclude(db, handler, attempt.event_of(db, claim), ValueError())):
-        writer.write(db, [(claim, each, 0)], wait=True)
+        writer.write(db, [(Work(claim, handler, None, 0, 0, 0), each, 0)], wait=True)
     leases.hand_back(db, [claim])
     leases.renew(db, [claim], timedelta(hours=1))
 

@@ -17,6 +17,7 @@ from ...store.pauses import ALERTS
 MOST_IDS = 10
 OF_HEALTH = ("unhealthy", "recovered")
 _KINDS = {"dead": "dead", "unreadable": "dead", "missed": "missed", "skipping": "missed", "overdue": "overdue"}
+_KINDS["unreachable"] = "unreachable"
 _CHANGING = ["tenant", "count", "event_ids", "detail", "raised_at", "due_at", "unmailed"]
 _Key = tuple[str, str, int]
 
@@ -95,7 +96,9 @@ def _count(db: Database, folded: Sequence[totals.Folded]) -> None:
         ((kind, "", each.job_id) if each.job_id else (kind, each.topic, 0), each)
         for each in folded
         # A failing alert raises no alert, and an event that expires is only missed if a job owed it.
-        if (kind := _KINDS.get(each.outcome)) and not each.topic.startswith(ALERTS) and (each.job_id or kind == "dead")
+        if (kind := _KINDS.get(each.outcome))
+        and not each.topic.startswith(ALERTS)
+        and (each.job_id or kind != "missed")
     ]
     groups = _groups(db, [key for key, _ in troubles])
     for key, each in troubles:
@@ -168,6 +171,8 @@ def _summary(db: Database, alert: Alert, job: str, count: int) -> str:
         errors = db.objects(OutboxEvent).filter(id__in=alert.event_ids[-1:]).values_list("errors", flat=True).first()
         cause = f", with {errors[-1]['type'].rpartition('.')[2]}" if errors else ""
         return f"{count:,} event{'s' * (count != 1)} of topic {alert.topic!r} went dead{cause}."
+    if alert.detail == "unreachable":
+        return f"Events of topic {alert.topic!r} were put off {count:,} time{'s' * (count != 1)}: their broker is away."
     runs = "A run" if count == 1 else f"{count:,} runs"
     return {
         "unreadable": f"The schedule of {job} cannot be read, so the job is dead.",

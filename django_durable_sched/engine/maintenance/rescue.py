@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from ... import conf, tracebacks
-from ...store import Database, fleet, leases
+from ...store import Database, fleet, leases, lines
 from ...store.base import BATCH
 from ...store.leases import Failure
 from ..errors import HandlerStopped
@@ -58,7 +58,8 @@ def _rescue(db: Database, worker: str | None, *, stopped: bool = False) -> None:
                 if limit == 1 or (claim.alone and worker is None)
             ]
             blamed = {failure.claim.id for failure in failures}
-            if bystanders := [claim for claim, _ in lost if claim.id not in blamed]:
+            riders = lines.lock_riders(db, [claim for claim, _ in lost])
+            if bystanders := [claim for claim, _ in lost if claim.id not in blamed] + riders:
                 leases.refund(db, bystanders, why, suspect=not stopped)
             states = leases.fail(db, failures) if failures else {}
             db.wake("events")

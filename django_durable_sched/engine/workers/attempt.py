@@ -1,8 +1,8 @@
-"""One attempt at one event: start it, call its handler, and conclude it. Every executor takes these steps."""
+"""One attempt at an event, or at a batch: start it, call its handler, and conclude it. Every executor does so."""
 
 import asyncio
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from math import inf
@@ -24,15 +24,15 @@ from ...store.leases import Claim
 from ..errors import NoConnection
 from ..processes.backoff import persistently
 from ..processes.sessions import Guard, connect_ahead
-from . import middleware, outcomes
+from . import batches, middleware, outcomes
 from .outcomes import Outcome
 
 
 def run(
-    db: Database, claim: Claim, handler: Handler, guard: Guard, control: Control, start_by: float = inf
+    db: Database, claims: Sequence[Claim], handler: Handler, guard: Guard, control: Control, start_by: float = inf
 ) -> tuple[Outcome, BaseException | None]:
     """The whole attempt, on this thread: its outcome, and what the handler raised, unless that was a wait."""
-    event = start(db, claim, handler, control, start_by)
+    event = start(db, claims, handler, control, start_by)
     if isinstance(event, Outcome):
         return event, None
     error = None
@@ -43,15 +43,30 @@ def run(
         error = error or from_the_guard
     if event._interrupted and not event._committed:
         return outcomes.NOTHING, error or event._interrupted  # whoever interrupted it stores the outcome
-    return outcomes.conclude(db, handler, event, error), None if error and event._suspended_until(error) else error
+    return conclude(db, handler, event, error), None if error and event._suspended_until(error) else error
+
+
+def conclude(db: Database, handler: Handler, event: Event, error: BaseException | None) -> Outcome:
+    batch = event._batch
+    try:
+        if len(batch) > 1 and error is not None and not event._committed:
+            return batches.fail(db, handler, batch, error)
+        return outcomes.conclude(db, handler, event, error)
+    finally:
+        batches.disband(batch)
 
 
 def event_of(db: Database, claim: Claim, atomic: bool = False, control: Control | None = None) -> Event:
-    text = claim.payload if claim.payload is not None else persistently(db, lambda: leases.payload_text(db, claim))
-    return Event(claim, codec.decode(text), atomic, control)
+    return Event(claim, codec.decode(_payload_text(db, claim)), atomic, control)
 
 
-def start(db: Database, claim: Claim, handler: Handler, control: Control, start_by: float) -> Event | Outcome:
+def _payload_text(db: Database, claim: Claim) -> str:
+    return claim.payload if claim.payload is not None else persistently(db, lambda: leases.payload_text(db, claim))
+
+
+def start(
+    db: Database, claims: Sequence[Claim], handler: Handler, control: Control, start_by: float
+) -> Event | Outcome:
     """The event to give the handler, or the outcome of one that cannot be given to it."""
     if _must_connect_first(handler):
         try:
@@ -59,11 +74,16 @@ def start(db: Database, claim: Claim, handler: Handler, control: Control, start_
                 connect_ahead(alias)
         except NoConnection as refusal:
             return Outcome("unstarted", refused_by=refusal.alias)
-    event = event_of(db, claim, handler.atomic, control)
+    if not handler.batch:
+        event = event_of(db, claims[0], handler.atomic, control)
+    elif isinstance(first := batches.read(db, claims, partial(_payload_text, db), handler.atomic, control), Outcome):
+        return first
+    else:
+        event = first
     if isinstance(event.payload, codec.Unreadable):
-        return outcomes.conclude(db, handler, event, Abort(f"its payload cannot be read: {event.payload.error}"))
+        return conclude(db, handler, event, Abort(f"its payload cannot be read: {event.payload.error}"))
     if control.cancelled:
-        return outcomes.conclude(db, handler, event, Cancelled())
+        return conclude(db, handler, event, Cancelled())
     if monotonic() > start_by:  # the steps above may have waited
         return outcomes.UNSTARTED
     outcomes.announce(signals.event_started, event)
@@ -72,7 +92,9 @@ def start(db: Database, claim: Claim, handler: Handler, control: Control, start_
 
 def start_at_once(claim: Claim, handler: Handler, control: Control) -> Event | None:
     """`start`, if that needs no query and calls no receiver, so that an event loop need not go to a thread."""
-    if claim.payload is None or control.cancelled or signals.event_started.receivers or _must_connect_first(handler):
+    if claim.payload is None or handler.batch:
+        return None
+    if control.cancelled or signals.event_started.receivers or _must_connect_first(handler):
         return None
     payload = codec.decode(claim.payload)
     return None if isinstance(payload, codec.Unreadable) else Event(claim, payload, handler.atomic, control)
@@ -137,7 +159,7 @@ def _call_bare(db: Database, handler: Handler, event: Event) -> None:
     token = running.set(event)
     try:
         if not handler.is_async:
-            _returned(handler, event, handler.function(event))
+            _returned(handler, event, handler.function(list(event._batch) if handler.batch else event))
         elif handler.own_process and event._control.has_the_process:
             asyncio.run(call_async(handler, event))  # `async_to_sync` would put the loop on another thread
         else:
@@ -159,7 +181,7 @@ async def call_async(handler: Handler, event: Event) -> None:
 async def _call_bare_async(handler: Handler, event: Event) -> None:
     token, event._task = running.set(event), asyncio.current_task()
     try:
-        result: Any = handler.function(event)
+        result: Any = handler.function(list(event._batch) if handler.batch else event)
         _returned(handler, event, await result)
     finally:
         event._task = None
@@ -174,12 +196,12 @@ def _call_atomically(db: Database, handler: Handler, event: Event) -> None:
         transaction.on_commit(partial(setattr, event, "_committed", True), using=db.alias)
         token = running.set(event)
         try:
-            _returned(handler, event, handler.function(event))
+            _returned(handler, event, handler.function(list(event._batch) if handler.batch else event))
         finally:
             running.reset(token)
         if event._interrupted:
             raise event._interrupted
-        if not leases.acknowledge(db, [event._claim], [event._kept()], [event._seconds()]):
+        if not outcomes.acknowledge(db, event):
             raise LeaseLost
 
 
@@ -190,7 +212,9 @@ def _returned(handler: Handler, event: Event, result: Any) -> None:
         raise TypeError("the handler returned a coroutine or a generator. Declare it with async def, or do not yield.")
     if event._steps and event._suspended_until():
         raise Suspended  # it was caught, but the rest of the workflow has not run
-    if event._result is None and (handler.keep_result or (result is not None and event._claim.parent_id)):
+    if event._result is None and (
+        handler.keep_result or (result is not None and event._claim.parent_id and not handler.batch)
+    ):
         try:
             event._keep(result)
         except InvalidInput as error:

@@ -14,7 +14,7 @@ PROGRESS_EVERY = 0.5
 
 
 class Controls:
-    def __init__(self, db: Database, leased: dict[tuple[int, int], Work], wake: Callable[[], None]) -> None:
+    def __init__(self, db: Database, leased: set[Work], wake: Callable[[], None]) -> None:
         self._db, self._leased, self._wake = db, leased, wake
         #: Handlers' threads add to it, and the loop takes from it. Each operation is atomic.
         self._reports: dict[Work, Progress] = {}
@@ -39,8 +39,8 @@ class Controls:
     def cancel(self, ids: Collection[int]) -> None:
         """Take in the ids of all the running events that are to stop."""
         self._ask_at = monotonic() + 0.75 * conf.get().poll_interval.total_seconds()
-        for work in self._leased.values() if ids else ():
-            if work.claim.id in ids and not work.cancelled:
+        for work in self._leased.copy() if ids else ():
+            if not work.cancelled and any(claim.id in ids for claim in work.claims):
                 work.cancelled = True
                 if interrupt := work.interrupt:
                     interrupt()
@@ -51,7 +51,7 @@ class Controls:
 
     def _write(self) -> None:
         taken = {work: self._reports.pop(work) for work in list(self._reports)}
-        if ours := [work for work in taken if (work.claim.id, work.claim.token) in self._leased]:
+        if ours := [work for work in taken if work in self._leased]:
             kept = [leases.Kept(progress=taken[work]) for work in ours]
             written = leases.store_progress(self._db, [work.claim for work in ours], kept)
             for work in ours:

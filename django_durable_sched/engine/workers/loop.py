@@ -9,7 +9,7 @@ from time import monotonic
 
 from ... import conf, registry
 from ...registry import Handler
-from ...store import Database, leases
+from ...store import Database, leases, lines
 from ..processes.consumer import Consumer, Poll
 from ..processes.heartbeat import Heartbeat
 from ..processes.recycling import NEVER, Recycling
@@ -47,8 +47,8 @@ class Worker(Consumer):
         super().__init__(db, "The worker")
         self._heartbeat, self._recycling, self._inline = heartbeat, recycling, isinstance(threads, Executor)
         self._claimer = Claimer(db, heartbeat, self._order_for, None if self._inline else self.wake)
-        #: By id and token, every claim whose outcome is not stored yet.
-        self._leased: dict[tuple[int, int], Work] = {}
+        #: All the work whose outcome is not stored yet. Other threads use it too, so only copies are iterated.
+        self._leased: set[Work] = set()
         self._controls = Controls(db, self._leased, self.wake)
         self._children = Subprocesses(db, heartbeat.node.id, recycling, enabled=spawns)
         if isinstance(threads, Executor):
@@ -60,7 +60,8 @@ class Worker(Consumer):
         self._writer, self._renewer = Writer(db, self._stored, self.wake), Renewer(db, heartbeat, self._leased)
         #: The tokens of claims that failed, and may have committed all the same, each with when to stop looking.
         self._unanswered: dict[int, float] = {}
-        self._finished = 0
+        #: How many events it has claimed and not handed back, and how many of those are stored.
+        self._taken = self._finished = 0
         #: How many events it had claimed when it last read every lane.
         self._looked_everywhere: int | None = None
         #: Called once, when the worker stops because it is to be recycled.
@@ -95,7 +96,7 @@ class Worker(Consumer):
                 executor.give_up_waiting()
             while executor.ended:
                 work, outcome, seconds = executor.ended.popleft()
-                self._writer.add((work.claim, outcome, seconds or 0))
+                self._writer.add((work, outcome, seconds or 0))
                 if seconds is not None:
                     self._claimer.ran(work, seconds)
         self._writer.flush()
@@ -110,7 +111,7 @@ class Worker(Consumer):
             # It may have found the server full. A worker that can claim must renew, and one that cannot must not claim.
             self._renewer.step()
         for token, until in list(self._unanswered.items()):
-            leases.hand_back_token(self.db, self._heartbeat.node.id, token)
+            lines.hand_back_token(self.db, self._heartbeat.node.id, token)
             if monotonic() > until:
                 del self._unanswered[token]
         self._children.trim()
@@ -153,7 +154,7 @@ class Worker(Consumer):
         if complete:
             self._looked_everywhere = self.claimed
         for executor in self._executors:
-            room = self._recycling.room(self._finished + len(self._leased))
+            room = self._recycling.room(self._taken)
             if executor.order.lanes and (idle := executor.idle) and room > 0:
                 wanted = True
                 self._claim(executor, idle, room)
@@ -170,13 +171,15 @@ class Worker(Consumer):
             return tokens[0]
 
         if executor.order.fair and len(self._leased) <= 2 * executor.size:  # else most of them have not started
-            self._claimer.charge_running(self._leased.values())
+            self._claimer.charge_running(self._leased.copy())
         try:
             for batch in self._claimer.claim(executor.order, idle=idle, width=executor.size, most=most, token=token):
                 tokens.clear()
-                self.claimed += len(batch)
+                events = 0
                 for work in batch:
-                    self._leased[work.claim.id, work.claim.token], work.on_progress = work, report
+                    events, work.on_progress = events + len(work.claims), report
+                self.claimed, self._taken = self.claimed + events, self._taken + events
+                self._leased.update(batch)
                 if batch:
                     executor.submit(batch)
         finally:
@@ -186,13 +189,18 @@ class Worker(Consumer):
 
     def _stored(self, batch: Sequence[Ended]) -> None:
         claimer, kind = self._claimer, batch[0][1].kind
-        for claim, _, _ in batch:
-            work = self._leased.pop((claim.id, claim.token))
-            if work.lane.limits:
-                claimer.limiter.ended(work.lane)
+        events = 0
+        for work, _, _ in batch:
+            self._leased.remove(work)
+            events += len(work.claims)
+            for lane in work.lanes() if work.lane.limits else ():
+                claimer.limiter.ended(lane)
             if kind != "done":
                 claimer.came_back(work, started=kind != "unstarted")
-        self._finished += 0 if kind == "unstarted" else len(batch)
+        if kind == "unstarted":
+            self._taken -= events
+        else:
+            self._finished += events
 
     def _order_for(self, handler: Handler, alone: bool) -> Order:
         on_the_loop = handler.is_async and not self._children.needed_for(handler, alone=alone)

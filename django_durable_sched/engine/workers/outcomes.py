@@ -10,7 +10,7 @@ from django.dispatch import Signal
 from ... import clock, signals, tracebacks
 from ...outbox import Snooze
 from ...outbox._event import Event
-from ...outbox.control import Cancelled, LeaseLost, Suspended
+from ...outbox.control import Cancelled, LeaseLost, Suspended, Unreachable
 from ...registry import Handler
 from ...store import Database, leases
 from ...store.leases import Failure
@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
 DONE, UNSTARTED, NOTHING = Outcome("done"), Outcome("unstarted"), Outcome("nothing")
 #: The patterns whose handlers have been cut short for want of a connection, with the aliases that they wanted.
 refused: dict[str, set[str]] = {}
+NO_CONNECTION = "its handler found no connection"
 
 
 def done(event: Event) -> Outcome:
@@ -54,19 +55,20 @@ def done(event: Event) -> Outcome:
 
 def is_plain_success(handler: Handler, error: BaseException | None) -> bool:
     """Whether `conclude` would only return `done`, so that an event loop need not go to a thread for it."""
-    return error is None and not handler.atomic and not signals.event_done.receivers
+    return error is None and not (handler.atomic or handler.batch or signals.event_done.receivers)
 
 
 def conclude(db: Database, handler: Handler, event: Event, error: BaseException | None) -> Outcome:
-    """Signals follow the commit, on the handler's thread. So an outcome that has receivers is stored here."""
+    """Signals follow the commit, on the handler's thread. So an outcome that has receivers is stored here.
+
+    So is a batch's, in one statement: otherwise a crash could repeat an event after a later one of its key.
+    """
     if is_plain_success(handler, error):
         return done(event)
     if error is None or event._committed:
         if error is not None:
             logger.error("%r is done, but an on_commit hook failed", event, **_with_traceback(error))
-        if handler.atomic or persistently(
-            db, lambda: leases.acknowledge(db, [event._claim], [event._kept()], [event._seconds()])
-        ):
+        if handler.atomic or persistently(db, lambda: acknowledge(db, event)):
             announce(signals.event_done, event)
         else:
             logger.warning("%r finished after losing its lease, and may run again", event)
@@ -79,12 +81,23 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
     elif isinstance(error, Snooze):
         return Outcome("failed", Failure(event._claim, None, error.after, alone=False, kept=event._kept()))
     elif (refusal := refusal_behind(error)) and handler.max_attempts > 1:
-        refused[handler.pattern] = {refusal.alias, *refused.get(handler.pattern, ())}
-        put_off = Failure(event._claim, None, timedelta(0), bool(event._claim.alone), "its handler found no connection")
+        note_refusal(handler, refusal.alias)
+        put_off = Failure(event._claim, None, timedelta(0), bool(event._claim.alone), NO_CONNECTION)
         return Outcome("failed", put_off, refusal.alias)
     else:
         return _fail(db, handler, event, error)
     return NOTHING
+
+
+def note_refusal(handler: Handler, alias: str) -> None:
+    refused[handler.pattern] = {alias, *refused.get(handler.pattern, ())}
+
+
+def acknowledge(db: Database, event: Event) -> bool:
+    """Store that an event is done, or all of its batch. False: a lease was lost."""
+    events = event._batch or (event,)
+    claims, seconds = [each._claim for each in events], [event._seconds() / len(events)] * len(events)
+    return leases.acknowledge(db, claims, [each._kept() for each in events], seconds) == len(events)
 
 
 def log_failure(event: Event, failure: Failure, error: BaseException) -> None:
@@ -109,8 +122,10 @@ def announce_failure(event: Event, failure: Failure) -> None:
 
 
 def announce(signal: Signal, event: Event) -> None:
+    """For a batch, it is sent for each event."""
     if signal.receivers:
-        signal.send_robust(Event, event=event)  # it logs a receiver's error
+        for each in event._batch or (event,):
+            signal.send_robust(Event, event=each)  # it logs a receiver's error
 
 
 def _cancelled(event: Event, error: BaseException) -> Outcome:
@@ -121,13 +136,16 @@ def _cancelled(event: Event, error: BaseException) -> Outcome:
     return Outcome("failed", Failure(event._claim, described, None, False, "cancelled", event._kept(), cancelled=True))
 
 
-def _fail(db: Database, handler: Handler, event: Event, error: BaseException) -> Outcome:
+def failure_of(handler: Handler, event: Event, error: BaseException, described: dict[str, str]) -> Failure:
     # An attempt that got as far as raising an error has cleared its event of killing a worker.
-    suspect = bool(event._claim.alone) and isinstance(error, HandlerStopped)
-    described, event._error = tracebacks.describe(error), error
-    failure = Failure(
-        event._claim, described, retries.delay(handler, event.attempt, error), suspect, kept=event._kept()
-    )
+    suspect, event._error = bool(event._claim.alone) and isinstance(error, HandlerStopped), error
+    retry_in, free = retries.delay(handler, event.attempt, error), isinstance(error, Unreachable)
+    return Failure(event._claim, described, retry_in, suspect, kept=event._kept(), free=free)
+
+
+def _fail(db: Database, handler: Handler, event: Event, error: BaseException) -> Outcome:
+    described = tracebacks.describe(error)
+    failure = failure_of(handler, event, error, described)
     if not (signals.event_failed.receivers or signals.event_dead.receivers):
         log_failure(event, failure, error)
         return Outcome("failed", failure)

@@ -10,7 +10,7 @@ from .claiming.lane import Work
 
 
 class Renewer(Loop):
-    def __init__(self, db: Database, heartbeat: Heartbeat, leased: dict[tuple[int, int], Work]) -> None:
+    def __init__(self, db: Database, heartbeat: Heartbeat, leased: set[Work]) -> None:
         super().__init__(db, "The heartbeat")
         self._heartbeat, self._leased = heartbeat, leased
         self._renewed_at = monotonic()
@@ -21,7 +21,7 @@ class Renewer(Loop):
 
     def step(self) -> float:
         started = monotonic()
-        claims = [work.claim for work in self._leased.copy().values()]
+        claims = [claim for work in self._leased.copy() for claim in work.claims]
         renewed = leases.renew(self.db, claims, conf.get().worker_lease) if claims else set()
         # The site may hold a row for longer than a lease. Named here, its event is not rescued when it lets go.
         self._heartbeat.node.unrenewed = [claim.id for claim in claims if claim.id not in renewed]

@@ -49,6 +49,9 @@ def flush(*, everything: bool = False) -> None:
             if everything or now - streak.last_at > SECONDS:
                 del _streaks[key]
     for (pattern, kind, _, level), more in lines:
+        if level == logging.INFO:
+            logger.info("%d more batch(es) of %r failed with %s in the same place; they are split", more, pattern, kind)
+            continue
         outcome = "they are dead" if level == logging.ERROR else "they will be retried"
         line = "%d more event(s) of %r failed with %s in the same place; %s"
         logger.log(level, line, more, pattern, kind, outcome, extra={"failed_events": more})

@@ -4,6 +4,7 @@ import random
 from datetime import timedelta
 
 from ...outbox import Abort, RetryLater
+from ...outbox.control import Unreachable
 from ...registry import Handler
 from ..errors import HandlerStopped
 
@@ -12,6 +13,8 @@ MAX_BACKOFF = timedelta(hours=1)
 
 def delay(handler: Handler, attempt: int, error: BaseException) -> timedelta | None:
     """None: the event is dead."""
+    if isinstance(error, Unreachable):
+        return error.after
     if isinstance(error, Abort) or attempt >= handler.max_attempts:
         return None
     if isinstance(error, RetryLater):

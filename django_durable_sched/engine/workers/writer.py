@@ -10,16 +10,16 @@ from django.db import OperationalError
 
 from ...store import Database, leases
 from ...store.base import EVENT, sized_batches
-from ...store.leases import Claim
 from ..processes import background
 from ..processes.sessions import Sessions
 from ..processes.thread_pool import ThreadPool
+from .claiming.lane import Work
 from .outcomes import DONE, Outcome
 
 logger = logging.getLogger(__name__)
 
 #: With the seconds that it took.
-Ended = tuple[Claim, Outcome, float]
+Ended = tuple[Work, Outcome, float]
 #: How often to look whether held rows are free again.
 RETRY_AFTER = 0.1
 _LARGE = 200
@@ -89,9 +89,12 @@ class Writer:
 
     def _split(self, batch: list[Ended]) -> tuple[list[Ended], list[Ended]]:
         """Those whose rows are free, and those whose rows are held."""
-        held = self._db.held_by_others(EVENT, [claim.id for claim, _, _ in batch])
+        held = self._db.held_by_others(EVENT, [claim.id for work, _, _ in batch for claim in work.claims])
         self._retry_at = monotonic() + RETRY_AFTER
-        return [each for each in batch if each[0].id not in held], [each for each in batch if each[0].id in held]
+        parts: tuple[list[Ended], list[Ended]] = [], []
+        for each in batch:
+            parts[any(claim.id in held for claim in each[0].claims)].append(each)
+        return parts
 
 
 def _fitting(waiting: list[Ended]) -> list[Ended]:
@@ -108,7 +111,7 @@ def _length(ended: Ended) -> int:
 
 def write(db: Database, batch: Sequence[Ended], *, wait: bool) -> None:
     """Store outcomes of one kind."""
-    claims, kind = [claim for claim, _, _ in batch], batch[0][1].kind
+    claims, kind = [claim for work, _, _ in batch for claim in work.claims], batch[0][1].kind
     seconds = [each for _, _, each in batch]
     if kind == "unstarted":
         leases.hand_back(db, claims, wait=wait)

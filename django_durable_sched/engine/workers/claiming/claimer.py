@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from heapq import heapify, heappop, heappush
 from itertools import count
 from time import monotonic
@@ -11,10 +11,11 @@ from typing import NamedTuple
 from .... import clock, conf, registry, versions
 from ....models import Node
 from ....registry import Handler
-from ....store import Database, cancellations, events, leases, ordering, pauses, ready, waking
+from ....store import Database, cancellations, events, leases, lines, ordering, pauses, ready, waking
 from ....store.base import to_time
 from ....store.ready import LaneKey
 from ...processes.heartbeat import Heartbeat
+from . import batches
 from .directory import Directory
 from .lane import Lane, State, Work
 from .limiter import Claims, Limiter, Quotas
@@ -75,13 +76,13 @@ class Claimer:
         to_cancel, settled = cancellations.review(db) if prospect.cancellations else ((), 0)
         expired = events.expire(db) if prospect.next_expiry and prospect.next_expiry <= now else 0
         waits = waking.settle(db, prospect.unsettled) if prospect.unsettled else waking.Settled()
-        lines = ordering.sort(db) if prospect.unsorted else ordering.Sorted()
-        if lines.promoted or waits.woken:
-            directory.hint(ready.lanes_of(db, [*lines.promoted, *waits.woken]))
+        sorted_ = ordering.sort(db) if prospect.unsorted else ordering.Sorted()
+        if sorted_.promoted or waits.woken:
+            directory.hint(ready.lanes_of(db, [*sorted_.promoted, *waits.woken]))
         self._place_all(now, complete)
         times = (self._next_timer(), self.limiter.next_at(), prospect.next_expiry)
         next_at = min((at for at in times if at and at > now), default=None)
-        changed = bool(expired or lines.cleared or waits.cleared or settled)
+        changed = bool(expired or sorted_.cleared or waits.cleared or settled)
         return Look(now, next_at, prospect.unsorted or bool(prospect.unsettled), changed, to_cancel)
 
     def claim(
@@ -90,13 +91,14 @@ class Claimer:
         """Claim what is next in an order. Each list is to be started before the next is asked for."""
         plan, taken = Plan(self.run_times, idle=idle, width=width, most=most), 0
         for _ in range(_SHORT_CLAIM):
-            plan.quotas = {}
+            plan.restart()
             (self._plan_fairly if order.fair else self._plan_by_age)(order, plan)
             if not plan.quotas:
                 return
+            plan.fill_calls()
             work, short = self._claim(order, plan, token())
             yield work
-            if not short or (taken := taken + len(work)) >= _SHORT_CLAIM:
+            if not short or (taken := taken + sum(len(each.claims) for each in work)) >= _SHORT_CLAIM:
                 return
 
     def charge_running(self, running: Iterable[Work]) -> None:
@@ -104,13 +106,13 @@ class Claimer:
         now = monotonic()
         for work in running:
             if (owed := now - work.claimed_at - work.charged) > BATCH_SECONDS:
-                work.charged += owed
-                work.lane.charge(owed)
+                work.charge(owed)
 
     def ran(self, work: Work, seconds: float) -> None:
-        lane, pattern = work.lane, work.handler.pattern
-        lane.charge((seconds if work.charged < LEAST_CHARGE else max(seconds, LEAST_CHARGE)) - work.charged)
-        lane.run_time = seconds if lane.run_time is None else 0.9 * lane.run_time + 0.1 * seconds
+        pattern = work.handler.pattern
+        work.charge((seconds if work.charged < LEAST_CHARGE else max(seconds, LEAST_CHARGE)) - work.charged)
+        for lane in work.lanes():
+            lane.run_time = seconds if lane.run_time is None else 0.9 * lane.run_time + 0.1 * seconds
         # Among very quick events, one that waited for its thread's turn says little, so there it has less weight.
         usual = self.run_times.get(pattern, seconds)
         weight = 0.01 if seconds < BATCH_SECONDS / 2 and usual < LEAST_CHARGE else 0.1
@@ -118,9 +120,10 @@ class Claimer:
 
     def came_back(self, work: Work, *, started: bool) -> None:
         """The event is pending again, or dead."""
-        self.directory.doubt(work.lane)
+        for lane in work.lanes():
+            self.directory.doubt(lane)
         if not started:
-            work.lane.charge(-work.charged)
+            work.charge(-work.charged)
             if work.lane.has_a_rate and monotonic() > work.start_by:
                 self.limiter.missed(work.start_by - work.claimed_at)
 
@@ -251,7 +254,7 @@ class Claimer:
                 work.start_by = min(work.start_by, self._looked_at + left)
         if not order.fair and len(plan.quotas) > 1:
             batch.sort(key=lambda work: (not work.lane.limits, work.claim.run_at, work.claim.id))
-        return batch, short
+        return batches.pack(batch) if any(lane.batch for lane in plan.quotas) else batch, short
 
     def _lease(self, token: int, quotas: Quotas) -> Claims:
         asked = [
@@ -260,11 +263,32 @@ class Claimer:
         lease, worker = conf.get().worker_lease, self._heartbeat.node.id
         claims = leases.claim(self._db, asked, self._now, worker=worker, lease=lease, token=token)
         if len(quotas) == 1:
-            return dict.fromkeys(quotas, claims)
+            return self._with_riders(dict.fromkeys(quotas, claims), quotas)
         by_key: dict[tuple[object, ...], list[leases.Claim]] = {lane.key: [] for lane in quotas}
         for claim in claims:
             by_key[claim.topic, claim.queue, claim.app, claim.alone, claim.priority, claim.tenant].append(claim)
-        return {lane: by_key[lane.key] for lane in quotas}
+        return self._with_riders({lane: by_key[lane.key] for lane in quotas}, quotas)
+
+    def _with_riders(self, claims: Claims, quotas: Quotas) -> Claims:
+        """Add the events that are behind those of batch handlers. They count as their first event's lane's."""
+        lanes, wanted = {}, {}
+        for lane in (lane for lane in quotas if lane.batch):
+            for head, room in batches.room_for_riders(lane, claims[lane], quotas[lane]):
+                lanes[head], wanted[head] = lane, room
+        if not wanted:
+            return claims
+
+        @cache
+        def handler_of(key: LaneKey) -> Handler | None:
+            held = key.alone or self._pauses.holding(key.app, key.queue, key.topic, key.tenant)
+            return None if held else self._serves(key)
+
+        def fits(head: leases.Claim, key: LaneKey) -> bool:
+            return handler_of(key) is lanes[head].handler
+
+        for head, riders in lines.claim_riders(self._db, wanted, fits, conf.get().worker_lease).items():
+            claims[lanes[head]] += riders
+        return claims
 
     def _left_to_a_newer_version(self, key: LaneKey) -> bool:
         if monotonic() >= self._newer_until:

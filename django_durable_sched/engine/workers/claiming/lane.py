@@ -1,6 +1,7 @@
 """What a worker remembers of a lane, and of an event that it has claimed from one."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from enum import Enum
 from itertools import count
@@ -39,6 +40,7 @@ class Account:
 class Lane:
     __slots__ = (
         "account",
+        "batch",
         "cycle",
         "first_id",
         "handler",
@@ -58,8 +60,10 @@ class Lane:
         #: None: this worker does not serve it.
         self.handler = handler
         self.limits = handler.limits if handler else ()
+        #: How many of its events go in one call, as far as its last claim showed. 0: its handler takes no lists.
+        self.batch = batch_size(handler, head.key.alone)
         self.state, self.ticket = State.IDLE, 0
-        #: The recent seconds that one of its events takes.
+        #: The recent seconds that one call of its handler takes.
         self.run_time: float | None = None
         self.used = 0.0
         self.account: Account | None = None
@@ -89,6 +93,8 @@ class Lane:
 
 
 class Work(Control):
+    """One call of a handler, which takes one place in an executor."""
+
     #: Set by the worker before it starts.
     on_progress: Callable[["Work", Progress], None]
     #: Set while an async handler runs, to cancel it from another thread.
@@ -101,5 +107,46 @@ class Work(Control):
         # Both are on the monotonic clock. Any later, its lease, its turn under a rate or its own life may be over.
         self.claimed_at, self.start_by = at, start_by
 
+    @property
+    def claims(self) -> Sequence[Claim]:
+        return (self.claim,)
+
+    def lanes(self) -> Sequence[Lane]:
+        return (self.lane,)
+
+    def charge(self, seconds: float) -> None:
+        self.charged += seconds
+        self.lane.charge(seconds)
+
     def report(self, progress: Progress) -> None:
         self.on_progress(self, progress)
+
+
+class Batch(Work):
+    """The call of a handler that takes a list. Its lanes share the cost by their number of events."""
+
+    def __init__(self, parts: Sequence[Work]) -> None:
+        first, charged = parts[0], sum(part.charged for part in parts)
+        start_by = min(part.start_by for part in parts)
+        super().__init__(first.claim, first.handler, first.lane, charged, first.claimed_at, start_by)
+        self._claims, self._events = [part.claim for part in parts], Counter(part.lane for part in parts)
+
+    @property
+    def claims(self) -> Sequence[Claim]:
+        return self._claims
+
+    def lanes(self) -> Sequence[Lane]:
+        return list(self._events)
+
+    def charge(self, seconds: float) -> None:
+        self.charged += seconds
+        for lane, events in self._events.items():
+            lane.charge(seconds * events / len(self._claims))
+
+    def report(self, progress: Progress) -> None:
+        """It does not say whose progress this is. Each event's own is stored with the outcome."""
+
+
+def batch_size(handler: Handler | None, alone: bool, limit: int | None = None) -> int:
+    """The most events that may share a call with one that has these columns. 0: its handler takes no lists."""
+    return min(handler.batch, 1 if alone else limit or handler.batch) if handler else 0

@@ -1,5 +1,6 @@
 """Running events one by one on the caller's thread, where other threads could not see its transaction."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import copy_context
@@ -14,7 +15,7 @@ from ....store.base import AROUND_HANDLER
 from .. import attempt, writer
 from ..claiming.lane import Work
 from ..controls import PROGRESS_EVERY
-from ..outcomes import NOTHING
+from ..outcomes import NOTHING, UNSTARTED, Outcome
 from .base import Executor
 
 
@@ -30,17 +31,28 @@ class CallingThreadExecutor(Executor):
         pass
 
     def _start(self, batch: Sequence[Work]) -> None:
-        for work in batch:
-            try:
-                control = _Direct(self.db, work.claim)
-                outcome, error = copy_context().run(
-                    attempt.run, self.db, work.claim, work.handler, self._guard, control
-                )
-                # Stored now, because `on_attempt` may raise the error in a test.
-                writer.write(self.db, [(work.claim, outcome, monotonic() - work.claimed_at)], wait=True)
-            finally:
-                self._end(work, NOTHING)
-            self._on_attempt(error)
+        waiting = deque(batch)
+        try:
+            while waiting:
+                self._on_attempt(self._run(waiting.popleft()))
+        finally:
+            for work in waiting:
+                self._finish(work, UNSTARTED)
+
+    def _run(self, work: Work) -> BaseException | None:
+        outcome, control = NOTHING, _Direct(self.db, work.claim)
+        try:
+            outcome, error = copy_context().run(attempt.run, self.db, work.claims, work.handler, self._guard, control)
+        finally:
+            self._finish(work, outcome)
+        return error
+
+    def _finish(self, work: Work, outcome: Outcome) -> None:
+        try:
+            # Stored now, because `on_attempt` may raise the error in a test.
+            writer.write(self.db, [(work, outcome, monotonic() - work.claimed_at)], wait=True)
+        finally:
+            self._end(work, NOTHING)
 
     def _withdraw(self) -> list[Work]:
         return []

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from time import sleep
@@ -95,12 +96,12 @@ def serve(pipe: Connection, child_id: str, recycling: Recycling) -> None:
             line.answer(answer._replace(last=last))
 
 
-def _run(db: Database, sessions: Sessions, control: Control, claim: Claim) -> Answer:
-    handler = registry.handler_for(claim.topic)
-    assert handler, f"no handler for {claim.topic!r}: it must be registered when Django starts"
+def _run(db: Database, sessions: Sessions, control: Control, claims: Sequence[Claim]) -> Answer:
+    handler = registry.handler_for(claims[0].topic)
+    assert handler, f"no handler for {claims[0].topic!r}: it must be registered when Django starts"
     _heed_signals()  # again, in case the last handler took them for itself
     sessions.check_before_use()
-    outcome, error = attempt.run(db, claim, handler, sessions.guard, control)
+    outcome, error = attempt.run(db, claims, handler, sessions.guard, control)
     sessions.clean()
     sys.stdout.flush()
     trace = (

@@ -129,7 +129,7 @@ class EventLoopExecutor(Executor):
     async def _run(self, work: Work, sessions: Sessions) -> Outcome:
         claim, handler = work.claim, work.handler
         event = attempt.start_at_once(claim, handler, work) or await sync_to_async(attempt.start)(
-            self.db, claim, handler, work, work.start_by
+            self.db, work.claims, handler, work, work.start_by
         )
         if isinstance(event, Outcome):
             return event
@@ -142,7 +142,7 @@ class EventLoopExecutor(Executor):
         if (plain := outcomes.is_plain_success(handler, error)) and not sessions.touched_by(event):
             return outcomes.done(event)
         await _clean(sessions, event)
-        return outcomes.done(event) if plain else await sync_to_async(outcomes.conclude)(self.db, handler, event, error)
+        return outcomes.done(event) if plain else await sync_to_async(attempt.conclude)(self.db, handler, event, error)
 
 
 async def _open_sync_thread() -> _SyncThread:

@@ -11,11 +11,13 @@ import signal
 import sys
 import threading
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from math import inf
 from multiprocessing.connection import wait
 from time import monotonic, sleep
 
+from ....outbox._event import Event
 from ....outbox.control import Control
 from ....outbox.output import Tail
 from ....registry import Handler
@@ -27,7 +29,7 @@ from ...processes import spawn
 from ...processes.backoff import persistently
 from ...processes.heartbeat import beat_seconds, new_id
 from ...processes.recycling import Recycling
-from .. import attempt, outcomes
+from .. import attempt, batches
 from ..outcomes import UNSTARTED, Outcome
 from . import child
 from .child import Answer
@@ -53,11 +55,11 @@ class _Child:
             self.started = self._pipe.recv() == "ready"  # setting up Django does not count towards a handler's time
         self.used_at = monotonic()
 
-    def run(self, claim: Claim, handler: Handler, control: Control) -> Answer | None:
+    def run(self, claims: Sequence[Claim], handler: Handler, control: Control) -> Answer | None:
         """None: it crashed, or did not heed its timeout or cancellation."""
         deadline = monotonic() + (handler.timeout.total_seconds() if handler.timeout else inf)
         with suppress(EOFError, OSError):
-            self._pipe.send(claim)
+            self._pipe.send(claims)
             while (answer := self._listen(control, min(deadline, monotonic() + _LOOK_EVERY))) is None:
                 if control.cancelled or monotonic() >= deadline:
                     answer = self._interrupt(control)
@@ -116,23 +118,22 @@ class Subprocesses:
     def needed_for(self, handler: Handler, *, alone: bool) -> bool:
         return self._enabled and bool(alone or handler.timeout or handler.own_process)
 
-    def run(self, claim: Claim, handler: Handler, control: Control) -> Outcome:
+    def run(self, claims: Sequence[Claim], handler: Handler, control: Control) -> Outcome:
         process = self._take(new=handler.own_process)
         if not process.started:
             # The code on disk may be half deployed. That is no fault of the event's, which has not run.
-            logger.error("A process for event %d could not start. It will be tried again.", claim.id)
+            logger.error("A process for event %d could not start. It will be tried again.", claims[0].id)
             process.kill()
             sleep(beat_seconds())
             return UNSTARTED
         # Either may have happened while the process started.
-        if control.cancelled or (
-            claim.expires_at and to_time(claim.expires_at) <= persistently(self._db, self._db.now)
-        ):
+        expiry = min((to_time(claim.expires_at) for claim in claims if claim.expires_at), default=None)
+        if control.cancelled or (expiry and expiry <= persistently(self._db, self._db.now)):
             answer: Answer | None = Answer(UNSTARTED, None, last=False)
         else:
-            answer = process.run(claim, handler, control)
+            answer = process.run(claims, handler, control)
         if answer is None or answer.interrupted_at:
-            return self._stopped(process, claim, handler, control, answer)
+            return self._stopped(process, claims, handler, control, answer)
         if answer.last or process.interrupted:
             process.kill(and_its_own=control.cancelled and answer.outcome.kind == "failed")
         else:
@@ -148,7 +149,7 @@ class Subprocesses:
                 self._idle.popleft().kill()
 
     def _stopped(
-        self, process: _Child, claim: Claim, handler: Handler, control: Control, answer: Answer | None
+        self, process: _Child, claims: Sequence[Claim], handler: Handler, control: Control, answer: Answer | None
     ) -> Outcome:
         db = self._db
         if process.timed_out and handler.timeout:
@@ -162,13 +163,16 @@ class Subprocesses:
         process.kill()
         # The server would go on with a slow statement, and keep its locks, without noticing that its client is gone.
         persistently(db, lambda: db.evict(process.id))
-        event = attempt.event_of(db, claim, control=control)
+        if len(claims) > 1:  # it will be split, so no payload is needed
+            event = batches.joined([Event(claim, None, control=control) for claim in claims])
+        else:
+            event = attempt.event_of(db, claims[0], control=control)
         if answer and answer.kept:
             event._progress, event._output = (
                 answer.kept.progress,
                 None if answer.kept.output is None else Tail(answer.kept.output),
             )
-        return outcomes.conclude(db, handler, event, error)
+        return attempt.conclude(db, handler, event, error)
 
     def _take(self, *, new: bool) -> _Child:
         # Only a few start at once. If handlers are quick, the first to be ready serves the threads that are waiting.

@@ -37,13 +37,13 @@ class ThreadExecutor(Executor):
         if (started := monotonic()) > work.start_by:
             self._end(work, UNSTARTED)
             return
-        claim, handler = work.claim, work.handler
-        in_a_child = self._children.needed_for(handler, alone=claim.alone)
+        claims, handler = work.claims, work.handler
+        in_a_child = self._children.needed_for(handler, alone=work.claim.alone)
         try:
             if in_a_child:
-                outcome = self._children.run(claim, handler, work)
+                outcome = self._children.run(claims, handler, work)
             else:
-                outcome, _ = attempt.run(self.db, claim, handler, sessions.guard, work, work.start_by)
+                outcome, _ = attempt.run(self.db, claims, handler, sessions.guard, work, work.start_by)
             if outcome.kind != "done":
                 sessions.clean()  # after log handlers and signal receivers
         except BaseException:
