@@ -245,3 +245,10 @@ def test_a_delay_in_the_place_of_a_time_is_explained(delay):
 def test_an_option_of_celerys_is_answered_with_its_counterpart(option, instead):
     with pytest.raises(InvalidInput, match=f"has no option '{option}'.*{instead}"):
         task(**{option: 1})(spare)
+
+
+def test_a_task_takes_no_batches_and_is_told_what_does():
+    with pytest.raises(InvalidInput, match=r"has no option 'batch'.*use outbox\.handler with batch") as raised:
+        task(batch=500)(spare)
+
+    assert raised.value.field == "batch"
