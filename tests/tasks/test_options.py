@@ -207,8 +207,10 @@ def test_one_function_cannot_have_two_sets_of_options():
         task(spare, max_attempts=3)
 
 
-def test_it_takes_every_option_of_a_handler():
-    assert inspect.signature(outbox.handler).parameters.keys() - _options.Options.__annotations__.keys() == {"pattern"}
+def test_it_takes_every_option_of_a_handler_but_batch():
+    left_out = inspect.signature(outbox.handler).parameters.keys() - _options.Options.__annotations__.keys()
+
+    assert left_out == {"pattern", "batch"}
 
 
 @pytest.mark.parametrize("method", ["enqueue", "aenqueue", "prepare"])
