@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from ._celery import celery
     from ._command import command
     from ._fanout import fanout
+    from ._kafka import kafka
     from ._webhook import webhook
 else:
-    __getattr__ = _lazy.exports(__name__, "._command", "._fanout", "._celery", "._webhook", "..task_backend.target")
+    __getattr__ = _lazy.exports(
+        __name__, "._command", "._fanout", "._celery", "._kafka", "._webhook", "..task_backend.target"
+    )
 
-__all__ = ["celery", "command", "fanout", "task", "webhook"]
+__all__ = ["celery", "command", "fanout", "kafka", "task", "webhook"]

@@ -18,7 +18,7 @@ def python(*arguments):
 def test_no_extra_is_imported_until_its_target_is_used():
     loaded = python("-m", "tests.targets.sitecode.list_modules").stdout.split()
     assert "django_durable_sched.targets._webhook" in loaded
-    assert not {"celery", "httpx", "httpcore", "django.tasks", "django_tasks"} & set(loaded)
+    assert not {"celery", "confluent_kafka", "httpx", "httpcore", "django.tasks", "django_tasks"} & set(loaded)
 
 
 def test_the_backend_loads_before_the_apps_do():
@@ -28,7 +28,11 @@ def test_the_backend_loads_before_the_apps_do():
 
 @pytest.mark.parametrize(
     ("module", "extra", "use"),
-    [("celery", "celery", lambda: targets.celery(None)), ("httpx", "webhooks", lambda: targets.webhook("", secret=""))],
+    [
+        ("celery", "celery", lambda: targets.celery(None)),
+        ("confluent_kafka", "kafka", lambda: targets.kafka({}, "orders")),
+        ("httpx", "webhooks", lambda: targets.webhook("", secret="")),
+    ],
 )
 def test_a_missing_extra_is_named(monkeypatch, module, extra, use):
     monkeypatch.setitem(sys.modules, module, None)

@@ -8,5 +8,5 @@ django.setup()
 
 from django_durable_sched import targets  # noqa: E402
 
-used = [targets.command("check"), targets.fanout("a"), targets.celery, targets.webhook]
+used = [targets.command("check"), targets.fanout("a"), targets.celery, targets.kafka, targets.webhook]
 print(*sys.modules)
