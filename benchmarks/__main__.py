@@ -48,6 +48,7 @@ PARTS = {
         Run("peers.drain_django_vtasks", n=1000),
         Run("peers.drain_django_tasks_db", n=1000),
     ],
+    "kafka": [Run("drain"), Run("drain_kafka")],
     "rrule": [Run("burst"), Run("burst_rrule")],
     "workflows": [Run("drain"), Run("workflows"), Run("peers.workflows_dbos")],
     "sharing": [Run("drain"), Run("sharing")],

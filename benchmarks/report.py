@@ -53,6 +53,7 @@ def targets(medians):
         ("Tasks, share of the drain", of_the_drain("tasks"), ge, 0.5),
         ("Tasks with Django's decorator, share of the drain", of_the_drain("plain tasks"), ge, 0.5),
         ("The slower of those two, times the fastest other tasks backend", tasks_against_peers, ge, 10),
+        ("Relay to Kafka, share of the drain", of_the_drain("to kafka"), ge, 0.5),
         ("From a return to its waiter, median ms", lambda: figure("result", name="median_ms"), lt, 10),
         ("A gather of 10,000, share of the drain", of_the_drain("by a gather"), ge, 0.4),
         ("Three-step workflows, times DBOS", against("three steps", "dbos"), ge, 2),

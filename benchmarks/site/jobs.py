@@ -4,7 +4,7 @@ import time
 from django.db import connection
 from django.db.backends.signals import connection_created
 
-from django_durable_sched import notifications, outbox
+from django_durable_sched import notifications, outbox, targets
 
 
 @outbox.handler("noop")
@@ -74,6 +74,9 @@ def stopwatch(event):
     started = time.time()
     print("late", started - (event.payload or event.scheduled_for.timestamp()), flush=True)
 
+
+if servers := os.environ.get("BENCH_KAFKA"):
+    outbox.handler("kafka")(targets.kafka({"bootstrap.servers": servers}, topic="orders"))
 
 if os.environ.get("BENCH_COUNT_STATEMENTS"):
     # With a route, a worker polls for notifications too, which is the most that an idle node does.
