@@ -23,6 +23,7 @@ from .executors.base import Executor
 from .executors.event_loop import EventLoopExecutor
 from .executors.subprocesses import Subprocesses
 from .executors.threads import ThreadExecutor
+from .following import Follower
 from .renewal import Renewer
 from .writer import Ended, Writer
 
@@ -51,10 +52,12 @@ class Worker(Consumer):
         self._leased: set[Work] = set()
         self._controls = Controls(db, self._leased, self.wake)
         self._children = Subprocesses(db, heartbeat.node.id, recycling, enabled=spawns)
+        self._follower = Follower(db, self._leased, self._look_for)
+        self._follower.enabled = recycling.max_events is None  # which is kept to by counting the loop's claims
         if isinstance(threads, Executor):
             self._plain = self._async = threads
         else:
-            self._plain = ThreadExecutor(db, threads, self.wake, self._children)
+            self._plain = ThreadExecutor(db, threads, self.wake, self._children, self._follower)
             self._async = EventLoopExecutor(db, threads, self.wake)
         self._executors = list(dict.fromkeys([self._plain, self._async]))
         self._writer, self._renewer = Writer(db, self._stored, self.wake), Renewer(db, heartbeat, self._leased)
@@ -110,7 +113,7 @@ class Worker(Consumer):
         if self._renewer.overdue:
             # It may have found the server full. A worker that can claim must renew, and one that cannot must not claim.
             self._renewer.step()
-        for token, until in list(self._unanswered.items()):
+        for token, until in self._unanswered.copy().items():
             lines.hand_back_token(self.db, self._heartbeat.node.id, token)
             if monotonic() > until:
                 del self._unanswered[token]
@@ -132,6 +135,7 @@ class Worker(Consumer):
         return super().stalled() or self._renewer.stalled()
 
     def stop(self) -> None:
+        self._follower.enabled = False
         self._heartbeat.stop_serving()
         self._renewer.wake()
         super().stop()
@@ -185,7 +189,10 @@ class Worker(Consumer):
         finally:
             # Left to be rescued, an at-most-once event would be dead without having run.
             if tokens:
-                self._unanswered[tokens[0]], self._renew_at = monotonic() + conf.get().worker_lease.total_seconds(), 0
+                self._look_for(tokens[0])
+
+    def _look_for(self, token: int) -> None:
+        self._unanswered[token], self._renew_at = monotonic() + conf.get().worker_lease.total_seconds(), 0
 
     def _stored(self, batch: Sequence[Ended]) -> None:
         claimer, kind = self._claimer, batch[0][1].kind

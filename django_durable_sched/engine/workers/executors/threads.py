@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from time import monotonic
 
 from ....store import Database
@@ -12,15 +13,18 @@ from ...processes.sessions import Sessions, connect_ahead
 from ...processes.thread_pool import ThreadPool
 from .. import attempt
 from ..claiming.lane import Work
-from ..outcomes import UNSTARTED
+from ..following import Follower
+from ..outcomes import UNSTARTED, Outcome
 from .base import Executor
 from .subprocesses import Subprocesses
 
 
 class ThreadExecutor(Executor):
-    def __init__(self, db: Database, size: int, wake: Callable[[], None], children: Subprocesses) -> None:
+    def __init__(
+        self, db: Database, size: int, wake: Callable[[], None], children: Subprocesses, follower: Follower
+    ) -> None:
         super().__init__(db, size, wake)
-        self._children, self._closed = children, threading.Event()
+        self._children, self._follower, self._closed = children, follower, threading.Event()
         self._threads = ThreadPool("handler", self._serve, size)
 
     def close(self) -> None:
@@ -33,29 +37,48 @@ class ThreadExecutor(Executor):
     def _withdraw(self) -> list[Work]:
         return self._threads.withdraw()
 
-    def _serve(self, work: Work, sessions: Sessions) -> None:
+    def _serve(self, first: Work, sessions: Sessions) -> None:
+        if not first.claim.ordering_key:
+            self._serve_one(first, first, sessions)
+            return
+        work: Work | None = first
+        while work:
+            work = copy_context().run(self._serve_one, work, first, sessions)  # each has a clean context
+
+    def _serve_one(self, work: Work, first: Work, sessions: Sessions) -> Work | None:
+        """Return the next event of its ordering key, if that is to have its place."""
         if (started := monotonic()) > work.start_by:
             self._end(work, UNSTARTED)
-            return
-        claims, handler = work.claims, work.handler
+            return None
+        claims, handler, following = work.claims, work.handler, None
         in_a_child = self._children.needed_for(handler, alone=work.claim.alone)
         try:
             if in_a_child:
                 outcome = self._children.run(claims, handler, work)
             else:
                 outcome, _ = attempt.run(self.db, claims, handler, sessions.guard, work, work.start_by)
+            seconds = monotonic() - started
             if outcome.kind != "done":
                 sessions.clean()  # after log handlers and signal receivers
+            # Only while a thread is free, so that nobody can be waiting for this one.
+            elif work.claim.ordering_key and self.load < self.size and self._follower.may_follow(work, first):
+                outcome, following = self._follower.pass_on(work, outcome, seconds, sessions)
         except BaseException:
             self._broke(work)
-            return
-        if outcome.refused_by is None:
-            self._end(work, outcome, None if outcome is UNSTARTED else monotonic() - started)
-            return
+            return None
+        if following:
+            self.ended.append((work, outcome, seconds))
+        elif outcome.refused_by is None:
+            self._end(work, outcome, None if outcome is UNSTARTED else seconds)
+        else:
+            self._wait_for_a_connection(work, outcome, outcome.refused_by, in_a_child)
+        return following
+
+    def _wait_for_a_connection(self, work: Work, outcome: Outcome, alias: str, in_a_child: bool) -> None:
         with self._out_of_service(work, outcome):
             self._closed.wait(beat_seconds() if in_a_child else RETRY_AFTER)
             # Until it has a connection, this thread would only start events and give them up.
-            while not (in_a_child or _connects(outcome.refused_by) or self._closed.wait(RETRY_AFTER)):
+            while not (in_a_child or _connects(alias) or self._closed.wait(RETRY_AFTER)):
                 pass
 
 
