@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from django.db import models
 from django.db.models import F, Q
@@ -7,6 +7,9 @@ from django.utils.translation import gettext_lazy as _
 
 from .. import schedules
 from .fields import NameField, PayloadField, UTCDateTimeField
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class LiveJobs(models.Manager["Job"]):
@@ -17,7 +20,7 @@ class LiveJobs(models.Manager["Job"]):
 class EveryJob(models.QuerySet["Job"]):
     """What the default manager gives. `dumpdata` must see deleted jobs, and the choices of a select must not."""
 
-    def all(self) -> "EveryJob":
+    def all(self) -> "Self":
         # Form and serializer fields call all() on the unfiltered queryset that they are given. `dumpdata` does not.
         return super().all() if self.query.has_filters() or self.query.is_sliced else self.filter(deleted_at=None)
 
