@@ -46,9 +46,8 @@ def note_overdue(db: Database) -> int:
     """
     with db.engine_transaction():
         if fires := list(map(Trouble._make, db.query(sql))):
-            given = db.rows("given", {"wanted": ("int", [fire.event_id for fire in fires])})
-            seen = db.ids_in(f"SELECT wanted FROM {given.sql}")
-            db.execute(f"UPDATE {EVENT} SET expected_by = NULL WHERE id {seen}", **given.params)
+            given = db.among([fire.event_id for fire in fires if fire.event_id])
+            db.execute(f"UPDATE {EVENT} SET expected_by = NULL WHERE id {given.sql}", **given.params)
             tallies.note(db, (fire for fire in fires if fire.outcome))
     return len(fires)
 

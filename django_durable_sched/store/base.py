@@ -101,6 +101,11 @@ class Database(ABC):
             cursor.execute(sql, self._adapted(params))
             return int(cursor.rowcount)
 
+    def among(self, ids: Sequence[int]) -> Fragment:
+        """`ids_in`, for a list."""
+        given = self.rows("given", {"wanted": ("int", ids)})
+        return Fragment(self.ids_in(f"SELECT wanted FROM {given.sql}"), given.params)
+
     def held_by_others(self, table: str, ids: Sequence[int]) -> set[int]:
         """Lock rows until the transaction ends, and return the ids of those that someone else holds."""
         if not (ids and self.SKIP_LOCKED):
@@ -205,6 +210,10 @@ class Database(ABC):
     @abstractmethod
     def in_line(self, tenant: str, key: str, direction: str = "ASC") -> str:
         """Ends a WHERE clause: the unfinished events of one ordering key, in order, from the index that has them so."""
+
+    def elapsed_sql(self) -> str:
+        """The seconds that this statement has taken so far, on a server that keeps old versions of rows."""
+        return "0"
 
     def via(self, index: str) -> str:
         """Follows a table's name, where SQLite's statistics could lead it to scan the table."""

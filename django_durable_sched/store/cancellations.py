@@ -4,7 +4,7 @@ The worker that holds the event hears of a request at its next look, and `leases
 commit just after its event has stopped running, so whichever worker finds one of those settles it.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from .base import BATCH, EVENT, Database
 from .marks import MARK, UNCLAIMED
@@ -26,8 +26,9 @@ def request(db: Database, ids: Collection[int], reason: str) -> int:
     return db.execute(f"INSERT INTO {TABLE} (event_id, reason) {asked}", **given.params, reason=reason)
 
 
-def is_requested(db: Database, event_id: int) -> bool:
-    return db.query(f"SELECT {reason_for('%(id)s')}", id=event_id)[0][0] is not None
+def any_requested(db: Database, ids: Sequence[int]) -> bool:
+    given = db.among(ids)
+    return bool(db.query(f"SELECT 1 FROM {TABLE} WHERE event_id {given.sql} LIMIT 1", **given.params))
 
 
 def review(db: Database) -> tuple[set[int], int]:

@@ -40,11 +40,11 @@ def rows(
             within = chosen.filter(id__range=(page[0], after)).select_for_update(skip_locked=True)
             ids = list(within.values_list("id", flat=True)[:BATCH])
             if ids and keys:
-                test, params = _among(db, ids)
+                test, params = db.among(ids)
                 free = f"SELECT id FROM {table} WHERE id {test} AND {references.none_holds(db, keys, table)}"
                 ids = references.set_null(db, keys, table, [id for (id,) in db.query(free, **params)])
             if ids:
-                test, params = _among(db, ids)
+                test, params = db.among(ids)
                 if first:
                     first(test, params)
                 db.execute(f"DELETE FROM {table} WHERE id {test}", **params)
@@ -104,8 +104,3 @@ def tallies(db: Database, tenant: str, apps: Sequence[str]) -> Iterator[int]:
         db.lock("totals")  # a fold that is under way may have some
         changed = theirs.update(tenant=_NOBODY, job_id=None, event_id=None)
     yield changed
-
-
-def _among(db: Database, ids: list[int]) -> tuple[str, dict[str, Any]]:
-    given = db.rows("given", {"wanted": ("int", ids)})
-    return db.ids_in(f"SELECT wanted FROM {given.sql}"), given.params

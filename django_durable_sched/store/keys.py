@@ -53,6 +53,6 @@ def prune(db: Database, before: datetime) -> Iterator[int]:
     while page := list(old.filter(id__gt=after).order_by("id").values_list("id", "tenant", "resolved_at")[:BATCH]):
         after, ids = page[-1][0], [id for id, tenant, at in page if at < needed_from.get(tenant, before)]
         if ids:
-            given = db.rows("given", {"wanted": ("int", ids)})
-            db.execute(f"DELETE FROM {KEY} WHERE id {db.ids_in(f'SELECT wanted FROM {given.sql}')}", **given.params)
+            given = db.among(ids)
+            db.execute(f"DELETE FROM {KEY} WHERE id {given.sql}", **given.params)
         yield len(ids)

@@ -59,9 +59,9 @@ def lock_riders(db: Database, heads: Sequence[Claim]) -> list[Claim]:
     ids = [each.id for head, queued in _behind(db, batches).items() for each in queued if each.token == head.token]
     if not ids:
         return []
-    given = db.rows("given", {"wanted": ("int", ids)})
-    sql = f"SELECT {leases.claim_columns(db)} FROM {EVENT} WHERE id {db.ids_in(f'SELECT wanted FROM {given.sql}')}"
-    return list(map(Claim._make, db.query(f"{sql} {db.SKIP_LOCKED}", **given.params)))
+    given = db.among(ids)
+    sql = f"SELECT {leases.claim_columns(db)} FROM {EVENT} WHERE id {given.sql} {db.SKIP_LOCKED}"
+    return list(map(Claim._make, db.query(sql, **given.params)))
 
 
 def hand_back_token(db: Database, worker: str, token: int) -> None:

@@ -85,10 +85,10 @@ def _merge(db: Database, keys: Collection[_Key]) -> set[_Key]:
 
 def _keep_the_last(db: Database, ids: list[int]) -> None:
     *earlier, last = ids
-    given = db.rows("given", {"wanted": ("int", earlier)})
+    given = db.among(earlier)
     sql = f"""
         UPDATE {EVENT} SET state = 'skipped', reason = %(reason)s, finished_at = {db.now_sql()}, turn = 2
-        WHERE id {db.ids_in(f"SELECT wanted FROM {given.sql}")} AND {UNSTARTED} RETURNING {db.time("debounce_until")}
+        WHERE id {given.sql} AND {UNSTARTED} RETURNING {db.time("debounce_until")}
     """
     deadlines = db.query(sql, **given.params, reason=f"debounced: event {last} runs in its place")
     if until := to_time(min((until for (until,) in deadlines), default=None)):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from .base import EVENT, JOB, Database, columns_of, to_time
 from .fleet import LEADER
+from .notifications import NOTE
 from .ready import IN_GIVEN_LANE, KEY
 from .survey import GROUP_KEY, IN_A_GROUP, Group
 
@@ -21,7 +22,6 @@ GROUPS_WINDOW = 20_000
 #: For rows that lie far apart, where each costs a page.
 SCATTERED_WINDOW = 2000
 _DUE_JOBS = 100
-_NOTIFICATION = "durable_sched_parkednotification"
 _IN_GROUP = f"{IN_A_GROUP} AND " + " AND ".join(f"{name} = given.{name}" for name in GROUP_KEY)
 
 
@@ -185,7 +185,7 @@ def parked(db: Database, scope: Counted, old_before: datetime) -> tuple[Count, C
             count(*) FILTER (WHERE {counted} AND created_at < %(old)s),
             {db.time(f"min(created_at) FILTER (WHERE {counted})")}
         FROM (
-            SELECT app, tenant, created_at FROM {_NOTIFICATION} WHERE state = 'parked'
+            SELECT app, tenant, created_at FROM {NOTE} WHERE state = 'parked'
             ORDER BY created_at LIMIT {WINDOW}
         ) e
     """

@@ -76,9 +76,9 @@ def fold(db: Database, apps: Sequence[str]) -> list[Folded]:
     if not (oldest := db.query(sql, app=apps[0])):
         return []
     fitting = len(list(takewhile(_MOST_EVENTS.__ge__, accumulate(count for _, count in oldest))))
-    given = db.rows("given", {"wanted": ("int", [id for id, _ in oldest[: fitting or 1]])})
+    given = db.among([id for id, _ in oldest[: fitting or 1]])
     sql = f"""
-        DELETE FROM {TALLY} WHERE id {db.ids_in(f"SELECT wanted FROM {given.sql}")}
+        DELETE FROM {TALLY} WHERE id {given.sql}
         RETURNING id, {db.time("at")}, app, tenant, topic, queue, outcome, job_id, count, event_id, runs, waits
     """
     labels, folded = _Labels(_known_topics(db, apps)), []

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from asgiref.sync import sync_to_async
 
 from .. import registry, tracebacks
-from ..outbox import Abort, RetryLater, Snooze, control
+from ..outbox import Abort, RetryLater, Snooze, control, retries
 from . import _calls, _results, _signals
 from ._framework import Task, TaskContext, TaskError, TaskResultStatus, normalize_json, signals
 
@@ -146,9 +146,7 @@ def _is_stopped(event: "Event") -> bool:
 
 def _ends_the_event(event: "Event", error: BaseException) -> bool:
     handler = registry.handler_for(event.topic)
-    if handler is None or isinstance(error, Abort) or event.attempt >= handler.max_attempts:
-        return True
-    return handler.retry_on is not None and not isinstance(error, (RetryLater, *handler.retry_on))
+    return handler is None or retries.delay(handler, event.attempt, error) is None
 
 
 async def _call(blocks: bool, function: Callable[..., _T], *args: Any) -> _T:

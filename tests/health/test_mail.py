@@ -8,7 +8,7 @@ import pytest
 from django.db import connection
 
 from django_durable_sched.engine.maintenance import alerts, mail
-from django_durable_sched.engine.maintenance.watch import Watch
+from django_durable_sched.engine.maintenance.watch import Lookout
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
 from django_durable_sched.models import Alert, Application, Node
 from django_durable_sched.store import alerts as stored
@@ -73,7 +73,7 @@ def test_mails_that_hang_hold_no_connection_and_do_not_stop_the_health_check(mon
     monkeypatch.setattr(mail, "mail_admins", hang)
     Heartbeat(database(), new_id(), Node.Role.TICK).join()
     raise_alerts(["dies"])
-    watch = Watch(database())
+    watch = Lookout(database())
     try:
         wait_until(lambda: checks_after_every_turn_has_run_out() and len(connected) == 8)
         so_far = checks_after_every_turn_has_run_out()

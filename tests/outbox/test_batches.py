@@ -223,6 +223,21 @@ def test_an_event_that_rides_in_a_batch_counts_as_running(sim):
     assert reloaded(second).state == "cancelled"
 
 
+def test_cancelling_any_event_of_a_running_batch_stops_the_call(sim):
+    def then(events):
+        if len(calls) == 1:
+            outbox.cancel(second.id, running=True)
+            events[0].raise_if_cancelled()
+
+    calls = handling(then)
+    _, second, _ = (outbox.publish("order.paid", n) for n in range(3))
+
+    sim.advance()
+
+    assert calls == [[0, 1, 2], [0, 2]]
+    assert reloaded(second).state == "cancelled"
+
+
 def test_an_unreadable_payload_is_dead_by_itself(sim):
     calls = handling()
     events = [outbox.publish("order.paid", n) for n in range(4)]

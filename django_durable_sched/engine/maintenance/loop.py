@@ -11,7 +11,7 @@ from ..processes.backoff import Backoff
 from ..processes.heartbeat import Heartbeat, beat_seconds
 from ..processes.loop import Loop
 from . import declarations, pruning, rescue
-from .watch import Watch
+from .watch import Lookout
 
 # A prune goes on from where the last one ended. After this many, it looks again at the rows that those had to leave.
 _PRUNES_BETWEEN_FULL_ONES = 30
@@ -33,7 +33,7 @@ class Maintenance(Loop):
         #: Long tasks, each with its name. They are done a batch at a time, so that none delays a beat.
         self._batches: deque[tuple[str, Iterator[int]]] = deque()
         self._failures: Counter[str] = Counter()
-        self._watch = Watch(db)
+        self._lookout = Lookout(db)
         self._progress: pruning.Progress = {}
         self._prune_count = 0
         self._next_line, self._next_gather = ("", ""), 0
@@ -59,7 +59,7 @@ class Maintenance(Loop):
     def close(self) -> None:
         self._rescue_ended_workers()
         self._heartbeat.leave()
-        self._watch.close()
+        self._lookout.close()
 
     def _try(self, name: str, task: Callable[[], object]) -> None:
         """A task that returns `_GOES_ON` has neither failed nor succeeded yet."""
@@ -101,7 +101,7 @@ class Maintenance(Loop):
         if self._leads() and not self._is_doing("Expiry"):
             self._batches.append(("Expiry", self._expire()))
         if not self._is_doing("Raising alerts"):
-            self._batches.append(("Raising alerts", self._watch.review()))
+            self._batches.append(("Raising alerts", self._lookout.review()))
         if now >= self._review_at:
             self._review_at = now + 2.5 * beat
             if steady:

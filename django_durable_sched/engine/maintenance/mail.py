@@ -9,10 +9,10 @@ from django.conf import settings
 from django.core.mail import mail_admins
 from django.db.models import Case, Count, Max, When
 from django.urls import get_script_prefix, reverse
-from django.utils.text import Truncator
 
 from ... import conf
 from ...models import Alert
+from ...notifications._email import subject
 from ...notifications._operate import one_line
 from ...store import Database
 from ...store import alerts as stored
@@ -74,8 +74,7 @@ def _compose(listed: Sequence[Alert], count: int) -> tuple[str, str]:
         paragraphs.append(
             "To see more, run: manage.py sched status\nFor links to the admin, set DURABLE_SCHED['SITE_URL']."
         )
-    # Break up "=?": the email package would decode an RFC 2047 encoded word, and it may hide a line break.
-    first = Truncator(paragraphs[0].partition("\n")[0].replace("=?", "= ?")).chars(150)
+    first = subject(paragraphs[0].partition("\n")[0], 150)
     return first + (f" (and {count - 1:,} more)" if count > 1 else ""), "\n\n".join(paragraphs) + "\n"
 
 

@@ -28,7 +28,7 @@ _PING_TIMEOUT = 10
 _MOST_AT_ONCE: dict[stored.Turn, int] = {"mail_at": 8, "check_at": 1}
 
 
-class Watch:
+class Lookout:
     def __init__(self, db: Database) -> None:
         self._db, self._threads = db, {turn: ThreadPool("watch", self._serve) for turn in _MOST_AT_ONCE}
         self._complained_at: dict[str, float] = {}

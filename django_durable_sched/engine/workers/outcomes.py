@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from django.dispatch import Signal
 
 from ... import clock, signals, tracebacks
-from ...outbox import Snooze
+from ...outbox import Snooze, retries
 from ...outbox._event import Event
 from ...outbox.control import Cancelled, LeaseLost, Suspended, Unreachable
 from ...registry import Handler
@@ -18,7 +18,7 @@ from ...store.marks import WAITING
 from ..errors import HandlerStopped
 from ..processes.backoff import persistently
 from ..processes.connections import refusal_behind
-from . import repeats, retries
+from . import repeats
 
 logger = logging.getLogger(__name__)
 
@@ -137,9 +137,10 @@ def _cancelled(event: Event, error: BaseException) -> Outcome:
 
 
 def failure_of(handler: Handler, event: Event, error: BaseException, described: dict[str, str]) -> Failure:
+    stopped, event._error = isinstance(error, HandlerStopped), error
+    retry_in = retries.delay(handler, event.attempt, error, raised=not stopped)
     # An attempt that got as far as raising an error has cleared its event of killing a worker.
-    suspect, event._error = bool(event._claim.alone) and isinstance(error, HandlerStopped), error
-    retry_in, free = retries.delay(handler, event.attempt, error), isinstance(error, Unreachable)
+    suspect, free = bool(event._claim.alone) and stopped, isinstance(error, Unreachable)
     return Failure(event._claim, described, retry_in, suspect, kept=event._kept(), free=free)
 
 

@@ -40,7 +40,7 @@ class CallingThreadExecutor(Executor):
                 self._finish(work, UNSTARTED)
 
     def _run(self, work: Work) -> BaseException | None:
-        outcome, control = NOTHING, _Direct(self.db, work.claim)
+        outcome, control = NOTHING, _Direct(self.db, work.claims)
         try:
             outcome, error = copy_context().run(attempt.run, self.db, work.claims, work.handler, self._guard, control)
         finally:
@@ -65,12 +65,12 @@ class CallingThreadExecutor(Executor):
 class _Direct(Control):
     """No loop runs beside the handler, so it reads and writes for itself. An async one cannot, and does without."""
 
-    def __init__(self, db: Database, claim: leases.Claim) -> None:
-        self._db, self._claim, self._write_at = db, claim, 0.0
+    def __init__(self, db: Database, claims: Sequence[leases.Claim]) -> None:
+        self._db, self._claims, self._write_at = db, claims, 0.0
 
     def ask(self) -> bool:
         with suppress(SynchronousOnlyOperation):
-            self.cancelled = self.cancelled or cancellations.is_requested(self._db, self._claim.id)
+            self.cancelled = self.cancelled or cancellations.any_requested(self._db, [each.id for each in self._claims])
         return self.cancelled
 
     @contextmanager
@@ -92,7 +92,8 @@ class _Direct(Control):
             return
         self._write_at = monotonic() + PROGRESS_EVERY
         with suppress(SynchronousOnlyOperation):
-            leases.store_progress(self._db, [self._claim], [leases.Kept(progress=progress)])
+            if len(self._claims) == 1:  # a batch's is stored with its outcome
+                leases.store_progress(self._db, self._claims, [leases.Kept(progress=progress)])
         self.ask()
 
 

@@ -182,6 +182,8 @@ class Subprocesses:
                     self._changed.wait()
                 elif (process := self._idle.pop()).process.is_alive():
                     return process
+                else:
+                    process.kill(and_its_own=False)  # closes its pipe
             self._starting += 1
         try:
             return _Child(self._worker_id, self._recycling)
