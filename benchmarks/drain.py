@@ -16,6 +16,9 @@ def drain(topic, n, work, processes=1, publish=None, settle=None, state="done"):
     events = OutboxEvent.objects.filter(topic__in=topics, id__gt=last.id if last else 0)
 
     def unfinished():
+        # Asking about the last event first keeps this process from taking the database's time.
+        if not ours.sql(f"SELECT state = %s AND attempts > 0 FROM {EVENTS} ORDER BY id DESC LIMIT 1", state)[0][0]:
+            return True
         # One statement for what is running or about to be put in line, so that no event can slip between two.
         busy = f"""SELECT (SELECT id FROM {EVENTS} WHERE state = 'running' ORDER BY worker LIMIT 1),
             (SELECT id FROM {EVENTS} WHERE turn = 1 ORDER BY id LIMIT 1)"""

@@ -71,7 +71,7 @@ def timed(node, prepare, unfinished):
         database().wake(what)
     start = perf_counter()
     node.signal_group(signal.SIGCONT)
-    wait_until(lambda: not unfinished(), 900, interval=0.02, message=lambda: node.output)
+    wait_until(lambda: not unfinished(), 900, interval=0.01, message=lambda: node.output)
     return perf_counter() - start
 
 

@@ -17,7 +17,7 @@ from ..models.event import RESULT
 from . import cancellations, tallies
 from .base import EVENT, Columns, Database, Fragment, Kind, columns_of, to_time
 from .marks import WAITING, mark
-from .ready import IN_GIVEN_LANE, KEY, LaneKey
+from .ready import FROM, FROM_POSITION, START, LaneKey, Position
 
 # A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
 INLINE_BYTES = 4096
@@ -120,17 +120,18 @@ class Quota(NamedTuple):
     lane: LaneKey
     events: int
     max_attempts: int
+    start: Position = START
 
 
 def claim(
     db: Database, quotas: Sequence[Quota], now: datetime, *, worker: str, lease: timedelta, token: int
 ) -> list[Claim]:
     """Lease the oldest events of each lane that were due by `now`, passing over those that someone holds."""
-    rows = [(n, quota.events, *quota.lane) for n, quota in enumerate(quotas)]
-    given = db.rows("given", columns_of({"n": "int", "quota": "int", **KEY}, rows))
+    rows = [(n, quota.events, *quota.lane, *quota.start) for n, quota in enumerate(quotas)]
+    given = db.rows("given", columns_of({"n": "int", "quota": "int", **FROM}, rows))
     attempts = list({(quota.lane.topic, quota.max_attempts) for quota in quotas})
     topics = db.rows("handler", columns_of({"handles": "text", "attempts": "int"}, attempts))
-    due = f"{IN_GIVEN_LANE} AND run_at <= %(now)s AND {unexpired(db)}"
+    due = f"{FROM_POSITION} AND run_at <= %(now)s AND {unexpired(db)}"
     max_attempts = f"(SELECT handler.attempts FROM {topics.sql} WHERE handles = {EVENT}.topic)"
     sql = f"""
         UPDATE {EVENT} SET state = 'running', {taking(db, lease)},

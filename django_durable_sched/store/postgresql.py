@@ -172,6 +172,9 @@ class PostgreSQL(Database):
         theirs = f"tenant = {tenant} AND ordering_key BETWEEN {key} AND {key}"
         return f"ordering_key > '' AND finished_at IS NULL AND {theirs} ORDER BY {order}"
 
+    def elapsed_sql(self) -> str:
+        return "date_part('epoch', clock_timestamp() - statement_timestamp())"
+
     def impatient(self) -> str:
         # Cheaper than locking each row first with SKIP LOCKED. In a transaction it would outlast the statement.
         return "true" if self.connection.in_atomic_block else "(SELECT set_config('lock_timeout', '20ms', true)) > ''"

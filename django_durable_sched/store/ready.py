@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .. import registry, validate
 from . import cancellations, waking
-from .base import EVENT, Database, Kind, columns_of, to_time
+from .base import EVENT, LONG_AGO, Database, Fragment, Kind, columns_of, to_time
 from .events import NEXT_EXPIRY
 from .pauses import FINGERPRINT
 
@@ -30,6 +30,11 @@ class LaneKey(NamedTuple):
 
 KEY: Mapping[str, Kind] = {**dict.fromkeys(LaneKey._fields, "text"), "alone": "bool", "priority": "int"}
 IN_GIVEN_LANE = f"{IN_A_LANE} AND " + " AND ".join(f"{name} = given.{name}" for name in KEY)
+#: A `run_at` and an id. A read that begins at one is spared the index entries of the events that have left before it.
+Position = tuple[datetime, int]
+START: Position = LONG_AGO, 0
+FROM: Mapping[str, Kind] = {**KEY, "from_at": "time", "from_id": "int"}
+FROM_POSITION = f"{IN_GIVEN_LANE} AND (run_at, id) >= (given.from_at, given.from_id)"
 _KEY_COLUMNS = ", ".join(f"e.{name}" for name in KEY)
 
 
@@ -60,6 +65,8 @@ class Prospect(NamedTuple):
     cancellations: bool
     #: What `waking.settle` has to do, or 0.
     unsettled: int
+    #: How long the server took over it.
+    seconds: float
 
 
 def look(db: Database, pages: Sequence[Page], *, pauses: bool) -> tuple[Prospect, list[list[Head]]]:
@@ -70,28 +77,25 @@ def look(db: Database, pages: Sequence[Page], *, pauses: bool) -> tuple[Prospect
         {db.lanes_sql(spans.sql, IN_A_LANE, KEY)}
         SELECT {db.time(db.now_sql())}, (SELECT id FROM {EVENT} WHERE turn = 1 ORDER BY id LIMIT 1),
             {db.time(NEXT_EXPIRY)}, {FINGERPRINT if pauses else "NULL"}, {cancellations.ANY}, {waking.MARKS},
+            {db.elapsed_sql()},
             e.n, {_KEY_COLUMNS}, {db.time("e.run_at")}, e.id
         FROM (SELECT 1) AS always LEFT JOIN lane e ON true
     """
     found = db.query(sql, **spans.params)
     heads: list[list[Head]] = [[] for _ in pages]
-    for _, _, _, _, _, _, n, *head in found:
+    for _, _, _, _, _, _, _, n, *head in found:
         if n is not None:
             heads[n].append(_head(*head))
-    now, first_unsorted, next_expiry, fingerprint, asked, marks, *_ = found[0]
+    now, first_unsorted, next_expiry, fingerprint, asked, marks, seconds, *_ = found[-1]
     return Prospect(
-        to_time(now), first_unsorted is not None, to_time(next_expiry), fingerprint, bool(asked), marks
+        to_time(now), first_unsorted is not None, to_time(next_expiry), fingerprint, bool(asked), marks, seconds
     ), heads
 
 
-def heads(db: Database, keys: Collection[LaneKey]) -> list[Head]:
-    """The heads of those of the lanes that are not empty."""
-    given = db.rows("given", columns_of(KEY, list(keys)))
-    source = db.join_each(given.sql, EVENT, f"{IN_GIVEN_LANE} ORDER BY run_at, id LIMIT 1")
-    return [
-        _head(*row)
-        for row in db.query(f"SELECT {_KEY_COLUMNS}, {db.time('e.run_at')}, e.id FROM {source}", **given.params)
-    ]
+def heads(db: Database, lanes: Mapping[LaneKey, Position]) -> list[Head]:
+    """The heads of those of the lanes that have an event from a position on."""
+    given = db.rows("given", columns_of(FROM, [(*key, *position) for key, position in lanes.items()]))
+    return _heads_of(db, given, f"{FROM_POSITION} ORDER BY run_at, id LIMIT 1")
 
 
 def arrivals(db: Database, after: int, most: int) -> tuple[list[Head], int]:
@@ -112,19 +116,15 @@ def arrivals(db: Database, after: int, most: int) -> tuple[list[Head], int]:
 def lanes_of(db: Database, ids: Collection[int]) -> list[Head]:
     """These events, each as the head of its lane."""
     given = db.rows("given", {"wanted": ("int", list(ids))})
-    source = db.join_each(given.sql, EVENT, "id = given.wanted LIMIT 1")
-    return [
-        _head(*row)
-        for row in db.query(f"SELECT {_KEY_COLUMNS}, {db.time('e.run_at')}, e.id FROM {source}", **given.params)
-    ]
+    return _heads_of(db, given, "id = given.wanted LIMIT 1")
 
 
-def oldest_first(db: Database, keys: Sequence[LaneKey], now: datetime, most: int) -> list[int]:
-    """For each of the oldest due events of some lanes, the position of its lane in `keys`."""
-    window = min(most, max(4000 // len(keys), 8))
-    given = db.rows("given", columns_of({"n": "int", **KEY}, [(n, *key) for n, key in enumerate(keys)]))
-    source = db.join_each(given.sql, EVENT, f"{IN_GIVEN_LANE} AND run_at <= %(now)s ORDER BY run_at, id LIMIT {window}")
-    order, seen = [], [0] * len(keys)
+def oldest_first(db: Database, lanes: Mapping[LaneKey, Position], now: datetime, most: int) -> list[int]:
+    """For each of the oldest due events of some lanes, the number of its lane among `lanes`."""
+    window = min(most, max(4000 // len(lanes), 8))
+    given = db.rows("given", columns_of({"n": "int", **FROM}, [(n, *key, *lanes[key]) for n, key in enumerate(lanes)]))
+    source = db.join_each(given.sql, EVENT, f"{FROM_POSITION} AND run_at <= %(now)s ORDER BY run_at, id LIMIT {window}")
+    order, seen = [], [0] * len(lanes)
     for (n,) in db.query(f"SELECT n FROM {source} ORDER BY e.run_at, e.id LIMIT {most}", **given.params, now=now):
         order.append(n)
         seen[n] += 1
@@ -153,6 +153,11 @@ def spans(patterns: Collection[str]) -> list[tuple[str, str]]:
         for pattern in patterns
         if not any(prefix != pattern and registry.matches(prefix, pattern.removesuffix("*")) for prefix in prefixes)
     ]
+
+
+def _heads_of(db: Database, given: Fragment, each: str) -> list[Head]:
+    sql = f"SELECT {_KEY_COLUMNS}, {db.time('e.run_at')}, e.id FROM {db.join_each(given.sql, EVENT, each)}"
+    return [_head(*row) for row in db.query(sql, **given.params)]
 
 
 def _head(topic: str, queue: str, app: str, alone: Any, priority: int, tenant: str, run_at: Any, id: int) -> Head:

@@ -11,7 +11,7 @@ from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Daily, Every
-from django_durable_sched.store import database, events, fires, leases, ordering, ready, waking
+from django_durable_sched.store import database, events, fires, leases, lines, ordering, ready, waking
 from django_durable_sched.store.base import STEP
 from django_durable_sched.store.keys import KEY
 from django_durable_sched.store.survey import survey
@@ -103,10 +103,11 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
     with reading_little("look"):
         _, [heads] = ready.look(db, [ready.Page(ready.before("work"), "work", 64)], pauses=True)
     keys = [head.key for head in heads if head.key.queue == "default" and head.run_at <= sim.now]
+    lanes = dict.fromkeys(keys, ready.START)
     with reading_little("heads, arrivals and the oldest"):
-        assert {head.key for head in ready.heads(db, keys)} == set(keys)
+        assert {head.key for head in ready.heads(db, lanes)} == set(keys)
         assert ready.arrivals(db, 0, 50)[1] == OutboxEvent.objects.latest("id").id
-        assert ready.oldest_first(db, keys, sim.now, 20) == [keys.index(next(key for key in keys if key.tenant))] * 20
+        assert ready.oldest_first(db, lanes, sim.now, 20) == [keys.index(next(key for key in keys if key.tenant))] * 20
     with reading_little("expiry and debounce"):
         assert (events.any_expired(db), events.expire(db)) == (False, 0)
         assert len({outbox.publish("work", debounce=outbox.Debounce("k", 60)).id for _ in range(2)}) == 1
@@ -172,6 +173,37 @@ def test_no_wait_reads_the_other_workflows(sim, statistics):
     with reading_little("collect"):
         sim.drain()
     assert reloaded(first).state == reloaded(second).state == "done"
+
+
+@pytest.mark.parametrize("statistics", ["none", "fresh"])
+def test_no_step_along_a_line_reads_the_rest_of_it(sim, statistics):
+    db, lease = database(), timedelta(seconds=30)
+    if connection.vendor == "postgresql":
+        db.execute(f"TRUNCATE {TABLES[1]} CASCADE")
+    outbox.handler("work")(print)
+    add_events(sim.now, "work", state="'done'", finished_at="%(now)s", ordering_key="'k'", turn="2")
+    lane = ready.lanes_of(db, [outbox.publish("work", ordering_key="k").id])[0].key
+    add_events(sim.now, "work", ordering_key="'k'", turn="2")
+    ordering.sort(db)
+    if statistics == "fresh":
+        db.execute("ANALYZE")
+    [first] = leases.claim(db, [leases.Quota(lane, 1, 5)], sim.now, worker="w", lease=lease, token=7)
+
+    with reading_little("pass on"):
+        _, second = lines.pass_on(db, first, None, 0, lane, lease=lease, token=8)
+    with reading_little("riders"):
+        assert len(lines.claim_riders(db, {second: 10}, lambda head, key: True, lease)[second]) == 10
+
+
+def test_a_claim_from_a_position_does_not_read_what_is_before_it(sim):
+    db = database()
+    add_events(sim.now, "work", days=-1)
+    [head] = ready.lanes_of(db, [outbox.publish("work").id])
+
+    with reading_little("heads and a claim"):
+        assert ready.heads(db, {head.key: (head.run_at, 0)}) == [head]
+        quota = leases.Quota(head.key, 5, 5, (head.run_at, 0))
+        assert len(leases.claim(db, [quota], sim.now, worker="w", lease=timedelta(seconds=30), token=7)) == 1
 
 
 def test_a_tick_takes_as_many_statements_for_a_thousand_jobs_as_for_one(sim, runs, django_assert_num_queries):

@@ -7,6 +7,7 @@ from asgiref.sync import sync_to_async
 from django.db import connection, transaction
 
 from django_durable_sched import outbox, signals
+from django_durable_sched.engine.processes import sessions
 from django_durable_sched.models import OutboxEvent
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
@@ -153,3 +154,19 @@ def test_an_atomic_handler_whose_on_commit_hook_fails_is_done(start_worker, capl
     assert list(OutboxEvent.objects.values_list("id", "state", "errors")) == [(event.id, "done", [])]
     assert "is done, but an on_commit hook failed" in caplog.text
     assert "ZeroDivisionError" in caplog.text
+
+
+@pytest.mark.postgres
+def test_an_at_most_once_handler_gets_a_new_connection_for_one_that_has_just_died(start_worker, monkeypatch):
+    monkeypatch.setattr(sessions, "IDLE_AFTER", 600)  # however slow the machine, it answered a moment ago
+    backends = []
+    outbox.handler("once", max_attempts=1)(lambda event: backends.append(sql("SELECT pg_backend_pid() FROM pg_am")[0]))
+    start_worker(threads=1)
+    outbox.publish("once")
+    wait_for_states(done=1)
+
+    assert sql(f"SELECT pg_terminate_backend({backends[0]}, 20000)") == (True,)
+    outbox.publish("once")
+
+    wait_for_states(done=2)
+    assert backends[0] != backends[1]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import timedelta
+from math import inf
 
 import pytest
 from django.db import connection
@@ -9,10 +10,12 @@ from django.test.utils import CaptureQueriesContext
 
 from django_durable_sched import outbox
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
+from django_durable_sched.engine.workers import loop, pace
 from django_durable_sched.engine.workers.claiming import claimer, directory, limiter, order
 from django_durable_sched.engine.workers.executors.base import Executor
 from django_durable_sched.engine.workers.loop import Worker
 from django_durable_sched.engine.workers.outcomes import DONE
+from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import database, ready
 
 pytestmark = pytest.mark.django_db
@@ -61,7 +64,9 @@ def threads(monkeypatch):
 
     def make(size):
         executor = Threads(size)
-        for module in (claimer, directory, limiter, order):
+        # Another connection would not see the test's rows.
+        monkeypatch.setattr(executor.worker._writer, "_hand_over", lambda least: None)
+        for module in (claimer, directory, limiter, loop, order, pace):
             monkeypatch.setattr(module, "monotonic", lambda: 1000 + executor.time)
         return executor
 
@@ -234,3 +239,60 @@ def test_the_sweep_finds_an_old_event_that_is_retried_among_many_lanes(threads):
     outbox.retry(old.id)
 
     assert [claim.id for claim in pool.run(2)] == [old.id]
+
+
+@pytest.fixture
+def slow_reads(monkeypatch):
+    """Every read of the lanes counts as slow, as beside an old snapshot."""
+    monkeypatch.setattr(directory, "_SLOW", -1)
+
+
+@pytest.mark.usefixtures("slow_reads")
+def test_while_reads_are_slow_new_events_and_old_ones_that_come_back_are_all_found(threads):
+    pool, old = threads(2), outbox.publish("work", 0.1, run_at=database().now() - timedelta(hours=1))
+    outbox.cancel(old.id)
+    outbox.publish_many("work", [0.1] * 20)
+    assert len(pool.run(2)) == 20
+    assert pool.worker._claimer.directory.slow
+
+    later = [outbox.publish("work", 0.1), outbox.publish("work", 0.1, run_at=old.run_at), outbox.publish("work.b", 0.1)]
+    assert {claim.id for claim in pool.run(2)} == {event.id for event in later}
+    OutboxEvent.objects.filter(id=old.id).update(state="pending", finished_at=None)  # as another node's rescue would
+
+    assert [claim.id for claim in pool.run(2)] == [old.id]
+
+
+@pytest.mark.postgres
+@pytest.mark.usefixtures("slow_reads")
+def test_while_reads_are_slow_only_the_sweep_steps_over_finished_events(threads):
+    # The test's own transaction keeps their index entries, as an old snapshot does.
+    pool, entries = threads(2), "SELECT pg_stat_get_xact_tuples_returned('sched_event_lane'::regclass)"
+    outbox.publish_many("work", [0.0001] * 2000, run_at=database().now() - timedelta(minutes=1))
+    assert len(pool.run(2)) == 2000
+    pool.worker._claimer.directory._sweep_at = inf
+    [(before,)] = database().query(entries)
+
+    outbox.publish_many("work", [0.1] * 10)
+
+    assert len(pool.run(2)) == 10
+    assert 10 <= database().query(entries)[0][0] - before < 1000
+
+
+def test_a_backlog_of_quick_events_is_claimed_with_few_looks_and_still_heeds_a_pause(threads, monkeypatch):
+    def look(*args, **kwargs):
+        looks.append(pool.time)
+        pool.time += 0.002
+        return real(*args, **kwargs)
+
+    pool, looks, real = threads(2), [], ready.look
+    outbox.handler("work.once", max_attempts=1)(print)
+    outbox.publish_many("work.once", [0.0005] * 400)
+    monkeypatch.setattr(order, "SHORT", 0)
+    monkeypatch.setattr(ready, "look", look)
+
+    assert len(pool.run(0.05)) > 10 * len(looks) > 0
+    outbox.pause(topic="work.once")
+    pool.run(0.025)
+
+    assert pool.run(1) == []
+    assert OutboxEvent.objects.filter(state="pending").exists()

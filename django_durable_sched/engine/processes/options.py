@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ... import registry
-from .recycling import NEVER, Recycling
+from .recycling import NO_RECYCLING, Recycling
 
 #: For the tick, maintenance and the listener.
 SUPERVISOR_CONNECTIONS = 3
@@ -20,7 +20,7 @@ class Options:
     grace: float
     #: False if the command was called by a program whose settings or handlers a child process would not have.
     spawns: bool
-    recycling: Recycling = NEVER
+    recycling: Recycling = NO_RECYCLING
     health_file: Path | None = None
 
     @property

@@ -21,7 +21,7 @@ class Recycling(NamedTuple):
         return None
 
 
-NEVER = Recycling()
+NO_RECYCLING = Recycling()
 
 
 def _peak_megabytes() -> float:

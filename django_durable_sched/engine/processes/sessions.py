@@ -55,6 +55,7 @@ class _Session:
         self._own_statements = False
         #: It was opened ahead of a handler, which has not used it yet.
         self.unused_since = inf
+        self._trusted_until = 0.0
         self._schemas = Schemas(connection, shared=shared) if hasattr(connection, "set_tenant") else None
         self._ensure_connection, connection.ensure_connection = connection.ensure_connection, self._prepare
         connection.execute_wrappers.insert(0, self._execute)
@@ -91,6 +92,19 @@ class _Session:
             discard(connection)
             self.changed = False
         return bool(left_open)
+
+    def connect_ahead(self) -> None:
+        connection, now = self.connection, monotonic()
+        if connection.connection is not None and now < self._trusted_until:
+            # A check costs a round trip for each event. This connection answered a moment ago, so its check can wait
+            # until a handler uses it.
+            if not connection.health_check_done:
+                connection.health_check_done, self.unused_since = True, -inf
+        else:
+            connection.close_if_health_check_failed()
+            connection.ensure_connection()
+            self._trusted_until = now + IDLE_AFTER
+        self.unused_since = min(self.unused_since, monotonic())
 
     def touched_by(self, event: Event) -> bool:
         return self.changed or event in self._set_aside or bool(self._schemas and event in self._schemas.chosen)
@@ -223,9 +237,7 @@ def connect_ahead(alias: str) -> None:
     if connection.vendor != "postgresql" or not (session := _sessions.get(connection)):
         return
     try:
-        connection.close_if_health_check_failed()
-        connection.ensure_connection()
-        session.unused_since = min(session.unused_since, monotonic())
+        session.connect_ahead()
     except Error as error:
         if isinstance(error, NoConnection):
             raise

@@ -16,8 +16,7 @@ from . import outcomes
 from .claiming.lane import Work
 from .claiming.plan import may_claim_ahead
 
-#: The line then goes back to the loop, which knows of pauses, newer versions and whose turn it is.
-LONGEST = 0.25
+_MOST_LINES = 1000
 
 
 class Follower:
@@ -26,12 +25,18 @@ class Follower:
     def __init__(self, db: Database, leased: set[Work], unanswered: Callable[[int], None]) -> None:
         self._db, self._leased, self._unanswered = db, leased, unanswered
         self.enabled = True
+        self._ended_at: dict[tuple[str, str], float] = {}
 
     def may_follow(self, work: Work, first: Work) -> bool:
         """`first` is the event of this line that the loop claimed."""
-        longest = min(LONGEST, conf.get().poll_interval.total_seconds() / 2)
-        plain = may_claim_ahead(work.lane, work.handler) and not work.lane.limits
-        return self.enabled and plain and monotonic() < first.claimed_at + longest
+        if not (self.enabled and may_claim_ahead(work.lane, work.handler)) or work.lane.limits:
+            return False
+        now, line = monotonic(), (work.claim.tenant, work.claim.ordering_key)
+        if len(self._ended_at) >= _MOST_LINES:
+            self._ended_at.clear()
+        # Most keys have one event at a time. For those it would only cost a statement, and a thread's connection.
+        before, self._ended_at[line] = self._ended_at.get(line), now
+        return before is not None and now < min(before, first.claimed_at) + _longest()
 
     def pass_on(
         self, work: Work, outcome: outcomes.Outcome, seconds: float, sessions: Sessions
@@ -52,3 +57,8 @@ class Follower:
         following.on_progress = work.on_progress
         self._leased.add(following)
         return outcomes.NOTHING, following
+
+
+def _longest() -> float:
+    """The line then goes back to the loop, which knows of pauses, newer versions and whose turn it is."""
+    return min(0.25, conf.get().poll_interval.total_seconds() / 2)

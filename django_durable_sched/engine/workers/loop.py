@@ -12,7 +12,7 @@ from ...registry import Handler
 from ...store import Database, leases, lines
 from ..processes.consumer import Consumer, Poll
 from ..processes.heartbeat import Heartbeat
-from ..processes.recycling import NEVER, Recycling
+from ..processes.recycling import NO_RECYCLING, Recycling
 from . import repeats, writer
 from .claiming.claimer import Claimer
 from .claiming.lane import Work
@@ -24,6 +24,7 @@ from .executors.event_loop import EventLoopExecutor
 from .executors.subprocesses import Subprocesses
 from .executors.threads import ThreadExecutor
 from .following import Follower
+from .pace import Pace
 from .renewal import Renewer
 from .writer import Ended, Writer
 
@@ -43,7 +44,7 @@ class Worker(Consumer):
         threads: int | Executor,
         *,
         spawns: bool = False,
-        recycling: Recycling = NEVER,
+        recycling: Recycling = NO_RECYCLING,
     ) -> None:
         super().__init__(db, "The worker")
         self._heartbeat, self._recycling, self._inline = heartbeat, recycling, isinstance(threads, Executor)
@@ -61,6 +62,7 @@ class Worker(Consumer):
             self._async = EventLoopExecutor(db, threads, self.wake)
         self._executors = list(dict.fromkeys([self._plain, self._async]))
         self._writer, self._renewer = Writer(db, self._stored, self.wake), Renewer(db, heartbeat, self._leased)
+        self._pace = Pace()
         #: The tokens of claims that failed, and may have committed all the same, each with when to stop looking.
         self._unanswered: dict[int, float] = {}
         #: How many events it has claimed and not handed back, and how many of those are stored.
@@ -80,8 +82,11 @@ class Worker(Consumer):
         return min(delay, self._controls.longest_sleep())
 
     def poll(self) -> Poll:
-        if not self._plain.idle and not any(handler.is_async for handler in registry.handlers.values()):
+        ahead = self._pace.may_claim_ahead(self._plain)
+        if not (self._plain.idle or ahead) and not any(handler.is_async for handler in registry.handlers.values()):
             return Poll()
+        if self._pace.may_skip_the_look() and self._claim_all()[0]:
+            return Poll(progress=True)
         # A worker that ends when it finds nothing must have looked everywhere. With few lanes, every look does.
         ends = self._inline or self.stop_when_idle
         poll = self._poll(complete=ends and self._looked_everywhere is None)
@@ -102,7 +107,7 @@ class Worker(Consumer):
                 self._writer.add((work, outcome, seconds or 0))
                 if seconds is not None:
                     self._claimer.ran(work, seconds)
-        self._writer.flush()
+        self._writer.flush(hurried=self._pace.brisk and not self.stopping)
         if not self.stopping and (why := self._recycling.reason(self._finished)):
             logger.info("Worker %d %s. It finishes what it has started, and is replaced.", os.getpid(), why)
             self.stop()
@@ -152,22 +157,30 @@ class Worker(Consumer):
             self._renewer.join()
 
     def _poll(self, *, complete: bool) -> Poll:
-        claimer, before, wanted = self._claimer, self.claimed, False
+        claimer, since = self._claimer, monotonic()
         look = claimer.look(complete=complete)
+        self._pace.looked(since)
         self._controls.cancel(look.to_cancel)
         if complete:
             self._looked_everywhere = self.claimed
-        for executor in self._executors:
-            room = self._recycling.room(self._taken)
-            if executor.order.lanes and (idle := executor.idle) and room > 0:
-                wanted = True
-                self._claim(executor, idle, room)
-        progress = self.claimed > before or look.progress or claimer.limiter.releasing
+        claimed, wanted = self._claim_all()
+        progress = claimed or look.progress or claimer.limiter.releasing
         next_at = min(filter(None, (look.next_at, claimer.limiter.next_at())), default=None)
         return Poll(progress, wanted or look.unsorted, look.now, next_at, claimer.limiter.counts.expecting())
 
+    def _claim_all(self) -> tuple[bool, bool]:
+        """Return whether anything was claimed, and whether anything was asked for."""
+        before, wanted, self._pace.brisk = self.claimed, False, False
+        for executor in self._executors:
+            idle, room = executor.idle, self._recycling.room(self._taken)
+            if executor.order.lanes and (idle or self._pace.may_claim_ahead(executor)) and room > 0:
+                wanted = True
+                self._claim(executor, idle, room)
+        return self.claimed > before, wanted
+
     def _claim(self, executor: Executor, idle: int, most: int) -> None:
         tokens: list[int] = []
+        claimed: list[Work] = []
         report = self._controls.report
 
         def token() -> int:
@@ -184,12 +197,14 @@ class Worker(Consumer):
                     events, work.on_progress = events + len(work.claims), report
                 self.claimed, self._taken = self.claimed + events, self._taken + events
                 self._leased.update(batch)
+                claimed += batch
                 if batch:
                     executor.submit(batch)
         finally:
             # Left to be rescued, an at-most-once event would be dead without having run.
             if tokens:
                 self._look_for(tokens[0])
+        self._pace.claimed(executor, claimed)
 
     def _look_for(self, token: int) -> None:
         self._unanswered[token], self._renew_at = monotonic() + conf.get().worker_lease.total_seconds(), 0

@@ -33,7 +33,7 @@ class Writer:
         self._waiting: dict[str, list[Ended]] = {kind: [] for kind in ("nothing", "done", "failed", "unstarted")}
         #: Those whose rows someone holds.
         self.blocked: list[Ended] = []
-        self._retry_at = 0.0
+        self._retry_at, self._put_off = 0.0, False
         self._wake, self._thread = wake, ThreadPool("writer", self._write_aside, 1)
         #: What the thread has finished with, and whether it was stored.
         self._written: deque[tuple[list[Ended], bool]] = deque()
@@ -44,14 +44,19 @@ class Writer:
     def close(self) -> None:
         self._thread.close(timeout=1)
 
-    def flush(self) -> None:
-        self._hand_over()
+    def flush(self, *, hurried: bool = False) -> None:
+        """If the loop is `hurried`, it has more to claim at once."""
+        self._hand_over(1 if hurried else _LARGE)
+        # The thread may be about to come free, and then it wakes the loop. A few outcomes wait for that, but only once.
+        self._put_off = (
+            hurried and not self._put_off and 0 < len(self._waiting["done"]) < _LARGE and len(self._thread) > 0
+        )
         if self.blocked and monotonic() >= self._retry_at:
             free, self.blocked = self._split(self.blocked)
             for ended in free:
                 self.add(ended)
-        for waiting in self._waiting.values():
-            while waiting:
+        for kind, waiting in self._waiting.items():
+            while waiting and not (kind == "done" and self._put_off):
                 batch = _fitting(waiting)
                 try:
                     write(self._db, batch, wait=False)
@@ -66,9 +71,9 @@ class Writer:
                     del waiting[: len(batch)]
                     self._on_stored(batch)
 
-    def _hand_over(self) -> None:
-        """A large batch goes to a second connection, so that the database works on it and the next claim at once."""
-        if len(self._waiting["done"]) >= _LARGE and not len(self._thread) and all(ok for _, ok in self._written.copy()):
+    def _hand_over(self, least: int) -> None:
+        """A batch goes to a second connection, so that the database works on it and the next claim at once."""
+        if len(self._waiting["done"]) >= least and not len(self._thread) and all(ok for _, ok in self._written.copy()):
             self._thread.submit([batch := _fitting(self._waiting["done"])])
             del self._waiting["done"][: len(batch)]
         while self._written:

@@ -122,6 +122,7 @@ class Claimer:
         """The event is pending again, or dead."""
         for lane in work.lanes():
             self.directory.doubt(lane)
+            lane.start = min(lane.start, (to_time(work.claim.run_at), 0))
         if not started:
             work.charge(-work.charged)
             if work.lane.has_a_rate and monotonic() > work.start_by:
@@ -222,7 +223,7 @@ class Claimer:
         if len(lanes) == 1:
             plan.take(first, room)
             return
-        for n in ready.oldest_first(self._db, [lane.key for lane in lanes], self._now, room) or [0]:
+        for n in ready.oldest_first(self._db, {lane.key: lane.start for lane in lanes}, self._now, room) or [0]:
             if not plan.room_for(lanes[n]):
                 return
             plan.take(lanes[n], 1)
@@ -257,17 +258,26 @@ class Claimer:
         return batches.pack(batch) if any(lane.batch for lane in plan.quotas) else batch, short
 
     def _lease(self, token: int, quotas: Quotas) -> Claims:
+        claims = self._lease_first(token, quotas)
+        for lane, taken in claims.items():
+            if taken:
+                lane.start = to_time(taken[-1].run_at), taken[-1].id
+        return self._with_riders(claims, quotas)
+
+    def _lease_first(self, token: int, quotas: Quotas) -> Claims:
         asked = [
-            leases.Quota(lane.key, most, lane.handler.max_attempts) for lane, most in quotas.items() if lane.handler
+            leases.Quota(lane.key, most, lane.handler.max_attempts, lane.start)
+            for lane, most in quotas.items()
+            if lane.handler
         ]
         lease, worker = conf.get().worker_lease, self._heartbeat.node.id
         claims = leases.claim(self._db, asked, self._now, worker=worker, lease=lease, token=token)
         if len(quotas) == 1:
-            return self._with_riders(dict.fromkeys(quotas, claims), quotas)
+            return dict.fromkeys(quotas, claims)
         by_key: dict[tuple[object, ...], list[leases.Claim]] = {lane.key: [] for lane in quotas}
         for claim in claims:
             by_key[claim.topic, claim.queue, claim.app, claim.alone, claim.priority, claim.tenant].append(claim)
-        return self._with_riders({lane: by_key[lane.key] for lane in quotas}, quotas)
+        return {lane: by_key[lane.key] for lane in quotas}
 
     def _with_riders(self, claims: Claims, quotas: Quotas) -> Claims:
         """Add the events that are behind those of batch handlers. They count as their first event's lane's."""

@@ -3,17 +3,21 @@
 While a pattern has few lanes, each look reads them all. When it has many, a look reads only those that we have just
 claimed from and those of the newest events, and a sweep goes through the rest a page at a time, in a small share of
 the worker's time.
+
+It does the same while reading them is slow. That happens when an old snapshot elsewhere keeps the index entries of
+finished events, which a read from a lane's start must step over. All but the sweep then read from where they left off.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from itertools import islice
 from math import inf
 from time import monotonic
 
-from .... import registry
+from .... import clock, registry
 from ....registry import Handler
 from ....store import Database, ready
-from ....store.ready import Head, LaneKey, Page, Prospect
+from ....store.ready import Head, LaneKey, Page, Position, Prospect
 from .lane import Lane, State
 
 FEW = 64
@@ -25,6 +29,10 @@ MOST_LANES = 100_000
 _MOST_ARRIVALS = 2000
 # Ids are not in commit order, so a few that we have passed are read again. The sweep finds any that commit later still.
 _OVERLAP = 32
+# Reading is slow if the server takes this many seconds, and this many for each lane, so many times in a row.
+_SLOW, _SLOW_EACH, _SLOW_READS = 0.01, 0.00005, 4
+# Then a head is looked for this far back, for events whose transactions committed late.
+_LATE = timedelta(seconds=1)
 
 
 class _Span:
@@ -48,7 +56,7 @@ class Directory:
         self._spans = [_Span(low, high) for low, high in ready.spans(registry.handlers)]
         self._lanes: dict[LaneKey, Lane] = {}
         self._doubtful: set[LaneKey] = set()
-        self._sweep_at, self._last_id = 0.0, 0
+        self._sweep_at, self._last_id, self._slow_reads = 0.0, 0, 0
         self.changed: set[Lane] = set()
 
     def __iter__(self) -> Iterator[Lane]:
@@ -61,6 +69,10 @@ class Directory:
     def many(self) -> bool:
         """Whether a look may have missed something."""
         return any(span.many for span in self._spans)
+
+    @property
+    def slow(self) -> bool:
+        return self._slow_reads >= _SLOW_READS
 
     def until_next_page(self) -> float:
         if len(self._doubtful) > 2 * PAGE:
@@ -96,32 +108,46 @@ class Directory:
             # A lane that is in `changed` has just been read, so its head is known whatever its state.
             if lane is None or (lane.state is State.IDLE and lane not in self.changed) or head.run_at < lane.run_at:
                 self._note(head)
+            if lane:
+                lane.start = min(lane.start, (head.run_at, 0))
 
     def _read(self, spans: list[_Span], pauses: bool) -> Prospect:
         started, known = monotonic(), len(self._lanes)
         pages = [span.page() for span in spans]
         prospect, found = ready.look(self._db, pages, pauses=pauses)
         self._now, swept = prospect.now, 0
+        if pages and not clock.simulated():
+            is_slow = prospect.seconds > _SLOW + _SLOW_EACH * sum(map(len, found))
+            self._slow_reads = self._slow_reads + 1 if is_slow else 0
         for span, page, heads in zip(spans, pages, found, strict=True):
             for head in heads:
-                self._note(head, span)
+                self._note_first(head, span)
             swept += len(heads) if span.many else 0
             if len(heads) == page.size:
                 span.after, span.many = max(head.key for head in heads), True
             else:
                 self._end_cycle(span)
-        if swept:
+        if swept or (pages and self.slow):
             # Lanes that are new to us are worth the time: they may be all the work that there is.
-            in_vain = 1 - max(len(self._lanes) - known, 0) / swept
+            in_vain = 1 - max(len(self._lanes) - known, 0) / (swept or 1)
             self._sweep_at = monotonic() + (monotonic() - started) * max(in_vain, 0) / SWEEP_SHARE
         return prospect
 
     def _refresh(self, keys: set[LaneKey]) -> None:
-        for head in ready.heads(self._db, keys) if keys else ():
+        for head in ready.heads(self._db, {key: self._where_to_look(key) for key in keys}) if keys else ():
             keys.remove(head.key)
-            self._note(head)
+            self._note_first(head)
         for key in keys & self._lanes.keys():
             self._forget(self._lanes[key])
+
+    def _where_to_look(self, key: LaneKey) -> Position:
+        lane = self._lanes.get(key)
+        return min(lane.start, (self._now - _LATE, 0)) if lane and self.slow else ready.START
+
+    def _note_first(self, head: Head, span: _Span | None = None) -> None:
+        self._note(head, span)
+        if lane := self._lanes.get(head.key):
+            lane.start = min((head.run_at, head.id), (self._now, 0))  # new events may come before a head in the future
 
     def _note(self, head: Head, span: _Span | None = None) -> None:
         if (lane := self._lanes.get(head.key)) is None:
@@ -142,9 +168,11 @@ class Directory:
                 self.doubt(lane)
             else:
                 self._forget(lane)
-        span.after, span.cycle, span.many = None, span.cycle + 1, len(span.lanes) >= FEW
+        span.after, span.cycle, span.many = None, span.cycle + 1, len(span.lanes) >= FEW or self.slow
 
     def _forget(self, lane: Lane) -> None:
+        if self.slow and lane.state is State.IDLE and lane not in self.changed and len(self._lanes) < MOST_LANES:
+            return  # where it left off is worth keeping
         lane.enter(State.IDLE)
         self.changed.add(lane)
         lane.handler = None

@@ -9,7 +9,7 @@ from itertools import count
 from ....outbox.control import Control, Progress
 from ....registry import Handler
 from ....store.leases import Claim
-from ....store.ready import Head
+from ....store.ready import START, Head
 
 Turn = tuple[int, datetime]
 _tickets = count(1)
@@ -49,6 +49,7 @@ class Lane:
         "run_at",
         "run_time",
         "served",
+        "start",
         "state",
         "ticket",
         "used",
@@ -57,6 +58,8 @@ class Lane:
 
     def __init__(self, head: Head, handler: Handler | None) -> None:
         self.key, self.run_at, self.first_id = head
+        #: Claims begin here: no event was before it when the lane was last read, but for those claimed since.
+        self.start = START
         #: None: this worker does not serve it.
         self.handler = handler
         self.limits = handler.limits if handler else ()

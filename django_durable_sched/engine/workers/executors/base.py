@@ -1,6 +1,7 @@
 """What executors share: how many events are in their hands, and what became of them."""
 
 import logging
+import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,6 +30,7 @@ class Executor(ABC):
         #: Each with the seconds that it took, if it ran.
         self.ended: deque[tuple[Work, Outcome, float | None]] = deque()
         self.filled_at = 0.0
+        self._emptied = threading.Event()
 
     @property
     def load(self) -> int:
@@ -45,8 +47,12 @@ class Executor(ABC):
 
     def submit(self, batch: Sequence[Work]) -> None:
         self.filled_at = monotonic()
+        self._emptied.clear()
         self._load.extend([None] * len(batch))
         self._start(batch)
+
+    def wait_until_empty(self, seconds: float) -> None:
+        self._emptied.wait(seconds)
 
     def give_up_waiting(self) -> None:
         """End the events that have not started, as unstarted."""
@@ -81,6 +87,8 @@ class Executor(ABC):
     def _end(self, work: Work, outcome: Outcome, seconds: float | None = None) -> None:
         self.ended.append((work, outcome, seconds))
         self._load.pop()
+        if not self._load:
+            self._emptied.set()
         # A crash before the outcome is stored would leave an at-most-once event dead.
         if len(self._load) + len(self.refused) < self.size or work.handler.max_attempts == 1:
             self._wake()
