@@ -59,7 +59,7 @@ def workers() -> Iterator[None]:
     from django_durable_sched.store import database
 
     deliverer = Deliverer(database(), threads=8)
-    listener = Listener(database(), lambda what: deliverer.wake())
+    listener = Listener(database(), database().server, lambda what: deliverer.wake())
     deliverer.start()
     listener.start()
     try:
