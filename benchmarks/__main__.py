@@ -32,6 +32,7 @@ PARTS = {
     ],
     "drain": [
         Run("drain"),
+        Run("limit_indexed"),
         Run("peers.drain_pgqueuer"),
         Run("peers.drain_awa"),
         Run("peers.drain_oban"),
@@ -48,6 +49,7 @@ PARTS = {
         Run("peers.drain_django_vtasks", n=1000),
         Run("peers.drain_django_tasks_db", n=1000),
     ],
+    "mixed": [Run("drain"), Run("mixed")],
     "kafka": [Run("drain"), Run("drain_kafka")],
     "rrule": [Run("burst"), Run("burst_rrule")],
     "workflows": [Run("drain"), Run("workflows"), Run("peers.workflows_dbos")],
@@ -62,6 +64,7 @@ SINGLE_PARTS = {
     "admin": Run("admin_pages"),
     "notifications": Run("notifications"),
     "purge": Run("purge"),
+    "snapshot": Run("snapshot"),
     "soak": Run("soak"),
     "upgrade": Run("upgrade"),
 }

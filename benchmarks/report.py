@@ -43,11 +43,11 @@ def targets(medians):
         return lambda: figure("soak", name=f"{name}_later") / figure("soak", name=f"{name}_earlier")
 
     return [
-        ("Burst, share of the raw-SQL limit", against("fire", "limit"), ge, 0.7),
+        ("Burst, share of the raw-SQL limit", against("fire", "limit"), ge, 0.86),
         ("Burst, times the fastest peer", against("fire", *FIRE_PEERS), ge, 10),
         ("Burst of recurrence rules, share", lambda: figure("fire recurrence rules") / figure("fire"), ge, 0.5),
-        ("Drain, share of the raw-SQL limit", against("drain", "limit"), ge, 0.15),
-        ("Drain, times pgqueuer", against("drain", "pgqueuer"), ge, 1),
+        ("Drain, share of the raw-SQL limit", against("drain", "limit"), ge, 0.75),
+        ("Drain, times pgqueuer", against("drain", "pgqueuer"), ge, 2.5),
         ("Drain, times the faster of awa and Oban", against("drain", "awa", "oban"), ge, 1),
         ("Drain, times the faster of Procrastinate and django-tasks-db", against("drain", *DRAIN_PEERS), ge, 10),
         ("Tasks, share of the drain", of_the_drain("tasks"), ge, 0.5),
@@ -58,6 +58,7 @@ def targets(medians):
         ("A gather of 10,000, share of the drain", of_the_drain("by a gather"), ge, 0.4),
         ("Three-step workflows, times DBOS", against("three steps", "dbos"), ge, 2),
         *workflow_targets(figure),
+        *mixed_targets(figure),
         ("Atomic handlers, share of a raw loop", against("atomic", "limit"), ge, 0.7),
         ("publish, statements", lambda: publish("statements"), le, 1),
         ("publish, times create() of the same data", lambda: publish("publish_us") / publish("create_us"), le, 1),
@@ -86,8 +87,8 @@ def targets(medians):
             lt,
             2,
         ),
-        ("Ten times the burst, times the time", ratio("fire", "10x", "seconds"), le, 12),
-        ("Ten times the drain, times the time", ratio("drain", "10x", "seconds"), le, 12),
+        ("Ten times the burst, times the time", ratio("fire", "10x", "seconds"), le, 11),
+        ("Ten times the drain, times the time", ratio("drain", "10x", "seconds"), le, 11),
         ("Largest process, MB", lambda: max(figure(w, "10x", name="megabytes") for w in ("fire", "drain")), lt, 150),
         ("Idle node, % of a core", lambda: figure("idle", name="cpu_percent"), lt, 1),
         ("Idle node, statements a second", lambda: figure("idle", name="statements"), lt, 5),
@@ -109,6 +110,33 @@ def workflow_targets(figure):
         ("1,000 steps, times 100", lambda: steps(1000) / steps(100), le, 12),
         ("Drain beside 100,000 sleepers, share", with_sleepers("drain", "per_second"), ge, 0.9),
         ("Idle statements beside them, times without", with_sleepers("idle", "statements"), le, 1.1),
+    ]
+
+
+def mixed_targets(figure):
+    def share(work, of="drain"):
+        return lambda: figure(f"drain {work}") / figure(of)
+
+    def snapshot(part, of):
+        return lambda: figure("beside a snapshot", name=part) / figure("beside a snapshot", name=of)
+
+    def parked(when):
+        def latency(case):
+            return figure(f"notifications: latency, {case}", name="median_ms")
+
+        return lambda: latency(f"while the absent {when}") / latency("nothing parked")
+
+    far = share("at 20 ms with a tenth at most once", of="drain at 20 ms")
+    return [
+        ("A tenth at most once, share of the drain", share("with a tenth at most once"), ge, 0.5),
+        ("The same at 20 ms, share of the drain there", far, ge, 0.25),
+        ("One ordering key, share of the drain", share("of one key"), ge, 0.05),
+        ("The same in batches", share("of one key in batches"), ge, 0.5),
+        ("Events that all fail, share of the drain", share("that all fail"), ge, 0.15),
+        ("Beside an old snapshot, last quarter over none", snapshot("last_quarter", "free"), ge, 0.7),
+        ("Beside an old snapshot, last quarter over the first", snapshot("last_quarter", "first_quarter"), ge, 0.95),
+        ("A notification while 100,000 are offered, times with none", parked("are offered theirs"), le, 1.1),
+        ("A notification while 100,000 wait, times with none", parked("wait for a retry"), le, 1.1),
     ]
 
 
