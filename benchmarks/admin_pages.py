@@ -66,7 +66,7 @@ def pages(n: int) -> list[str]:
     return [
         "dashboard/",
         *("topics/", "topics/?span=day", "coming/", "coming/?span=week"),
-        f"coming/?at={int(time()) + 7200}&minutes=60",
+        *(f"coming/?span={span}&at={int(time()) + 7200}&minutes=60" for span in ("day", "week")),
         *(f"job/{query}" for query in ("", "?sort=next", "?status=paused", "?q=nothing", "?tenant=tenant-7")),
         f"job/?page={max(n // 500, 1)}",
         *(f"job/{page}" for page in ("add/", "1/", "2/", "1/change/", "1/backfill/")),
@@ -74,7 +74,7 @@ def pages(n: int) -> list[str]:
         *(f"outboxevent/?{query}" for query in ("topic=rare", "queue=none", "tenant=tenant-7", "job=1", "job=2")),
         *(f"outboxevent/?{query}" for query in ("q=nothing", "q=%231", "state=dead&topic=rare", "state=dead&q=none")),
         "outboxevent/?state=pending&topic=rare",
-        *(f"outboxevent/?{query}" for query in ("state=retrying", "q=7", "q=%22order%22:+7")),
+        *(f"outboxevent/?{query}" for query in ("state=retrying", "q=7", "q=%22order%22:+7", "parent=6")),
         "outboxevent/1/",
         "outboxevent/6/",
         f"outboxevent/{n}/",

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
+from functools import cached_property
 from heapq import nlargest
 from math import ceil
 from typing import Any
 
 from django import forms
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.http import urlencode
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, db, human_time, readings, tenancy
+from .. import db, human_time, readings
 from ..health import Count
 from ..models import Job
 from ._forecast import MINUTE, Forecast
@@ -52,7 +52,7 @@ class _Slot:
     def query(self) -> str:
         return urlencode({"at": int(self.start.timestamp()), "minutes": self.minutes})
 
-    @property
+    @cached_property
     def clock(self) -> str:
         return f"{human_time.local(self.start):%H:%M}"
 
@@ -60,7 +60,7 @@ class _Slot:
     def exact(self) -> str:
         return human_time.exact(self.start)
 
-    @property
+    @cached_property
     def words(self) -> str:
         return ngettext("%(count)s fire", "%(count)s fires", self.fires) % {"count": Count(self.fires)}
 
@@ -81,7 +81,7 @@ class ComingAdmin(ScreenAdmin):
         # An hour of the reader's clock, which may be half an hour off UTC.
         start = human_time.local(now).replace(minute=0, second=0, microsecond=0).astimezone(timezone.utc)
         this_minute = now.replace(second=0, microsecond=0)
-        forecast = Forecast(self._jobs(request), this_minute, start + _HOURS[span] * _HOUR)
+        forecast = Forecast(self.own_jobs(request), this_minute, start + _HOURS[span] * _HOUR)
         minutes = [0] * ((this_minute - start) // MINUTE) + forecast.minutes
         hours = [_Slot(start + n * _HOUR, 60, sum(minutes[60 * n : 60 * n + 60])) for n in range(_HOURS[span])]
         busiest = nlargest(_PEAKS, range(len(minutes)), key=minutes.__getitem__)
@@ -101,12 +101,6 @@ class ComingAdmin(ScreenAdmin):
             cut_short=forecast.cut_short,
             chosen=self._chosen(forecast, **choice.cleaned_data) if choice.is_valid() else None,
         )
-
-    def _jobs(self, request: HttpRequest) -> QuerySet[Job]:
-        """Those that the job list would show, if this application fires them."""
-        site = self.admin_site
-        listed = site.get_model_admin(Job).get_queryset(request) if site.is_registered(Job) else db.objects(Job).all()
-        return tenancy.scope_of(request).limit(listed).filter(app__in=conf.get().apps)
 
     def _chosen(self, forecast: Forecast, at: int, minutes: int, after: int | None) -> dict[str, Any]:
         slot = _Slot(datetime.fromtimestamp(at, timezone.utc), minutes, 0)

@@ -5,12 +5,13 @@ from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
+from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, db, health, human_time, tenancy
+from .. import conf, health, human_time, tenancy
 from ..models import Job, OutboxEvent, ParkedNotification
 from . import _chart, _job_page, _pauses
 from ._screens import REGISTRY, Screen, ScreenAdmin
@@ -63,14 +64,12 @@ class DashboardAdmin(ScreenAdmin):
             ],
             queues=[(queue, queue.oldest_age and human_time.roughly(queue.oldest_age)) for queue in report.queues],
             nodes=[(node, human_time.roughly(now - node.started_at)) for node in report.nodes],
-            upcoming=_upcoming(tenant, now) if links["jobs"] else [],
+            upcoming=_upcoming(self.own_jobs(request), now) if links["jobs"] else [],
         )
 
 
-def _upcoming(tenant: str | None, now: datetime) -> list[dict[str, Any]]:
-    active = db.objects(Job).filter(status="active", deleted_at=None, next_fire_at__isnull=False)
-    if tenant is not None:
-        active = active.filter(tenant=tenant)
+def _upcoming(jobs: QuerySet[Job], now: datetime) -> list[dict[str, Any]]:
+    active = jobs.filter(status="active", next_fire_at__isnull=False)
     # One query for each application, in this order, so that the index `sched_job_due` serves it.
     due = active.defer("payload").order_by(Coalesce("revisit_at", "next_fire_at"))
     first = [job for app in conf.get().apps for job in due.filter(app=app)[:_UPCOMING]]

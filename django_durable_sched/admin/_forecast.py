@@ -3,23 +3,27 @@
 import json
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from datetime import datetime, timedelta, timezone
-from itertools import accumulate
+from collections.abc import Callable, Iterator
+from datetime import datetime, time, timedelta, timezone
+from functools import partial
+from itertools import accumulate, takewhile
 from math import inf
 from time import monotonic
 from typing import Any, NamedTuple
 
 from django.db.models import Case, Count, F, Q, QuerySet, TextField, Value, When
+from django.db.models.fields.json import KT
 from django.db.models.functions import Cast, TruncMinute
+from django.db.models.lookups import Exact
 
 from .. import jobs, schedules
 from ..exceptions import InvalidSchedule
 from ..models import Job
-from ..schedules import kinds
+from ..schedules import Cron, Schedule, kinds
 
 MINUTE = timedelta(minutes=1)
 _INSTANT = timedelta(microseconds=1)
+_DAY = timedelta(days=1)
 
 #: The bounds on one page's work: groups that are read, rules that are built, and fires that are worked out.
 MOST_GROUPS = 12_000
@@ -56,7 +60,7 @@ class Forecast:
         groups = list(self._jobs.values_list(*_Terms._fields).annotate(jobs=Count("*")).order_by("-jobs")[:MOST_GROUPS])
         #: Whether there may be more jobs still, which `left_out` does not count.
         self.cut_short = len(groups) == MOST_GROUPS
-        by_rule = defaultdict[str, list[tuple[_Terms, int]]](list)
+        self._groups = by_rule = defaultdict[str, list[tuple[_Terms, int]]](list)
         for *terms, count in groups:
             by_rule[terms[0]].append((_Terms(*terms), count))
         for once, count in by_rule.pop(_ONCE, []):
@@ -64,13 +68,17 @@ class Forecast:
                 self.minutes[(once.first - start) // MINUTE] += count
         self._work_out(Counter({rule: sum(count for _, count in its) for rule, its in by_rule.items()}))
         for rule in self._fires:
-            self._add(rule, by_rule[rule])
+            self._add(rule)
 
     def jobs_between(self, start: datetime, end: datetime) -> QuerySet[Job]:
         """The jobs whose rule fires in that time. `fires_of` says whether each of them does."""
         rules = [rule for rule, fires in self._fires.items() if bisect_left(fires, start) < bisect_left(fires, end)]
-        once = Q(rule=_ONCE, next_fire_at__gte=max(start, self.start))
-        return self._jobs.filter(Q(rule__in=rules) | once, next_fire_at__lt=end)
+        wanted = Q(rule=_ONCE, next_fire_at__gte=max(start, self.start))
+        if firsts := [terms.first for rule in rules for terms, _ in self._groups[rule]]:
+            # Reading each job's rule is slow, and its next fire rules most out, unless it has fired since it was read.
+            likely = Q(next_fire_at__range=(min(firsts), max(firsts))) | Q(last_fired_at__gte=self.start)
+            wanted |= likely & Q(rule__in=rules)
+        return self._jobs.filter(wanted, next_fire_at__lt=end)
 
     def fires_of(self, job: Job, start: datetime, end: datetime) -> list[datetime]:
         """For a row of `jobs_between`."""
@@ -90,10 +98,10 @@ class Forecast:
             after_last = min(after_last, first + terms.runs_left - overdue)
         return first, max(first, after_last)
 
-    def _add(self, rule: str, groups: list[tuple[_Terms, int]]) -> None:
+    def _add(self, rule: str) -> None:
         fires = self._fires[rule]
         changes = [0] * (len(fires) + 1)
-        for terms, count in groups:
+        for terms, count in self._groups[rule]:
             first, after_last = self._share(terms)
             changes[first] += count
             changes[after_last] -= count
@@ -138,23 +146,47 @@ class Forecast:
         return False
 
     def _walk(self, data: Any) -> Iterator[datetime]:
-        schedule, ours = schedules.from_dict(data), kinds.is_ours(data)
+        """A generator, so that a rule which cannot be read fails at its first step, like one that fails later."""
+        schedule, moment = schedules.from_dict(data), self.start - _INSTANT
+        if type(schedule) is Cron:
+            fires = _cron_fires(schedule, moment)
+        else:
+            fires = _fires(schedule.next_after if kinds.is_ours(data) else partial(_previewed, schedule), moment)
+        yield from takewhile(lambda at: at < self.end, fires)
 
-        def after(moment: datetime) -> datetime | None:
-            if ours:
-                return schedule.next_after(moment)
-            # A site's kind may never answer, and the preview gives it a deadline.
-            return next((fire.at for fire in jobs.preview(schedule, 1, after=moment, tenant="")), None)
 
-        at = after(self.start - _INSTANT)
-        while at and at < self.end:
-            yield at
-            at = after(at)
+def _fires(next_after: Callable[[datetime], datetime | None], moment: datetime) -> Iterator[datetime]:
+    while at := next_after(moment):
+        yield at
+        moment = at
+
+
+def _previewed(schedule: Schedule, moment: datetime) -> datetime | None:
+    """A site's kind may never answer, and the preview gives it a deadline."""
+    return next((fire.at for fire in jobs.preview(schedule, 1, after=moment, tenant="")), None)
+
+
+def _cron_fires(cron: Cron, moment: datetime) -> Iterator[datetime]:
+    """A cron rule has the same times on each of its days, unless the clocks change. Copying them is much quicker."""
+    zone, usual = schedules.read_zone(cron.timezone), list[timedelta]()
+    while first := cron.next_after(moment):
+        midnight = datetime.combine(first.astimezone(zone).date(), time(), zone)
+        start = midnight.astimezone(timezone.utc)
+        end = start + _DAY
+        plain = moment < start and (start - _INSTANT).astimezone(zone).utcoffset() == end.astimezone(zone).utcoffset()
+        if plain and usual:
+            yield from (start + each for each in usual)
+        else:
+            end = max(end, first + _INSTANT)  # the day on which the clocks go back is longer
+            for at in takewhile(end.__gt__, _fires(cron.next_after, moment)):
+                usual += [at - start] if plain else []
+                yield at
+        moment = end - _INSTANT
 
 
 def _with_terms(among: QuerySet[Job], end: datetime) -> QuerySet[Job]:
-    once = Q(schedule_data__kind="once")
-    return among.filter(status="active", deleted_at=None, next_fire_at__lt=end).annotate(
+    once = Exact(KT("schedule_data__kind"), "once")  # as text, which compares much faster than JSON
+    return among.filter(status="active", next_fire_at__lt=end).annotate(
         rule=Case(When(once, then=Value(_ONCE)), default=Cast("schedule_data", TextField()), output_field=TextField()),
         first=Case(
             When(once, then=TruncMinute("next_fire_at", tzinfo=timezone.utc)),

@@ -100,7 +100,7 @@ class JobAdmin(JobViews):
     state_field = "status"
     can_add = True
     operations = (*_CHANGES, _DELETE)
-    lock_order = ("tenant", "name")
+    key = ("tenant", "name")
     unlisted = ("payload",)
 
     def __init__(self, model: type[Model], admin_site: admin.AdminSite) -> None:

@@ -98,6 +98,11 @@ class BoundedChangeList(ChangeList):
         turning = list(new_params or ()) == [PAGE_VAR]
         return super().get_query_string(new_params if turning else {"before": None, **(new_params or {})}, remove)
 
+    def get_ordering(self, request: HttpRequest, queryset: QuerySet[Any]) -> list[Any]:
+        """Django overlooks a partial unique constraint, and adds the id to break ties. No index serves that order."""
+        ordering = super().get_ordering(request, queryset)
+        return ordering[:-1] if ordering[-1] == "-pk" and set(self.model_admin.key) <= set(ordering) else ordering
+
     def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:
         rows = super().get_queryset(request, exclude_parameters).filter(self.model_admin.indexed(request))
         return rows.filter(self._older(request))

@@ -8,6 +8,9 @@ from django.db.models.lookups import Contains, Regex
 
 SEARCHED_CHARACTERS = 1000
 _KEY_AND_VALUE = re.compile(r'"\s*:')
+# Neither a digit nor a decimal point. Lookarounds would be plainer, but PostgreSQL is several times slower with them.
+_BEFORE_A_NUMBER = r"(?:^|[^0-9.]|(?:^|[^0-9])\.)"
+_AFTER_A_NUMBER = r"(?:$|[^0-9.]|\.(?:$|[^0-9]))"
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|[{}\[\]:,]|[^\s"{}\[\]:,]+')
 
 
@@ -22,9 +25,9 @@ def in_payload(text: str) -> Q:
     pieces = _TOKEN.findall(text.rstrip(",")) if is_json(text) else [text]
     pattern = r"\s*".join(map(re.escape, pieces))
     if pieces[0][0].isdecimal():
-        pattern = rf"(?<![0-9])(?<![0-9]\.){pattern}"
+        pattern = _BEFORE_A_NUMBER + pattern
     if pieces[-1][-1].isdecimal():
-        pattern = rf"{pattern}(?!\.?[0-9])"
+        pattern += _AFTER_A_NUMBER
     opening = Substr("payload", 1, SEARCHED_CHARACTERS, output_field=TextField())
     # The plain test goes first, as it is much the cheaper.
     plain = Q(Contains(opening, max(pieces, key=len)))

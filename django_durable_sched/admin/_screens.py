@@ -10,6 +10,8 @@ from django.http import HttpRequest
 from django.urls import URLPattern
 from django.utils.text import capfirst
 
+from .. import conf, db, tenancy
+from ..models import Job
 from ._base import APP_LABEL, Section
 
 
@@ -57,3 +59,9 @@ class ScreenAdmin(Section):
     def list_url(self, request: HttpRequest, model: type[models.Model], **query: object) -> str:
         """Empty if this user may not see that list."""
         return self.url(f"{model._meta.model_name}_changelist", **query) if self.may_view(request, model) else ""
+
+    def own_jobs(self, request: HttpRequest) -> models.QuerySet[Job]:
+        """Those that the job list would show, if this application fires them."""
+        site = self.admin_site
+        listed = site.get_model_admin(Job).get_queryset(request) if site.is_registered(Job) else db.objects(Job).all()
+        return tenancy.scope_of(request).limit(listed).filter(app__in=conf.get().apps, deleted_at=None)

@@ -30,8 +30,8 @@ _DJANGOS_VIEWS = ("changelist", "add", "history", "delete", "change")
 class Table(Section):
     state_field: ClassVar[str] = "state"
     operations: ClassVar[Sequence[Action]]
-    #: The order in which rows are changed. Two requests that lock in one order cannot deadlock.
-    lock_order: ClassVar[Sequence[str]] = ("id",)
+    #: The columns that tell rows apart. Rows are changed in their order, so that two requests cannot deadlock.
+    key: ClassVar[Sequence[str]] = ("id",)
     #: Columns that may be large, and that a list does not show.
     unlisted: ClassVar[Sequence[str]] = ()
     template_prefix: ClassVar[str]
@@ -183,7 +183,7 @@ class Table(Section):
         if "rows" in request.POST:  # in one field, since Django limits how many a request may have
             everything, ids = False, request.POST["rows"].split(",")[:MOST_ROWS]
             chosen = chosen.filter(id__in=[number(id) or 0 for id in ids])
-        chosen = chosen.filter(action.suitable(self.state_field)).order_by(*self.lock_order)
+        chosen = chosen.filter(action.suitable(self.state_field)).order_by(*self.key)
         if action.leaves and (up_to := number(request.POST.get("up_to", ""))) is not None:
             self._perform_on_all(request, action, chosen.filter(id__lte=up_to))
             return None

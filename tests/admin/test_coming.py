@@ -1,5 +1,6 @@
 from collections import Counter
 from datetime import datetime, timedelta, timezone
+from itertools import islice, product
 
 import pytest
 
@@ -110,3 +111,21 @@ def test_it_takes_the_permission_to_view_jobs_and_shows_one_tenant(operator, sta
 def test_a_time_outside_the_picture_lists_nothing(operator, at):
     jobs.create("nightly", Daily("00:00"), "work")
     assert "nightly" not in Page(operator.get(COMING, {"at": at, "minutes": 60}))
+
+
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [
+        *(("Europe/Berlin", day) for day in ("2026-03-29", "2026-10-25")),
+        *(("America/Havana", day) for day in ("2026-03-08", "2026-11-01")),  # at midnight
+        *(("America/Nuuk", day) for day in ("2026-03-29", "2026-10-25")),  # just before it
+        ("Australia/Lord_Howe", "2026-04-05"),
+        ("Pacific/Apia", "2011-12-30"),  # a day that it left out
+    ],
+)
+def test_copying_a_cron_rules_day_gives_the_fires_that_walking_does_when_the_clocks_change(zone, change):
+    expressions = ["0 * * * *", "30 2 * * *", "0,30 0,23 * * *", "15 0-3 * * sat,sun", "0 0 * * *"]
+    for expression, hours in product(expressions, (3, 21, 30, 77)):
+        cron = Cron(expression, zone)
+        moment = datetime.fromisoformat(f"{change}T00:00+00:00") - timedelta(hours=hours)
+        assert list(islice(_forecast._cron_fires(cron, moment), 170)) == cron.upcoming(moment, 170), expression
