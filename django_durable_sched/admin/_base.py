@@ -73,10 +73,13 @@ class Section(_ModelAdmin):
             raise PermissionDenied
 
     def may_view(self, request: HttpRequest, model: type[Model]) -> bool:
-        """Whether this user may see the rows of another section."""
+        return self.may_elsewhere(request, "view", model)
+
+    def may_elsewhere(self, request: HttpRequest, permission: str, model: type[Model]) -> bool:
+        """Whether this user may do that to the rows of another section."""
         if self.admin_site.is_registered(model):
-            return self.admin_site.get_model_admin(model).has_view_permission(request)
-        return request.user.has_perm(f"{APP_LABEL}.{get_permission_codename('view', model._meta)}")
+            return bool(getattr(self.admin_site.get_model_admin(model), f"has_{permission}_permission")(request))
+        return request.user.has_perm(f"{APP_LABEL}.{get_permission_codename(permission, model._meta)}")
 
     def render(self, request: HttpRequest, template: str, title: object, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name

@@ -15,12 +15,14 @@ from ..human_time import exact, relative, roughly
 _MOST_INDENTED = 200_000
 
 
+def lasting(span: timedelta) -> str:
+    if span < timedelta(seconds=2):
+        return gettext("%(count)d ms") % {"count": round(span / timedelta(milliseconds=1))}
+    return roughly(span)
+
+
 def took(start: datetime | None, end: datetime | None) -> str:
-    if start is None or end is None:
-        return ""
-    if end - start < timedelta(seconds=2):
-        return gettext("%(count)d ms") % {"count": (end - start) // timedelta(milliseconds=1)}
-    return roughly(end - start)
+    return lasting(end - start) if start and end else ""
 
 
 def when(moment: datetime | None, now: datetime, zone: tzinfo | None = None) -> str:
@@ -45,7 +47,7 @@ def pretty(value: object) -> str:
             text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=repr)
     except (TypeError, ValueError, RecursionError):  # only a custom serializer yields such a value
         text = json.dumps(repr(value))
-    return validate.UNSTORABLE.sub("\ufffd", text)
+    return validate.made_storable(text)
 
 
 def payload(value: object) -> dict[str, str]:

@@ -21,6 +21,7 @@ from ..exceptions import InvalidInput, JobExists, SchedError
 from ..models import Job
 from ..records import readable_schedule
 from ..schedules import Every
+from ..task_backend.topics import task_of
 from ..tenancy import Scope
 from . import _display, _fields, _topic_input
 from ._schedule_form import AnyScheduleField, ScheduleForm
@@ -199,7 +200,7 @@ class JobForm(_ModelForm):
             self.scope.check_changes(self.instance, {"topic": topic})
             if "topic" in self.touched:
                 _spec(topic=topic, app=None if self.adding else self.instance.app, queue=conf.default_queue()).check()
-            task = _topic_input.task_of(topic)
+            task = task_of(topic)
         if task and "payload" not in self.errors:
             with self._refusing("payload"):
                 call = _topic_input.call_of(task, self._value("payload"))

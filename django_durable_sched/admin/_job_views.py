@@ -5,7 +5,6 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.utils import flatten_fieldsets
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.middleware.csrf import get_token
 from django.template.loader import render_to_string
@@ -70,7 +69,7 @@ class JobViews(Table):
         return [
             (None, {"fields": ["name", "tenant", "topic", "payload"]}),
             (_("When"), {"fields": ["schedule", "starts_at", "ends_at", "max_runs", "paused", "cancel_pending"]}),
-            (_("Queue, lateness and limits"), {"fields": _FOLDED, "classes": ["collapse"] if usual else []}),
+            (_("More options"), {"fields": _FOLDED, "classes": ["collapse"] if usual else []}),
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Job | None = None) -> Any:
@@ -100,9 +99,7 @@ class JobViews(Table):
     ) -> HttpResponse:
         if self.may(request, "change", self.row(request, object_id)):
             return self.changeform_view(request, object_id, form_url, extra_context)
-        if request.method == "POST":
-            raise PermissionDenied
-        return self.detail_view(request, object_id)
+        return super().change_view(request, object_id)
 
     def changeform_view(
         self,

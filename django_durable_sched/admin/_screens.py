@@ -56,9 +56,9 @@ class ScreenAdmin(Section):
 
     has_delete_permission = has_change_permission
 
-    def list_url(self, request: HttpRequest, model: type[models.Model], **query: object) -> str:
+    def list_url(self, request: HttpRequest, model: type[models.Model]) -> str:
         """Empty if this user may not see that list."""
-        return self.url(f"{model._meta.model_name}_changelist", **query) if self.may_view(request, model) else ""
+        return self.url(f"{model._meta.model_name}_changelist") if self.may_view(request, model) else ""
 
     def own_jobs(self, request: HttpRequest) -> models.QuerySet[Job]:
         """Those that the job list would show, if this application fires them."""

@@ -12,7 +12,6 @@ from django.utils.translation import gettext
 from .. import jobs, outbox
 from ..exceptions import InvalidInput
 from ..task_backend.topics import by_topic
-from ..task_backend.topics import task_of as task_of
 from ..tenancy import Scope
 from ._fields import known_topics
 

@@ -14,7 +14,6 @@ from .. import conf, db, health, outbox, tenancy
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from . import _chart, _display, _pauses, _traffic
-from ._base import APP_LABEL
 from ._screens import REGISTRY, Screen, ScreenAdmin
 from ._traffic import Row
 
@@ -33,9 +32,7 @@ class TopicsAdmin(ScreenAdmin):
         return self.may_view(request, OutboxEvent)
 
     def has_change_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        if self.admin_site.is_registered(OutboxEvent):
-            return self.admin_site.get_model_admin(OutboxEvent).has_change_permission(request)
-        return request.user.has_perm(f"{APP_LABEL}.change_outboxevent")
+        return self.may_elsewhere(request, "change", OutboxEvent)
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         self.require(request, "view")

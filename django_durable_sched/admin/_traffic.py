@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from django.utils.formats import number_format
-from django.utils.translation import gettext
 
 from .. import human_time, outbox, registry
 from ..exceptions import InvalidInput
 from ..health import Backlog, Count, Histogram, Totals
+from . import _display
 
 #: Of how many backlogs it is asked why they wait. Each takes a few queries.
 MOST_ASKED = 12
@@ -111,7 +111,4 @@ def _tenths(number: float) -> str:
 def _mean(histograms: Sequence[Histogram]) -> str:
     if not (attempts := sum(each.attempts for each in histograms)):
         return ""
-    seconds = sum(each.seconds for each in histograms) / attempts
-    if seconds < 2:
-        return gettext("%(count)d ms") % {"count": round(1000 * seconds)}
-    return human_time.roughly(timedelta(seconds=seconds))
+    return _display.lasting(timedelta(seconds=sum(each.seconds for each in histograms) / attempts))
