@@ -103,15 +103,16 @@ class EventAdmin(EventPage):
     def outcome(self, row: Any) -> str:
         retrying = lookups.is_retrying(row)
         state = badge("missed", gettext("to be retried")) if retrying else badge(row.state, row.get_state_display())
-        if row.attempts > 1:
-            tries = ngettext("%(count)d attempt", "%(count)d attempts", row.attempts) % {"count": row.attempts}
-            state = format_html("{} <small>{}</small>", state, tries)
-        return cell("prose", state, brief(row.reason))
+        tries = ngettext("%(count)d attempt", "%(count)d attempts", row.attempts) % {"count": row.attempts}
+        took = _display.took(row.started_at, row.finished_at)
+        about = " · ".join(
+            filter(None, [row.attempts > 1 and tries, took and gettext("took %(time)s") % {"time": took}])
+        )
+        return cell("prose", format_html("{} <small>{}</small>", state, about), brief(row.reason))
 
     @admin.display(description=_("when"))
     def when(self, row: Any) -> str:
-        took = _display.took(row.started_at, row.finished_at)
-        return cell("plain", row.shown["when"], took and gettext("took %(time)s") % {"time": took})
+        return cell("plain", row.shown["when"])
 
     def get_ordering(self, request: HttpRequest) -> Any:
         return super().get_ordering(request) or (("-finished_at", "-id") if _by_finish(request) else ("-id",))

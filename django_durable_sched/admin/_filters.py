@@ -26,8 +26,8 @@ class _Exact(SimpleListFilter):
         return {}
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        value = self.value()
-        return list((({value: value} if value else {}) | self.known(request, model_admin)).items())
+        known, value = self.known(request, model_admin), self.value()
+        return [*known.items(), *([(value, value)] if value and value not in known else [])]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset.filter(**{self.parameter_name: self.value()}) if self.value() else queryset
@@ -43,9 +43,8 @@ class _Typed(_Exact):
 
     def choices(self, changelist: Any) -> Iterator[Any]:
         """One entry: the list's other parameters, which the box's form sends again."""
-        dropped = (self.parameter_name, "before")
         given = changelist.filter_params.items()
-        yield {"kept": [(name, value) for name, values in given if name not in dropped for value in values]}
+        yield {"kept": [(name, value) for name, values in given if name != self.parameter_name for value in values]}
 
 
 class StateFilter(_Exact):

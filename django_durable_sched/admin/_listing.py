@@ -30,7 +30,7 @@ def tidied(request: HttpRequest) -> QueryDict:
     """A list's parameters as Django's change list takes them. An empty one filters nothing, and `page` is its `p`."""
     query = QueryDict(mutable=True)
     for name, values in request.GET.lists():
-        if kept := [validate.UNSTORABLE.sub("\ufffd", value.strip()) for value in values if value.strip()]:
+        if kept := [validate.made_storable(value.strip()) for value in values if value.strip()]:
             query.setlist(PAGE_VAR if name == "page" else name, kept)
     if tenancy.tenant_of(request) is not None:
         query.pop("tenant", None)
@@ -89,14 +89,24 @@ class BoundedChangeList(ChangeList):
 
     model_admin: Any
 
+    def __init__(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        self._before = number(parameter(request, "before"))
+        self._older = Q() if self._before is None else Q(id__lt=self._before)
+        super().__init__(request, *args, **kwargs)
+        # Forms for searching and filtering send these again. Themes differ in which of the two they read.
+        self.params.pop("before", None)
+        self.filter_params.pop("before", None)
+
     def get_filters_params(self, params: dict[str, Any] | None = None) -> dict[str, Any]:
         given = super().get_filters_params(params)
         return {name: value for name, value in given.items() if name not in ("before", "sort")}
 
     def get_query_string(self, new_params: dict[str, Any] | None = None, remove: Any = None) -> str:
         """Any change but a turn of the page starts again from the newest row."""
-        turning = list(new_params or ()) == [PAGE_VAR]
-        return super().get_query_string(new_params if turning else {"before": None, **(new_params or {})}, remove)
+        changes = new_params or {}
+        return super().get_query_string(
+            {"before": self._before if list(changes) == [PAGE_VAR] else None, **changes}, remove
+        )
 
     def get_ordering(self, request: HttpRequest, queryset: QuerySet[Any]) -> list[Any]:
         """Django overlooks a partial unique constraint, and adds the id to break ties. No index serves that order."""
@@ -104,36 +114,31 @@ class BoundedChangeList(ChangeList):
         return ordering[:-1] if ordering[-1] == "-pk" and set(self.model_admin.key) <= set(ordering) else ordering
 
     def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:
-        rows = super().get_queryset(request, exclude_parameters).filter(self.model_admin.indexed(request))
-        return rows.filter(self._older(request))
+        return super().get_queryset(request, exclude_parameters).filter(self.model_admin.indexed(request), self._older)
 
     def get_results(self, request: HttpRequest) -> None:
-        self.params.pop("before", None)  # the search form sends these again
         self.window = self.model_admin.window(request)
-        floor = self._floor(request, self.window) if self.window else None
+        floor = self._floor(self.window) if self.window else None
         rows = self.queryset.filter(id__gte=floor) if floor else self.queryset
         self.paginator = self.model_admin.get_paginator(request, rows, self.list_per_page)
         page = self.paginator.page(getattr(self.paginator, "number", 1))
         count = self.paginator.count
         self.page_num, self.multi_page = page.number, count > self.list_per_page
         self.further_url = self.get_query_string({"before": floor}) if floor and not page.has_next() else ""
-        self.newest_url = self.get_query_string() if self._older(request) else ""
+        self.newest_url = self.get_query_string() if self._older else ""
         self.result_count = AtLeast(count) if floor and count else count
         self.result_list = self.model_admin.listed(request, page.object_list)
         self.show_full_result_count = self.model_admin.show_full_result_count
-        self.full_result_count = self.root_queryset.count() if self.show_full_result_count else None
+        # Unless the two counts are equal, the page offers to "Show all".
+        uncounted = None if self.query or self.get_filters_params() or self._older else self.result_count
+        self.full_result_count = self.root_queryset.count() if self.show_full_result_count else uncounted
         self.show_admin_actions, self.can_show_all = True, False
 
     def url_for_result(self, result: Any) -> str:
         return str(self.model_admin.url_of(result))
 
-    def _floor(self, request: HttpRequest, window: Window) -> int | None:
+    def _floor(self, window: Window) -> int | None:
         """The id of the window's last row, if there are rows beyond it."""
-        ids = db.objects(self.model).filter(window.among, self._older(request)).order_by("-id").values_list("id")
+        ids = db.objects(self.model).filter(window.among, self._older).order_by("-id").values_list("id")
         edge = list(ids[window.size - 1 : window.size + 1])
         return edge[0][0] if len(edge) == 2 else None
-
-    @staticmethod
-    def _older(request: HttpRequest) -> Q:
-        before = number(parameter(request, "before"))
-        return Q() if before is None else Q(id__lt=before)

@@ -20,6 +20,8 @@ def test_a_search_finds_what_an_events_page_shows_and_no_longer_number(operator)
         assert listed(operator, EVENTS, q=text) == [seven], text
     assert listed(operator, EVENTS, q='"order": (') == listed(operator, EVENTS, q='":\\') == []
     assert '{"order":7,"to":"a, b: é"}' in Page(operator.get(EVENTS))
+    others = [outbox.publish("work", payload) for payload in (7, "No.7", "It is 7.")]
+    assert listed(operator, EVENTS, q="7") == [*reversed(others), seven]
 
 
 def test_events_that_will_be_retried_are_listed_and_run_now(operator, lenient_sim):

@@ -6,7 +6,7 @@ from django_durable_sched import jobs, outbox
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.outbox import repair
 from django_durable_sched.schedules import Daily
-from tests.admin.pages import DASHBOARD, EVENTS, JOBS, Page, corrupt_payload, corrupt_schedule, cron, dialog
+from tests.admin.pages import DASHBOARD, EVENTS, JOBS, ROOT, Page, corrupt_payload, corrupt_schedule, cron, dialog
 from tests.support.stories import reloaded
 
 MARKUP = "'\"></textarea><blink data-x=1>%s{0}"
@@ -15,6 +15,9 @@ MARKUP = "'\"></textarea><blink data-x=1>%s{0}"
 def test_markup_shows_as_text_on_every_page_and_in_every_message(operator, populate):
     rows = populate(MARKUP, tenant=MARKUP)
     pages = [Page(operator.get(url)) for url in [*rows.lists, *rows.details, *rows.forms]]
+    outbox.pause(topic=f"unhandled.{MARKUP}", tenant=MARKUP)
+    pages.append(Page(operator.get(f"{ROOT}topics/", {"topic": f"unhandled.{MARKUP}"})))
+    pages.append(Page(operator.get(f"{ROOT}coming/", {"at": int(rows.job.next_fire_at.timestamp()), "minutes": 1})))
     assert all(MARKUP in page for page in pages)
     pages += [Page(operator.get(url, {"q": MARKUP, "topic": MARKUP, "job": MARKUP}, follow=True)) for url in rows.lists]
     pages += [Page(operator.post(url, data, follow=True)) for url, data in rows.posts]

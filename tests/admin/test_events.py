@@ -34,11 +34,22 @@ def test_the_list_filters_and_searches(operator, lenient_sim):
         assert listed(operator, EVENTS, **query) == expected, query
 
 
+def test_only_a_narrowed_list_offers_to_show_all_and_its_filters_keep_their_order(operator):
+    event = outbox.publish("work")
+    assert "Show all" not in Page(operator.get(EVENTS, {"o": "1"}))
+    for query in ({"q": "work"}, {"before": event.pk + 1}, {"state": "dead"}):
+        page = Page(operator.get(EVENTS, query))
+        assert "Show all" in page
+        assert "By state All Pending Failed, to be retried Running Done Dead" in page
+
+
 def test_a_bounded_search_says_so_and_its_pages_find_every_match_once(operator, monkeypatch):
     monkeypatch.setattr(EventAdmin, "list_per_page", 2)
     monkeypatch.setattr(_events, "FILTER_WINDOW", 4)
     made = [outbox.publish("work", queue="mail" if mark == "x" else "default") for mark in "x..xxx.x.........x......"]
     assert "This page searched 4 rows" in Page(operator.get(EVENTS, {"queue": "mail"}))
+    older = operator.get(EVENTS, {"queue": "mail", "before": made[9].pk}).context["cl"]
+    assert older.params.keys() == older.filter_params.keys() == {"queue"}, "a new search starts from the newest"
     seen, query = [], "?queue=mail"
     while query:
         page = operator.get(EVENTS + query).context["cl"]

@@ -5,7 +5,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django_durable_sched.admin import JobAdmin
 from django_durable_sched.models import Job
 from tests.admin.extended_site import site
-from tests.admin.pages import EVENTS, JOBS, NOTIFICATIONS, Page, act_on_all, listed
+from tests.admin.pages import DASHBOARD, EVENTS, JOBS, NOTIFICATIONS, Page, act_on_all, listed
 
 pytestmark = pytest.mark.urls("tests.admin.extended_site")
 
@@ -28,6 +28,7 @@ def test_get_queryset_holds_on_every_page_and_action(operator, populate, snapsho
     hidden, before = populate("a", "hidden"), snapshot()
     for url in [*hidden.details, *hidden.forms]:
         assert operator.get(url).status_code == 404, url
+    assert operator.get(DASHBOARD).context["upcoming"] == []
     for url, data in hidden.posts:
         assert operator.post(url, data).status_code == 404, url
     for url, data in hidden.bulk_posts:

@@ -8,6 +8,7 @@ from django_durable_sched.admin import _notifications
 from django_durable_sched.models import Job
 from django_durable_sched.schedules import Daily
 from tests.admin.pages import DASHBOARD, EVENTS, JOBS, NOTIFICATIONS, Page, corrupt_payload, listed
+from tests.support.stories import reloaded
 
 
 def acme(request):
@@ -51,6 +52,18 @@ def test_the_rows_of_another_tenant_cannot_be_opened_or_changed(operator, tenant
     for url, data in theirs.bulk_posts:
         operator.post(url, data)
     assert snapshot() == before
+
+
+def test_a_next_attempt_is_run_now_only_in_the_own_tenant_and_with_permission(operator, staff, tenants, lenient_sim):
+    outbox.handler("boom", backoff=600)(lambda event: 1 / 0)
+    ours, theirs = (outbox.publish("boom", tenant=tenant) for tenant in ("acme", "globex"))
+    lenient_sim.advance()
+    both, viewer = {"action": "hurry", "_selected_action": [ours.pk, theirs.pk]}, staff("view_outboxevent")
+    assert viewer.post(f"{EVENTS}{ours.pk}/hurry/").status_code == viewer.post(EVENTS, both).status_code == 403
+    assert operator.post(f"{EVENTS}{theirs.pk}/hurry/").status_code == 404
+    operator.post(EVENTS, both)
+    lenient_sim.advance()
+    assert [reloaded(event).attempts for event in (ours, theirs)] == [2, 1]
 
 
 def test_a_new_job_belongs_to_the_tenant_whatever_the_form_says(operator, tenants):

@@ -3,7 +3,7 @@
 import pytest
 from django.contrib.admin import helpers
 
-from tests.admin.pages import DASHBOARD, JOBS, ROOT, Page
+from tests.admin.pages import DASHBOARD, EVENTS, JOBS, ROOT, Page
 
 
 # Unfold overrides this with the signature that Django 6.1 deprecates.
@@ -32,3 +32,5 @@ def test_every_page_renders_with_the_id_by_which_our_stylesheet_knows_the_theme(
         assert "/static/durable_sched/frame.css" in [given.get("href") for given in tags], url
     buttons = [given for _, given in Page(operator.get(JOBS)).tags if given.get("href") == f"{JOBS}add/"]
     assert any({"addlink", "btn"} & set(given.get("class", "").split()) for given in buttons)
+    box = next(given for _, given in Page(operator.get(EVENTS)).tags if given.get("name") == "topic")
+    assert box.get("form") == ("changelist-search" if app == "jazzmin" else None)

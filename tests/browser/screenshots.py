@@ -25,8 +25,8 @@ THEMES = {"stock": [], "unfold": ["unfold"], "jazzmin": ["jazzmin"]}
 #: Each one's window, and how many of its pictures stand side by side on a sheet.
 WIDTHS = {"desktop": ({"width": 1280, "height": 860}, 3), "phone": ({**PHONE, "height": 1000}, 8)}
 IN_THE_DOCS = ("dashboard", "job-form", "job-page", "workflow")
-TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll("#content-start, #main, main, .ds-card")]
-    .some((box) => box.scrollWidth > box.clientWidth + 1)"""
+BOXES = "html, #content-start, #main, main, .ds-card, #jazzy-tabs, :has(> #result_list)"
+TOO_WIDE = "(boxes) => boxes.some((box) => box.scrollWidth > box.clientWidth + 1)"
 
 
 def main():
@@ -44,7 +44,8 @@ def main():
             page = browser.new_page()
             root = serve(site, theme)
             sign_in(page, f"{root}dashboard/", "admin", "password")
-            urls = sections(page) | {name: root + path for name, path in {"add": "job/add/", **rows}.items()}
+            page.locator(".ds-head").get_by_text("healthy", exact=True).wait_for()
+            urls = sections(page) | {name: root + path for name, path in rows.items()}
             urls = {name: url for name, url in urls.items() if name in (options.page or urls)}
             faults += take(page, urls, options.folder, theme)
             if options.docs and theme == "stock":
@@ -77,6 +78,24 @@ def sections(page):
     return {url.split("/")[-2]: url for url in urls}
 
 
+def prepare(page, name):
+    """Bring about a state that no address leads to."""
+    leading_on = {"week": ".ds-week .ds-shade-4", "backfill": "text=Show what would run", "mistakes": "[name=_save]"}
+    if name in leading_on:
+        with page.expect_navigation():
+            page.locator(leading_on[name]).first.click()
+    elif name == "ticked":
+        page.locator(".action-select").first.check()
+    elif name == "filters" and (button := page.locator(".filter-open-button")).count():  # django-unfold's
+        button.click()
+        page.get_by_label("By topic").click()
+    elif name == "schedule":
+        if (tab := page.locator("#when-link")).count():  # django-jazzmin's
+            tab.click()
+            page.locator("#when-tab.show").wait_for()
+        page.locator("#ds-when").evaluate("(part) => part.scrollIntoView({block: 'center', behavior: 'instant'})")
+
+
 def take(page, urls, folder, theme):
     """Write a picture of each page and the sheets of one theme, and return what was wrong."""
     faults = []
@@ -85,7 +104,9 @@ def take(page, urls, folder, theme):
         page.emulate_media(color_scheme=mode)
         page.set_viewport_size(window)
         for name, url in urls.items():
-            if not page.goto(url).ok or page.evaluate(TOO_WIDE):
+            loaded = page.goto(url).ok
+            prepare(page, name)
+            if not loaded or page.locator(BOXES).evaluate_all(TOO_WIDE):
                 faults.append(f"{sheet}: {name} fails or scrolls sideways")
             page.screenshot(path=folder / sheet / f"{name}.png", animations="disabled")
         pictures = format_html_join(

@@ -2,11 +2,11 @@ from playwright.sync_api import expect
 
 from django_durable_sched import jobs, notifications, outbox
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.schedules import Daily
+from django_durable_sched.schedules import Cron, Daily
 from tests.support.browser import PHONE
 
 LONG = "<img src=x>" + "w" * 150
-OVERFLOWING = """() => [document.documentElement, ...document.querySelectorAll("#content-start, .ds-card")]
+OVERFLOWING = """() => [document.documentElement, ...document.querySelectorAll("#content-start, .ds-card, .results")]
     .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.className || box.tagName)"""
 
 
@@ -32,6 +32,16 @@ def test_every_page_fits_a_phone_and_follows_the_dark_theme(admin_url, page, run
         assert page.evaluate(OVERFLOWING) == [], path
         surface = page.locator(".ds-card, #result_list tbody tr, body.change-form").first
         expect(surface).to_have_css("background-color", "rgb(18, 18, 18)")
+
+
+def test_the_columns_of_words_stay_readable_beside_the_menu_and_the_filters(admin_url, page, runs):
+    jobs.create("quarterly-sales-report-north", Cron("30 */4 * * mon-fri", "America/New_York"), "work")
+    jobs.trigger("quarterly-sales-report-north")
+    page.set_viewport_size({"width": 1280, "height": 860})
+    for path in ("job/", "outboxevent/"):
+        page.goto(admin_url + path)
+        assert page.evaluate(OVERFLOWING) == [], path
+        assert min(cell.bounding_box()["width"] for cell in page.locator(".ds-cell-name, .ds-cell-prose").all()) > 150
 
 
 def test_rows_are_selected_by_range_and_filtered_and_a_double_click_runs_a_job_once(admin_url, page, runs):

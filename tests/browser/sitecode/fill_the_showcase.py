@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.core.management import call_command
+from django.db import connection
 from django.utils import timezone
 
 from django_durable_sched import jobs, notifications, outbox, testing
@@ -27,7 +28,17 @@ with testing.simulate(timezone.now() - timedelta(hours=24), raise_errors=False) 
     sim.advance(minutes=10)
 note = notifications.send(user, "Your export is ready.")
 running = outbox.publish("catalog.import", {"file": "products.csv"})
+broken = outbox.publish("reports.sales", delay=3600)
+with connection.cursor() as cursor:
+    cursor.execute("UPDATE durable_sched_outboxevent SET payload = %s WHERE id = %s", ['{"region": ', broken.pk])
 pages = {
+    "ticked": "job/",
+    "filters": "outboxevent/?state=dead",
+    "week": "coming/?span=week",
+    "add": "job/add/",
+    "mistakes": "job/add/",
+    "schedule": f"job/{job.pk}/change/",
+    "repair": f"outboxevent/{broken.pk}/change/",
     "job-page": f"job/{job.pk}/",
     "job-form": f"job/{job.pk}/change/",
     "backfill": f"job/{job.pk}/backfill/",
