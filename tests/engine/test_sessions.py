@@ -1,6 +1,8 @@
 """What a handler does to its database session reaches neither the next handler nor our own statements."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from asgiref.sync import sync_to_async
@@ -8,7 +10,9 @@ from django.db import connection, transaction
 
 from django_durable_sched import outbox, signals
 from django_durable_sched.engine.processes import sessions
+from django_durable_sched.engine.processes.connections import Gate
 from django_durable_sched.models import OutboxEvent
+from django_durable_sched.store import database
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
@@ -170,3 +174,21 @@ def test_an_at_most_once_handler_gets_a_new_connection_for_one_that_has_just_die
 
     wait_for_states(done=2)
     assert backends[0] != backends[1]
+
+
+@pytest.mark.postgres
+def test_an_idle_thread_does_not_reconnect_as_it_gives_up_a_connection_that_has_died(transactional_db, monkeypatch):
+    def thread():
+        own = sessions.Sessions()
+        sessions.connect_ahead("default")
+        backend = connection.connection.info.backend_pid
+        with closing(database().server.new_connection()) as other, other.cursor() as cursor:
+            cursor.execute("SELECT pg_terminate_backend(%s, 20000)", [backend])
+        monkeypatch.setattr(sessions, "IDLE_AFTER", 0)
+        monkeypatch.setattr(Gate, "connect", lambda *args, **kwargs: pytest.fail("in an outage, this would raise"))
+        own.release()
+        own.close()
+        return connection.connection
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(thread).result(30) is None

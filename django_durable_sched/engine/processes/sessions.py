@@ -224,6 +224,8 @@ class Sessions:
 
     def release(self) -> None:
         for session in self._all:
+            # Or Django's look at it could reconnect, and an error from that would end the thread.
+            session.unused_since = inf
             session.connection.close_if_unusable_or_obsolete()
 
     def close(self) -> None:
