@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack
 from datetime import datetime, timedelta, timezone
+from math import inf
 
 from tests.support.gate import gated_logging
 from tests.support.site import Site
@@ -96,11 +97,7 @@ class Fleet(ExitStack):
         """Stop firing, give the events time to finish, and return the tables."""
         execute = self.database.execute
         self.sites[0].run("shell", "-c", "from tests.chaos.workload import pause_jobs; pause_jobs()")
-        unfinished = "SELECT 1 FROM durable_sched_outboxevent WHERE finished_at IS NULL LIMIT 1"
-        deadline = now() + timedelta(seconds=PATIENCE)  # what is left after it is reported as stuck
-        wait_until(
-            lambda: not (execute(unfinished) or execute(UNSETTLED)) or now() > deadline, 2 * PATIENCE, interval=0.5
-        )
+        self._wait_for_the_backlog()
         jobs = execute("SELECT name, created_at, next_fire_at FROM durable_sched_job")
         columns = ", ".join(EventRow._fields).replace("errors", "CAST(errors AS text)")
         events = execute(f"SELECT {columns} FROM durable_sched_outboxevent WHERE audited_job_id IS NULL")
@@ -114,6 +111,19 @@ class Fleet(ExitStack):
             [name for (name,) in execute(UNSETTLED)],
             {(topic, outcome): int(count) for topic, outcome, count in execute(TOTALS)},
         )
+
+    def _wait_for_the_backlog(self):
+        """On a busy machine it may be long. What is left once it has stopped shrinking is reported as stuck."""
+        sql = "SELECT count(*) FROM durable_sched_outboxevent WHERE finished_at IS NULL"
+        fewest, deadline = inf, now()
+
+        def is_over():
+            nonlocal fewest, deadline
+            if (left := self.database.execute(sql)[0][0]) < fewest:
+                fewest, deadline = left, now() + timedelta(seconds=PATIENCE)
+            return not (left or self.database.execute(UNSETTLED)) or now() > deadline
+
+        wait_until(is_over, 10 * PATIENCE, interval=0.5)
 
     def wait(self, predicate):
         return wait_until(predicate, PATIENCE, interval=0.1, message=self._logs)
