@@ -102,3 +102,8 @@ class _Narrowest(Lookup):
 def starts_with(field: str, prefix: str) -> Q:
     """A range, because LIKE ignores letter case on SQLite."""
     return Q(**{f"{field}__range": ready.span(f"{prefix}*")})
+
+
+def is_running(event: OutboxEvent) -> bool:
+    """In a batch, the events behind the first of an ordering key stay pending while they run."""
+    return event.state == "running" or (event.state == "pending" and event.lease_token is not None)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import codec, paging
 from .exceptions import InvalidSchedule
-from .lookups import NEVER
+from .lookups import NEVER, is_running
 from .models import Job, OutboxEvent
 from .schedules import Schedule
 
@@ -43,7 +43,7 @@ def due(event: OutboxEvent) -> datetime | None:
 
 def not_cancelled(event: OutboxEvent, option: str, *, given: bool) -> str:
     """Why an event was not cancelled. `option` is how its user asks for a running one to stop."""
-    if event.state == "running" and not given:
+    if is_running(event) and not given:
         return f"event {event.pk} is running. To ask it to stop, give {option}."
     return f"event {event.pk} is {event.state}. Only a pending {'or running ' if given else ''}event can be cancelled."
 

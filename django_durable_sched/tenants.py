@@ -65,7 +65,7 @@ def _round(db: Database, name: str) -> Iterator[tuple[str, int]]:
     )
     parts = [
         ("jobs", erasure.jobs(db, _of(db, Job, name))),  # first, so that they fire no more
-        ("events", erasure.events(db, at_rest.exclude(id=_own_event()))),
+        ("events", erasure.events(db, at_rest.exclude(id__in=_own_events()))),
         ("events", (0 for _ in erasure.rows(db, orphans))),
         ("keys", erasure.rows(db, db.objects(Resolution).filter(tenant=name))),
         ("notifications", erasure.notifications(db, _of(db, ParkedNotification, name))),
@@ -85,13 +85,13 @@ def _of(db: Database, model: type[Model], name: str) -> QuerySet[Any]:
     return db.objects(model).filter(lookups.having(tenant=name), app__in=conf.get().apps)
 
 
-def _own_event() -> int:
+def _own_events() -> list[int]:
     """A handler may purge its own tenant, and must not wait for itself."""
-    return event.id if (event := outbox.current_event()) else 0
+    return [each.id for each in event._batch or [event]] if (event := outbox.current_event()) else []
 
 
 def _running(db: Database, name: str) -> list[int]:
-    rows = db.objects(OutboxEvent).filter(state="running", lease_until__gte=db.now()).exclude(id=_own_event())
+    rows = db.objects(OutboxEvent).filter(state="running", lease_until__gte=db.now()).exclude(id__in=_own_events())
     return [
         id for id, tenant, app in rows.values_list("id", "tenant", "app") if tenant == name and app in conf.get().apps
     ]
@@ -108,7 +108,7 @@ def _ask_to_stop(db: Database, name: str) -> bool:
 def _is_busy(db: Database, name: str) -> bool:
     """Whether something runs, or a round passed over a row only because someone held it for a moment."""
     left = (
-        erasure.erasable(db, _of(db, model, name).exclude(id=_own_event() if model is OutboxEvent else 0))
+        erasure.erasable(db, _of(db, model, name).exclude(id__in=_own_events() if model is OutboxEvent else []))
         for model in _KEPT.values()
     )
     return bool(_running(db, name)) or any(left)

@@ -84,7 +84,8 @@ def _move(db: Database, found: Job, tenant: str) -> None:
     if (job := job_rows.lock(db, found.tenant, found.name)) is None:
         return
     db.objects(Job).filter(id=job.id).update(tenant=tenant, moved=True)
-    db.objects(OutboxEvent).filter(job=job, finished_at=None, state="pending").update(tenant=tenant, **MARKED)
+    unclaimed = db.objects(OutboxEvent).filter(job=job, finished_at=None, state="pending", lease_token=None)
+    unclaimed.update(tenant=tenant, **MARKED)
     entry = {"fields": ["tenant"], "changes": {}}  # the other tenant's name is not this one's to read
     job.tenant = tenant
     _audit.record(db, "updated", [(job, {**entry, "next_fire_at": job.next_fire_at})], db.now())

@@ -37,6 +37,7 @@ _FAILED: Mapping[str, Kind] = {
     "output": "text",
     "free": "bool",
     "batch_limit": "int",
+    "called": "bool",
 }
 
 
@@ -101,6 +102,8 @@ class Failure(NamedTuple):
     free: bool = False
     #: The most events that its next batch may hold, if that is to change.
     batch_limit: int | None = None
+    #: False: its handler was not called, so it can still expire.
+    called: bool = True
 
 
 def claim_columns(db: Database) -> str:
@@ -273,8 +276,9 @@ def fail(
             kept and kept.output,
             free or not error,
             batch_limit,
+            called,
         )
-        for claim, error, retry_in, alone, reason, kept, cancelled, free, batch_limit in failures
+        for claim, error, retry_in, alone, reason, kept, cancelled, free, batch_limit, called in failures
     ]
     claims = [each.claim for each in failures]
     # Nobody timed an attempt whose worker died.
@@ -284,7 +288,8 @@ def fail(
     errors = db.appended("errors", "failed.error", KEPT_ERRORS)
     ends = "failed.retry_at IS NULL OR failed.asked IS NOT NULL"
     sql = f"""
-        UPDATE {EVENT} SET reason = coalesce(failed.asked, failed.reason), alone = failed.alone, begun = true,
+        UPDATE {EVENT} SET reason = coalesce(failed.asked, failed.reason), alone = failed.alone,
+            begun = CASE WHEN failed.called THEN true ELSE begun END,
             errors = CASE WHEN failed.error IS NULL THEN errors ELSE {errors} END,
             attempts = CASE WHEN failed.free AND NOT ({ends}) THEN attempts - 1 ELSE attempts END,
             batch_limit = coalesce(failed.batch_limit, {EVENT}.batch_limit),

@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from . import leases, tallies
-from .base import BATCH, EVENT, Database, columns_of
+from .base import BATCH, EVENT, Database, Fragment, columns_of
 from .leases import Claim, Kept
 from .marks import UNCLAIMED
 from .ready import KEY, LaneKey
@@ -54,10 +54,11 @@ def claim_riders(
 
 def lock_riders(db: Database, heads: Sequence[Claim]) -> list[Claim]:
     """The events that ride with some running ones, for whoever ends those claims in their worker's place."""
-    next_up = _behind(db, {head: 1 for head in heads if head.ordering_key})
-    batches = {head: BATCH for head, queued in next_up.items() if any(each.token == head.token for each in queued)}
-    ids = [each.id for head, queued in _behind(db, batches).items() for each in queued if each.token == head.token]
-    if not ids:
+    if not (keyed := [head for head in heads if head.ordering_key]):
+        return []
+    # Not only the next: events that were retried, or committed late, may have come between them.
+    source, params = _following(db, keyed, 2 * BATCH)
+    if not (ids := [id for (id,) in db.query(f"SELECT e.id FROM {source} WHERE lease_token = token", **params)]):
         return []
     given = db.among(ids)
     sql = f"SELECT {leases.claim_columns(db)} FROM {EVENT} WHERE id {given.sql} {db.SKIP_LOCKED}"
@@ -120,13 +121,19 @@ def _behind(db: Database, wanted: Mapping[Claim, int]) -> dict[Claim, list[_Queu
     if not wanted:
         return {}
     heads = list(wanted)
-    rows = [(n, head.id, head.tenant, head.ordering_key) for n, head in enumerate(heads)]
-    given = db.rows("line", columns_of({"n": "int", "head": "int", "whose": "text", "name": "text"}, rows))
-    source = db.join_each(
-        given.sql, EVENT, f"id <> head AND {db.in_line('whose', 'name')} LIMIT {max(wanted.values())}"
-    )
+    source, params = _following(db, heads, max(wanted.values()))
     found: list[list[_Queued]] = [[] for _ in heads]
     sql = f"SELECT n, e.id, lease_token, {_may_start(db)}, {', '.join(KEY)} FROM {source} ORDER BY e.id"
-    for n, id, token, may_start, *lane in db.query(sql, **given.params):
+    for n, id, token, may_start, *lane in db.query(sql, **params):
         found[n].append(_Queued(id, token, may_start, LaneKey._make(lane)))
     return dict(zip(heads, found, strict=True))
+
+
+def _following(db: Database, heads: Sequence[Claim], most: int) -> Fragment:
+    """A join of running events, each with its number `n` and its `token`, to the first others `e` of their keys."""
+    rows = [(n, head.id, head.token, head.tenant, head.ordering_key) for n, head in enumerate(heads)]
+    given = db.rows(
+        "line", columns_of({"n": "int", "head": "int", "token": "int", "whose": "text", "name": "text"}, rows)
+    )
+    rest = f"id <> head AND {db.in_line('whose', 'name')} LIMIT {most}"
+    return Fragment(db.join_each(given.sql, EVENT, rest), given.params)

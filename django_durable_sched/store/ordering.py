@@ -14,6 +14,11 @@ from .marks import WAITING
 
 #: No handler has been called for it. It is worded so that it matches no partial index.
 UNSTARTED = "state || '' = 'pending' AND attempts = 0 AND begun IS NULL"
+# A rider that comes to the front has no running event before it. Its rescue missed it, as when the site held its row.
+_DISMOUNTED = """,
+    attempts = CASE WHEN lease_token IS NULL THEN attempts ELSE attempts - 1 END,
+    begun = CASE WHEN lease_token IS NULL THEN begun ELSE true END, lease_token = NULL, lease_until = NULL
+"""
 
 _Key = tuple[str, str]
 
@@ -107,7 +112,7 @@ def _advance(db: Database, keys: Collection[_Key]) -> tuple[set[int], set[_Key]]
         db, {front for _, _, front in lines if front is not None}, 2, f"{pending} AND reason <> '{WAITING}'"
     )
     next_up = {first: key for key, first, front in lines if front is None or front in stepped_back}
-    promoted = _set_turn(db, next_up, 0, pending)
+    promoted = _set_turn(db, next_up, 0, pending, also=_DISMOUNTED)
     # Someone holds the first event, perhaps to cancel it. If they roll back they leave no mark, so ours must stay.
     return promoted, {key for first, key in next_up.items() if first not in promoted}
 
@@ -127,13 +132,13 @@ def _lines(db: Database, keys: Collection[_Key]) -> list[tuple[_Key, int, int | 
     return [((tenant, name), first, front) for tenant, name, first, front in db.query(sql, **given.params)]
 
 
-def _set_turn(db: Database, ids: Collection[int], turn: int, where: str = "true") -> set[int]:
+def _set_turn(db: Database, ids: Collection[int], turn: int, where: str = "true", *, also: str = "") -> set[int]:
     """Return the ids that were changed. A row that someone holds is passed over."""
     if not ids:
         return set()
     given = db.rows("given", {"id": ("int", list(ids))})
     sql = f"""
-        UPDATE {EVENT} SET turn = {turn} WHERE id IN (
+        UPDATE {EVENT} SET turn = {turn} {also} WHERE id IN (
             SELECT (SELECT id FROM {EVENT} e WHERE e.id = given.id AND {where} {db.SKIP_LOCKED}) FROM {given.sql}
         ) RETURNING id
     """

@@ -6,12 +6,15 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from django.core.management import CommandError, call_command
 from django.db import transaction
 
-from django_durable_sched import outbox
+from django_durable_sched import jobs, outbox
 from django_durable_sched.engine.maintenance import rescue
+from django_durable_sched.jobs import owned
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store import database, lines, ordering
+from django_durable_sched.schedules import Every
+from django_durable_sched.store import database, leases, lines, ordering
 from tests.support.engine import claim
 from tests.support.stories import wait_for_states
 from tests.support.waiting import join
@@ -78,6 +81,70 @@ def test_a_dead_workers_riders_are_rescued_with_their_first(sim):
     rescue.rescue_worker(database(), "frozen", stopped=False)
 
     assert rows() == [("pending", 0, None, True)] * 3
+
+
+def test_riders_are_rescued_though_an_earlier_event_has_come_back(sim):
+    outbox.cancel((early := outbox.publish("work", ordering_key="k")).id)
+    head, ride = claim_a_line(3)
+    riders = ride()
+    outbox.retry(early.id)
+
+    rescue.rescue_worker(database(), "frozen", stopped=False)
+
+    assert rows()[1:] == [("pending", 0, None, True)] * 3
+    assert leases.acknowledge(database(), [head, *riders]) == 0
+
+
+def test_a_rider_that_its_rescue_missed_runs_in_its_turn(sim):
+    head, ride = claim_a_line(2)
+    ride()
+    OutboxEvent.objects.exclude(id=head.id).update(expires_at=sim.now + timedelta(seconds=1))
+    leases.refund(database(), [head], "as the last release rescues", suspect=False)
+
+    sim.outage(seconds=60)
+    sim.advance()
+
+    assert rows() == [("done", 1, None, False)] * 2
+
+
+def test_cancelling_all_that_run_includes_riders(sim):
+    head, ride = claim_a_line(3)
+    riders = ride()
+    with pytest.raises(CommandError, match="To ask it to stop"):
+        call_command("sched", "cancel", riders[0].id)
+
+    call_command("sched", "cancel", "--all", "--running", "--topic", "work")
+
+    leases.hand_back(database(), [head, *riders])
+    assert [state for state, *_ in rows()] == ["cancelled"] * 3
+
+
+def test_a_rider_stays_with_its_batch_when_its_job_moves_to_another_tenant(sim):
+    outbox.handler("work", batch=10)(print)
+    job = jobs.create("j", Every(hours=1), "work", tenant="a", overlap="queue")
+    jobs.trigger("j", tenant="a"), jobs.trigger("j", tenant="a")
+    ordering.sort(database())
+    [head] = claim(database())
+    assert lines.claim_riders(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
+
+    owned._move(database(), job, "b")
+
+    ordering.sort(database())
+    assert list(job.events.filter(topic="work").order_by("id").values_list("tenant", "turn")) == [("a", 0), ("a", 2)]
+
+
+def test_an_at_most_once_event_does_not_wait_behind_the_halves_of_a_batch(start_worker, no_hand_back):
+    ran, waited = threading.Event(), []
+    outbox.handler("work", batch=10)(lambda events: waited.append(ran.wait(20)))
+    outbox.handler("once", max_attempts=1)(lambda event: ran.set())
+    outbox.publish_many("work", range(10))
+    OutboxEvent.objects.update(batch_limit=5)  # as a split leaves them
+    outbox.publish("once")
+
+    start_worker(threads=2)
+
+    wait_for_states(done=11)
+    assert waited == [True, True]
 
 
 def test_the_riders_of_a_claim_whose_answer_was_lost_are_handed_back(sim):

@@ -7,6 +7,7 @@ import pytest
 from django.db import OperationalError
 
 from django_durable_sched import outbox
+from django_durable_sched.engine.errors import NoConnection
 from django_durable_sched.engine.workers import following
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import database, leases, lines, ordering, ready
@@ -122,3 +123,16 @@ def test_an_event_whose_claim_got_no_answer_runs_once_on_its_first_attempt(start
     wait_for_states(done=4)
     assert any(followed)
     assert [(event.payload, event.attempt) for event in runs] == [(n, 1) for n in range(4)]
+
+
+def test_a_thread_that_gets_no_connection_leaves_no_claim_to_look_for(start_worker, runs, followed, monkeypatch):
+    def refused(*args, **kwargs):
+        followed.append(None)
+        raise NoConnection("none to spare")
+
+    monkeypatch.setattr(lines, "pass_on", refused)
+    outbox.publish_many("work", range(4), ordering_key="k")
+    worker = start_worker()
+
+    wait_for_states(done=4)
+    assert (len(followed), worker._unanswered) == (3, {})

@@ -296,3 +296,36 @@ def test_a_backlog_of_quick_events_is_claimed_with_few_looks_and_still_heeds_a_p
 
     assert pool.run(1) == []
     assert OutboxEvent.objects.filter(state="pending").exists()
+
+
+def test_a_worker_whose_quick_events_begin_to_hang_claims_no_more(threads):
+    pool = threads(2)
+    pool._withdraw = lambda: [pool.queue.pop() for _ in range(len(pool.queue))]
+    outbox.publish_many("work", [0.00001] * 3500)
+    pool.run(0.001)
+    assert pool.load > 1000  # it has claimed ahead
+    pool.filled_at = 0  # long ago, and nothing has ended since
+    pool.running += [(inf, 0, pool.queue.pop()) for _ in range(2 - len(pool.running))]
+
+    pool.worker.store_outcomes()
+
+    assert not pool.worker.poll().progress
+    assert OutboxEvent.objects.filter(state="running").count() == 2
+
+
+@pytest.mark.usefixtures("slow_reads")
+def test_a_stalled_database_does_not_put_the_sweep_off_for_long(threads, monkeypatch):
+    def stalling(*args, **kwargs):
+        pool.time += 10
+        return real(*args, **kwargs)
+
+    pool, real, old = threads(2), ready.look, outbox.publish("work", 0.1)
+    outbox.cancel(old.id)
+    outbox.publish_many("nobody", range(40))
+    with monkeypatch.context() as patch:
+        patch.setattr(ready, "look", stalling)
+        pool.run(50)
+
+    outbox.retry(old.id)
+
+    assert [claim.id for claim in pool.run(11)] == [old.id]

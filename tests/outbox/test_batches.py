@@ -7,7 +7,7 @@ from random import Random
 import pytest
 from django.contrib.auth.models import Group
 
-from django_durable_sched import health, outbox, signals
+from django_durable_sched import health, outbox, signals, tenants
 from django_durable_sched.engine.workers import batches
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
@@ -236,6 +236,29 @@ def test_cancelling_any_event_of_a_running_batch_stops_the_call(sim):
 
     assert calls == [[0, 1, 2], [0, 2]]
     assert reloaded(second).state == "cancelled"
+
+
+def test_a_batch_that_was_split_before_its_call_can_still_expire(sim, monkeypatch):
+    monkeypatch.setattr("django_durable_sched.engine.workers.batches.MOST_LENGTH", 30)
+    outbox.handler("order.paid", batch=10, limits=[outbox.Rate(4, per=3600)])(print)
+    events = [outbox.publish("order.paid", "x" * 10, expires=60) for _ in range(4)]
+
+    sim.advance(hours=3)
+
+    assert {reloaded(event).state for event in events} == {"missed"}
+
+
+def test_a_batch_that_purges_a_tenant_does_not_ask_itself_to_stop(sim):
+    def then(events):
+        tenants.purge(events[-1].tenant)
+        events[0].raise_if_cancelled()
+
+    calls = handling(then)
+    events = [outbox.publish("order.paid", n, tenant=tenant) for n, tenant in enumerate("ab")]
+
+    sim.advance()
+
+    assert (calls, reloaded(events[0]).state) == ([[0, 1]], "done")
 
 
 def test_an_unreadable_payload_is_dead_by_itself(sim):

@@ -82,8 +82,8 @@ def start(
         event = first
     if isinstance(event.payload, codec.Unreadable):
         return conclude(db, handler, event, Abort(f"its payload cannot be read: {event.payload.error}"))
-    if control.cancelled:
-        return conclude(db, handler, event, Cancelled())
+    if control.cancelled:  # handing a batch back ends those of its events that are to stop
+        return conclude(db, handler, event, Cancelled()) if len(claims) == 1 else outcomes.UNSTARTED
     if monotonic() > start_by:  # the steps above may have waited
         return outcomes.UNSTARTED
     outcomes.announce(signals.event_started, event)

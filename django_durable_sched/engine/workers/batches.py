@@ -32,10 +32,10 @@ def read(
     for claim in claims:
         text = text_of(claim)
         if (length := length + len(text)) > MOST_LENGTH and events:
-            return _split(db, claims, "its batch was too large", to=len(events))
+            return _split(db, claims, "its batch was too large", to=len(events), called=False)
         events.append(Event(claim, codec.decode(text), atomic, control))
     if len(events) > 1 and any(isinstance(event._payload, codec.Unreadable) for event in events):
-        return _split(db, claims, "a payload in its batch cannot be read")
+        return _split(db, claims, "a payload in its batch cannot be read", called=False)
     return joined(events)
 
 
@@ -73,12 +73,13 @@ def fail(db: Database, handler: Handler, events: Sequence[Event], error: BaseExc
     return NOTHING
 
 
-def _split(db: Database, claims: Sequence[Claim], why: str, *, to: int | None = None) -> Outcome:
+def _split(db: Database, claims: Sequence[Claim], why: str, *, to: int | None = None, called: bool = True) -> Outcome:
     """Put a batch back, to be claimed again in smaller ones: by default, in halves.
 
     Each part then takes its turn, counts towards a rate and has a timeout of its own, like any other call.
     """
-    _put_back(db, claims, reason=f"{why}, so it is tried in a smaller one", batch_limit=to or -(-len(claims) // 2))
+    limit = to or -(-len(claims) // 2)
+    _put_back(db, claims, reason=f"{why}, so it is tried in a smaller one", batch_limit=limit, called=called)
     return NOTHING
 
 

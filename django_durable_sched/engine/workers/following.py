@@ -11,6 +11,7 @@ from django.db import Error
 
 from ... import conf
 from ...store import Database, leases, lines
+from ..errors import NoConnection
 from ..processes.sessions import Sessions
 from . import outcomes
 from .claiming.lane import Work
@@ -48,8 +49,9 @@ class Follower:
                 ours, claim = lines.pass_on(
                     self._db, work.claim, outcome.kept, seconds, work.lane.key, lease=lease, token=token
                 )
-        except Error:
-            self._unanswered(token)
+        except Error as error:
+            if not (isinstance(error, NoConnection) or self._db.gave_up_on_a_lock(error)):
+                self._unanswered(token)
             return outcome, None
         if claim is None:
             return outcomes.NOTHING if ours else outcome, None  # the loop reports a lease that was lost

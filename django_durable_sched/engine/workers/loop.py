@@ -102,12 +102,13 @@ class Worker(Consumer):
         for executor in self._executors:
             if self.stopping or (executor.backlog and monotonic() - executor.filled_at > HAND_BACK_AFTER):
                 executor.give_up_waiting()
+                self._pace.slowed()
             while executor.ended:
                 work, outcome, seconds = executor.ended.popleft()
                 self._writer.add((work, outcome, seconds or 0))
                 if seconds is not None:
                     self._claimer.ran(work, seconds)
-        self._writer.flush(hurried=self._pace.brisk and not self.stopping)
+        self._writer.flush(hurried=self._pace.brisk)
         if not self.stopping and (why := self._recycling.reason(self._finished)):
             logger.info("Worker %d %s. It finishes what it has started, and is replaced.", os.getpid(), why)
             self.stop()

@@ -31,6 +31,10 @@ class Pace:
         """One claim could not hold all that its threads have time for, so the next is made while they work."""
         return executor is self._full and executor.load <= BATCH
 
+    def slowed(self) -> None:
+        """Its events did not start in time. If they hang, nothing else would show that they are no longer quick."""
+        self.brisk, self._full = False, None
+
     def claimed(self, executor: Executor, batch: Sequence[Work]) -> None:
         if not batch:
             self._full = None

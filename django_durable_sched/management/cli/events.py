@@ -80,7 +80,7 @@ class _OnEvents(Subcommand):
         for batch in out.progress(list(batches(ids)), "Events"):
             with db.atomic():
                 # Locked first, so that an event which a worker has claimed meanwhile is not reported as changed.
-                events = db.objects(OutboxEvent).filter(id__in=batch, state=self.state).order_by("id")
+                events = db.objects(OutboxEvent).filter(id__in=batch, state=self.state, lease_token=None).order_by("id")
                 locked = list(events.select_for_update(no_key=True).values_list("id", flat=True))
                 self.act_on_many(db.objects(OutboxEvent).filter(id__in=locked))
             changed += locked
@@ -117,11 +117,19 @@ class Cancel(_OnEvents):
     def _all(self, options: Namespace, out: Output) -> list[int]:
         if not options.running:
             return super()._all(options, out)
-        running = _matching(options, "running", audit=True).values_list("id", flat=True)
+
+        def running() -> set[int]:
+            riding = _matching(options, "pending", audit=True).exclude(lease_token=None)
+            return {
+                id
+                for rows in (_matching(options, "running", audit=True), riding)
+                for id in rows.values_list("id", flat=True)
+            }
+
         # Read before and after: meanwhile, a running event may fail and be pending, and a pending one may start.
-        before = set(running.all())
+        before = running()
         cancelled = super()._all(options, out)
-        rest = sorted(before.union(running.all()).difference(cancelled))
+        rest = sorted(before.union(running()).difference(cancelled))
         return sorted(cancelled + [id for id in rest if outbox.cancel(id, running=True)])
 
 

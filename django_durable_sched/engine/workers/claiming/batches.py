@@ -44,4 +44,6 @@ def pack(claimed: list[Work]) -> list[Work]:
             calls.append(call := [])
             filling[group] = call
         call += line
+    # There may be more calls than were planned, and an at-most-once event must not be the one that waits for a thread.
+    calls.sort(key=lambda call: call[0].handler.max_attempts != 1)
     return [Batch(call) if call[0].handler.batch else call[0] for call in calls]

@@ -97,6 +97,7 @@ class Claimer:
                 return
             plan.fill_calls()
             work, short = self._claim(order, plan, token())
+            plan.made(len(work))
             yield work
             if not short or (taken := taken + sum(len(each.claims) for each in work)) >= _SHORT_CLAIM:
                 return

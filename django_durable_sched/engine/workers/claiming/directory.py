@@ -24,6 +24,8 @@ FEW = 64
 PAGE = 500
 #: The share of its time that a worker spends on lanes that it knew already.
 SWEEP_SHARE = 0.04
+# In seconds, between two pages. A read may only have been slow because the database stalled.
+_LONGEST_PAUSE = 10
 # Past this many lanes, more are only remembered once they are due, and past twice as many, once others have emptied.
 MOST_LANES = 100_000
 _MOST_ARRIVALS = 2000
@@ -130,7 +132,8 @@ class Directory:
         if swept or (pages and self.slow):
             # Lanes that are new to us are worth the time: they may be all the work that there is.
             in_vain = 1 - max(len(self._lanes) - known, 0) / (swept or 1)
-            self._sweep_at = monotonic() + (monotonic() - started) * max(in_vain, 0) / SWEEP_SHARE
+            pause = (monotonic() - started) * max(in_vain, 0) / SWEEP_SHARE
+            self._sweep_at = monotonic() + min(pause, _LONGEST_PAUSE)
         return prospect
 
     def _refresh(self, keys: set[LaneKey]) -> None:

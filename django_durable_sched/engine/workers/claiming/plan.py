@@ -25,6 +25,7 @@ class Plan:
 
     def __init__(self, run_times: dict[str, float], *, idle: int, width: int, most: int) -> None:
         self._run_times, self._idle, self._width = run_times, idle, width
+        self._unclaimed = idle
         self._seconds, self._events = width * BATCH_SECONDS, min(most, BATCH)
         self._rated = _RATED_EVENTS if idle else 0
         self.quotas: dict[Lane, int] = {}
@@ -67,6 +68,11 @@ class Plan:
         """Begin the next claim, whose events join no call of an earlier one."""
         self.quotas = {}
         self._listed.clear()
+
+    def made(self, calls: int) -> None:
+        """A claim's events came to so many calls: more than were planned, if some had to go in smaller lists."""
+        self._unclaimed -= calls
+        self._idle = min(self._idle, self._unclaimed)
 
     def give_back(self, lane: Lane, events: int) -> None:
         """The lane had fewer events than its quota."""
