@@ -17,6 +17,7 @@ from django.utils.translation import gettext_lazy as _
 
 from .. import codec, conf, db, outbox, records, registry, tenancy
 from ..exceptions import SchedError
+from ..lookups import is_running
 from ..models import Cancellation, Job, Node, OutboxEvent
 from . import _display, _fields
 from ._table import Table
@@ -32,7 +33,7 @@ class EventPage(Table):
         return [self.route("<str:object_id>/stop/", self.stop_view, "stop"), *super().get_urls()]
 
     def details(self, request: HttpRequest, row: OutboxEvent, now: datetime) -> dict[str, Any]:
-        visible, running = partial(self._visible, request), row.state == "running"
+        visible, running = partial(self._visible, request), is_running(row)
         reasons = outbox.why_waiting(row.id) if row.state == "pending" else []
         named = {each.id: each for each in visible(filter(None, [row.parent_id, *(each.behind for each in reasons)]))}
         stopping = running and db.objects(Cancellation).filter(event_id=row.id).exists()
