@@ -75,7 +75,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", NameField(max_length=200)),
-                ("kind", models.CharField(max_length=16)),
+                ("kind", models.CharField(max_length=10)),
                 ("state", models.CharField(max_length=10)),
                 ("value", models.TextField(null=True)),
                 ("tenant", NameField(blank=True, max_length=200)),
