@@ -12,7 +12,7 @@ from django_durable_sched import outbox
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
 from django_durable_sched.engine.workers import loop, pace
 from django_durable_sched.engine.workers.claiming import claimer, directory, limiter, order
-from django_durable_sched.engine.workers.executors.base import Executor
+from django_durable_sched.engine.workers.executors import base
 from django_durable_sched.engine.workers.loop import Worker
 from django_durable_sched.engine.workers.outcomes import DONE
 from django_durable_sched.models import OutboxEvent
@@ -21,7 +21,7 @@ from django_durable_sched.store import database, ready
 pytestmark = pytest.mark.django_db
 
 
-class Threads(Executor):
+class Threads(base.Executor):
     """Threads on a clock of their own. An event takes as many seconds as its payload says."""
 
     def __init__(self, size):
@@ -66,7 +66,7 @@ def threads(monkeypatch):
         executor = Threads(size)
         # Another connection would not see the test's rows.
         monkeypatch.setattr(executor.worker._writer, "_hand_over", lambda least: None)
-        for module in (claimer, directory, limiter, loop, order, pace):
+        for module in (base, claimer, directory, limiter, loop, order, pace):
             monkeypatch.setattr(module, "monotonic", lambda: 1000 + executor.time)
         return executor
 
