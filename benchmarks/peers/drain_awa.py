@@ -40,6 +40,7 @@ async def main() -> None:
     seconds = perf_counter() - start  # In its favour: the last acknowledgements are not waited for.
 
     await client.shutdown()
+    analyze(url)  # or the count below can take minutes
     left = sum(stat.available + stat.running + stat.retryable + stat.failed for stat in await client.queue_stats())
     report("awa", "drain", n, seconds, len(seen), n - left, package="awa-pg")
 
