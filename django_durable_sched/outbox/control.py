@@ -42,6 +42,8 @@ class Control:
     cancelled = False
     #: The attempt is on the main thread of a process that runs no other at the moment.
     has_the_process = False
+    #: On the monotonic clock, if it had to make sure of a connection first. That wait is not its handler's time.
+    connected_at: float | None = None
 
     def ask(self) -> bool:
         """`cancelled`, brought up to date if nobody else does that."""

@@ -103,7 +103,7 @@ def pass_on(
     )
     # Reading `ended` makes that change first, so the index never sees two running rows.
     sql = f"""
-        WITH following AS ({following}), {tallies.counting(db, update.sql)}, taken AS (
+        WITH following AS ({following}), {tallies.counting(db, update.sql, 1)}, taken AS (
             {take} WHERE id = (SELECT following.id FROM following, ended) RETURNING {leases.claim_columns(db)}
         ) SELECT taken.* FROM ended LEFT JOIN taken ON true
     """

@@ -17,6 +17,12 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("job_id", "count", "event_id"), "int"),
     **dict.fromkeys(("runs", "waits"), "text"),
 }
+_OF_MANY = """
+    count(*), min(id), string_agg(run::text, ' '), string_agg(wait::text, ' ')
+    FROM ended GROUP BY app, tenant, topic, queue, outcome
+"""
+# Each atomic handler stores its own outcome, and setting up the aggregates would cost more than the rest.
+_OF_ONE = "1, id, run::text, wait::text FROM ended"
 
 
 class Trouble(NamedTuple):
@@ -56,10 +62,12 @@ def ending(
             ended = db.query(f"{update} RETURNING id, state", **params)
             _add(db, _grouped(claims, given, dict(ended)))
         return ended if each else [(len(ended),)]
-    return db.query(f"WITH {counting(db, update)} SELECT {'id, state' if each else 'count(*)'} FROM ended", **params)
+    return db.query(
+        f"WITH {counting(db, update, len(claims))} SELECT {'id, state' if each else 'count(*)'} FROM ended", **params
+    )
 
 
-def counting(db: Database, update: str) -> str:
+def counting(db: Database, update: str, events: int) -> str:
     """For a WITH clause that may change rows: the UPDATE of `ending` as `ended`, and the insert of its tally."""
     outcome = "CASE WHEN state = 'dead' OR (state = 'cancelled' AND outcome <> 'failed') THEN state ELSE outcome END"
     return f"""
@@ -67,9 +75,7 @@ def counting(db: Database, update: str) -> str:
             {update} RETURNING {EVENT}.id, state, app, tenant, topic, queue, {outcome} AS outcome, run, wait
         ), counted AS (
             INSERT INTO {TALLY} (at, app, tenant, topic, queue, outcome, count, event_id, runs, waits)
-            SELECT {db.now_sql()}, app, tenant, topic, queue, outcome, count(*), min(id),
-                string_agg(run::text, ' '), string_agg(wait::text, ' ')
-            FROM ended GROUP BY app, tenant, topic, queue, outcome
+            SELECT {db.now_sql()}, app, tenant, topic, queue, outcome, {_OF_ONE if events == 1 else _OF_MANY}
         )
     """
 

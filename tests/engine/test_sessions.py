@@ -11,6 +11,8 @@ from django.db import connection, transaction
 from django_durable_sched import outbox, signals
 from django_durable_sched.engine.processes import sessions
 from django_durable_sched.engine.processes.connections import Gate
+from django_durable_sched.engine.workers import attempt
+from django_durable_sched.engine.workers.executors import threads
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import database
 from tests.support.stories import reloaded, wait_for_states
@@ -192,3 +194,34 @@ def test_an_idle_thread_does_not_reconnect_as_it_gives_up_a_connection_that_has_
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(thread).result(30) is None
+
+
+@pytest.mark.postgres
+def test_a_connection_that_has_lain_idle_is_checked_once_ahead_of_a_handler(transactional_db, monkeypatch):
+    def thread():
+        own, checks = sessions.Sessions(), []
+        monkeypatch.setattr(sessions, "IDLE_AFTER", 0)
+        sessions.connect_ahead("default")
+        connection.is_usable = lambda: not checks.append(None)
+        own.check_before_use()
+        sessions.connect_ahead("default")
+        own.close()
+        connection.close()
+        return len(checks)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(thread).result(30) == 1
+
+
+def test_the_wait_for_a_connection_is_not_counted_as_a_handlers_time(start_worker, monkeypatch):
+    now = [0.0]
+    for module in (attempt, threads):
+        monkeypatch.setattr(module, "monotonic", lambda: now[0])
+    monkeypatch.setattr(attempt, "connect_ahead", lambda alias: now.insert(0, now[0] + 1))
+    outbox.handler("once", max_attempts=1)(lambda event: now.insert(0, now[0] + 0.5))
+    outbox.publish("once")
+
+    worker = start_worker()
+
+    wait_for_states(done=1)
+    assert worker._claimer.run_times == {"once": 0.5}

@@ -101,6 +101,8 @@ class _Session:
             if not connection.health_check_done:
                 connection.health_check_done, self.unused_since = True, -inf
         else:
+            if connection.health_check_enabled and not connection.health_check_done:
+                self.unused_since = inf  # or `_prepare` would check it a second time
             connection.close_if_health_check_failed()
             connection.ensure_connection()
             self._trusted_until = now + IDLE_AFTER

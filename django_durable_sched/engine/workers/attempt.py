@@ -74,6 +74,7 @@ def start(
                 connect_ahead(alias)
         except NoConnection as refusal:
             return Outcome("unstarted", refused_by=refusal.alias)
+        control.connected_at = monotonic()
     if not handler.batch:
         event = event_of(db, claims[0], handler.atomic, control)
     elif isinstance(first := batches.read(db, claims, partial(_payload_text, db), handler.atomic, control), Outcome):

@@ -85,7 +85,8 @@ class Writer:
 
     def _write_aside(self, batch: list[Ended], sessions: Sessions) -> None:
         stored = False
-        # Whatever goes wrong, the loop tries for itself, and deals with it.
+        # Whatever goes wrong, the loop tries for itself, and deals with it. So its connection needs no check.
+        self._db.connection.health_check_done = True
         with suppress(Exception), background.diverted(), sessions:
             write(self._db, batch, wait=False)
             stored = True

@@ -57,7 +57,7 @@ class ThreadExecutor(Executor):
                 outcome = self._children.run(claims, handler, work)
             else:
                 outcome, _ = attempt.run(self.db, claims, handler, sessions.guard, work, work.start_by)
-            seconds = monotonic() - started
+            seconds = monotonic() - (work.connected_at or started)
             if outcome.kind != "done":
                 sessions.clean()  # after log handlers and signal receivers
             # Only while a thread is free, so that nobody can be waiting for this one.
