@@ -6,12 +6,11 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from benchmarks import chart, report
+from benchmarks.rounds import Rounds
 from tests.support.postgres import Postgres
 
 
@@ -72,24 +71,24 @@ SINGLE_PARTS = {
 
 def main():
     options = parse_arguments()
-    samples = defaultdict(lambda: defaultdict(list))
+    rounds = Rounds()
     with Postgres(durable=True) as server, tempfile.TemporaryDirectory() as directory:
-        bench = Bench(server, Path(directory), options.peers, samples)
+        bench = Bench(server, Path(directory), options.peers, rounds)
         if "crowded" in options.parts:
             server.create_database("crowded")
             bench.run(Run("crowd", "crowded"))
         for _ in range(options.rounds):
             for run in (run for part, runs in PARTS.items() if part in options.parts for run in runs):
                 bench.run(run)
+            rounds.begin_another()
         server.execute("DROP DATABASE IF EXISTS crowded")
         for part, run in SINGLE_PARTS.items():
             if part in options.parts:
                 bench.run(run)
-    medians = {key: {name: median(values) for name, values in figures.items()} for key, figures in samples.items()}
-    print(report.render(medians))
+    print(report.render(rounds.verdicts(), rounds.medians()))
     if {"fire", "drain"} <= set(options.parts):
         options.chart.parent.mkdir(parents=True, exist_ok=True)
-        options.chart.write_text(chart.render(medians))
+        options.chart.write_text(chart.render(rounds.medians()))
         print(f"\nThe chart is in {options.chart}")
 
 
@@ -106,21 +105,18 @@ class Bench(NamedTuple):
     server: Postgres
     directory: Path
     peers_python: str
-    samples: dict
+    rounds: Rounds
 
     def run(self, run):
         """Run one module, which checks its own work, and keep the figures that it prints."""
         python = self.peers_python if run.module.startswith("peers.") else sys.executable
         command = [python, "-m", f"benchmarks.{run.module}", self._url(run.setting), *([str(run.n)] if run.n else [])]
-        peak = self.samples.get((report.OURS, "drain", "empty"))
-        rate = {"BENCH_RATE": str(int(median(peak["per_second"]) / 2))} if peak else {}
+        peak = self.rounds.medians().get((report.OURS, "drain", "empty"))
+        rate = {"BENCH_RATE": str(int(peak["per_second"] / 2))} if peak else {}
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=rate | os.environ).stdout
         for line in output.splitlines():
             print(run.setting, line, file=sys.stderr)
-            result = json.loads(line)
-            for name, value in result.items():
-                if isinstance(value, int | float):
-                    self.samples[result["name"], result["work"], run.setting][name].append(value)
+        self.rounds.add(run.setting, map(json.loads, output.splitlines()))
 
     def _url(self, setting):
         if setting == "sqlite":

@@ -10,11 +10,11 @@ TASK_PEERS = ("django-ox", "django-vtasks", "django-tasks-db")
 WORDS = {ge: "at least", le: "at most", lt: "under"}
 
 
-def targets(medians):
+def targets(figures):
     """Each is a label, a function that gives the figure, a comparison and a bound."""
 
     def figure(work, setting="empty", of=OURS, name="per_second"):
-        return medians[of, work, setting][name]
+        return figures[of, work, setting][name]
 
     def against(work, *peers):
         return lambda: figure(work) / max(figure(work, of=peer) for peer in peers)
@@ -36,7 +36,7 @@ def targets(medians):
         return figure("commit latency", of=of, name="median_ms")
 
     def slowest_page():
-        pages = [work for _, work, _ in medians if work.startswith("admin: ")]
+        pages = [work for _, work, _ in figures if work.startswith("admin: ")]
         return max(figure(page, name="ms") for page in pages or ["admin"])
 
     def drift(name):
@@ -140,13 +140,9 @@ def mixed_targets(figure):
     ]
 
 
-def render(medians):
+def render(verdicts, medians):
     lines = ["| Measure | Result | Target | |", "|---|--:|---|---|"]
-    for label, measure, holds, bound in targets(medians):
-        try:
-            value = measure()
-        except KeyError:
-            continue  # its part was not run
+    for label, value, holds, bound in verdicts:
         lines.append(
             f"| {label} | {value:.2f} | {WORDS[holds]} {bound} | {'met' if holds(value, bound) else 'MISSED'} |"
         )
