@@ -34,6 +34,15 @@ parameters = {{ id = {event} }}
 include-path-regex = "health"
 checks.not_a_server_error.expected-statuses = ["2xx", "4xx", 503]
 """
+# On Python 3.10 it gives its verdict and then hangs, as the interpreter shuts down.
+RUN_AND_EXIT = """
+import os, runpy
+
+try:
+    runpy.run_module("schemathesis.cli", run_name="__main__")
+except SystemExit as end:
+    os._exit(end.code)
+"""
 
 
 @pytest.mark.once
@@ -49,7 +58,7 @@ def test_generated_requests_find_no_500_and_no_answer_that_breaks_the_schema(sit
     (tmp_path / "schemathesis.toml").write_text(CONFIG.format(job=job.id, event=event.id))
     server = Server(site, wsgi=True, durable_sched={"EXTERNAL_TOPICS": ["*"]}).start()
 
-    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/api/schema/", "--no-color"]
+    command = [sys.executable, "-uc", RUN_AND_EXIT, "run", f"{server.url}/api/schema/", "--no-color"]
     command += ["--auth", f"{user.username}:{PASSWORD}", "--checks", ",".join(CHECKS), "--max-redirects", "0"]
     command += ["--seed", "20261005", "--generation-database", "none", "--suppress-health-check", "all"]
     command += ["--phases", os.environ.get("SCHED_FUZZ_PHASES", "examples,fuzzing"), "--request-timeout", "60"]
