@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from django_durable_sched import jobs, outbox
+from django_durable_sched import jobs, outbox, registry
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.models import Job, OutboxEvent
@@ -21,6 +21,12 @@ from tests.support.stories import reloaded
 CROWD = 10_000
 SERIES = f"WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {CROWD})"
 TABLES = ("durable_sched_job", "durable_sched_outboxevent")
+
+
+@pytest.fixture(autouse=True)
+def no_other_handlers():
+    """A look costs a little for each pattern, and modules that earlier tests imported have registered many."""
+    registry.handlers.clear()
 
 
 def add_events(now, topic, *, days=0, **columns):
