@@ -33,7 +33,8 @@ def rules():
 def main(work="fire", rules=rules):
     n = ours.set_up(20_000)
     from django_durable_sched.models import OutboxEvent
-    from django_durable_sched.store import database, fires
+    from django_durable_sched.store import database
+    from django_durable_sched.store.jobs import fires
 
     prefix, schedules = uuid.uuid4().hex[:6], list(rules())
     mine = jobs.find(prefix=prefix)

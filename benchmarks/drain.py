@@ -10,7 +10,7 @@ def drain(topic, n, work, processes=1, publish=None, settle=None, state="done"):
     """`topic` may be a list of those that `publish` uses."""
     from django_durable_sched.models import OutboxEvent
     from django_durable_sched.store import database
-    from django_durable_sched.store.survey import survey
+    from django_durable_sched.store.monitoring.survey import survey
 
     last, topics = OutboxEvent.objects.order_by("id").last(), [topic] if isinstance(topic, str) else topic
     events = OutboxEvent.objects.filter(topic__in=topics, id__gt=last.id if last else 0)

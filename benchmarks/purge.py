@@ -48,7 +48,7 @@ def timing_transactions(seconds):
 
 def main():
     n = ours.set_up(1_000_000)
-    from django_durable_sched import tenants
+    from django_durable_sched.tenants import _purge
 
     fill(n)
     stop, transactions = threading.Event(), []
@@ -57,7 +57,7 @@ def main():
         start = time.perf_counter()
         try:
             with connection.execute_wrapper(timing_transactions(transactions)):
-                counts = tenants.purge("gone")
+                counts = _purge.purge("gone")
         finally:
             stop.set()
         seconds = time.perf_counter() - start

@@ -5,7 +5,7 @@ from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
-from . import registry
+from ._core import registry
 from .task_backend import _install as tasks
 
 

@@ -9,9 +9,10 @@ from django.core import checks
 from django.db import DEFAULT_DB_ALIAS, connections, router
 from django.utils.module_loading import import_string
 
-from . import codec, conf, drivers, registry, schemas
+from ._core import codec, conf, registry, schemas
 from .exceptions import InvalidInput
 from .models import Job
+from .store.dialects import drivers
 
 OLDEST_SQLITE = (3, 35)
 

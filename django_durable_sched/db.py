@@ -7,8 +7,8 @@ from typing import TypeVar
 from django.db import Error
 from django.db.models import Model, QuerySet
 
-from . import drivers
 from .store import database
+from .store.dialects import drivers
 
 __all__ = ["alias", "atomic", "now", "objects"]
 

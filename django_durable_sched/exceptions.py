@@ -1,4 +1,4 @@
-"""The errors that the public API raises."""
+"""The errors that the public API raises. Events keep their dotted paths in `errors`, so none may move."""
 
 __all__ = ["InvalidInput", "InvalidSchedule", "JobExists", "JobNotFound", "SchedError"]
 
@@ -17,6 +17,14 @@ class InvalidInput(SchedError, ValueError):
 
 class InvalidSchedule(InvalidInput):
     """A schedule cannot be built from these arguments."""
+
+
+class TooLarge(InvalidInput):
+    """A payload or a result is over the size limit."""
+
+
+class SchemaGone(SchedError):
+    """Under django-tenants, the tenant or its schema no longer exists."""
 
 
 class JobExists(SchedError):

@@ -17,7 +17,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_variables
 from django.views.decorators.http import require_safe
 
-from . import extras, health
+from . import health
+from ._core import extras
 from .health import Count
 from .models import Node
 

@@ -1,7 +1,7 @@
 import pytest
 
+from django_durable_sched._present.human_time import parse_duration
 from django_durable_sched.exceptions import InvalidInput
-from django_durable_sched.human_time import parse_duration
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("45", 45), (" 1H 30 mins ", 5400), ("2w", 1_209_600), ("0.5s", 0.5)])

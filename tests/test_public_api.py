@@ -115,7 +115,7 @@ def flags(name, parser):
 
 
 def surface():
-    from django_durable_sched import conf
+    from django_durable_sched._core import conf
     from django_durable_sched.api import urls
 
     yield from python_names()

@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 
-from django_durable_sched import tracebacks
+from django_durable_sched._core import tracebacks
 
 pytestmark = pytest.mark.once
 

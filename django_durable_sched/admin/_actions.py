@@ -10,8 +10,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext, ngettext
 
 from .. import db
+from .._present.lookups import batches
 from ..exceptions import SchedError
-from ..lookups import batches
 from ._display import sentence
 
 #: The most rows that one request names, or changes one by one.

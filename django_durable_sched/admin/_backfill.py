@@ -7,7 +7,8 @@ from django import forms
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import db, human_time, jobs
+from .. import db, jobs
+from .._present import human_time
 from ..exceptions import InvalidSchedule, SchedError
 from ..models import Job, OutboxEvent
 from . import _display

@@ -15,7 +15,8 @@ from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, URLPattern, path, reverse
 from django.utils.translation import gettext
 
-from .. import health, jobs, tenancy
+from .. import health, jobs
+from ..tenants import tenancy
 
 if TYPE_CHECKING:
     _ModelAdmin = admin.ModelAdmin[Any]

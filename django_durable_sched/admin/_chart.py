@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils.translation import gettext
 
-from .. import human_time
+from .._present import human_time
 from ..health import Bucket, Count
 
 _SERIES = ("done", "failed", "dead")

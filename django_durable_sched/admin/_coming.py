@@ -14,8 +14,10 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import db, human_time, readings
+from .. import db
+from .._present import human_time
 from ..health import Count
+from ..jobs import readings
 from ..models import Job
 from ._forecast import MINUTE, Forecast
 from ._screens import REGISTRY, Screen, ScreenAdmin

@@ -11,8 +11,11 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, health, human_time, tenancy
+from .. import health
+from .._core import conf
+from .._present import human_time
 from ..models import Job, OutboxEvent, ParkedNotification
+from ..tenants import tenancy
 from . import _chart, _job_page, _pauses
 from ._screens import REGISTRY, Screen, ScreenAdmin
 

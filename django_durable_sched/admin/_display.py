@@ -8,8 +8,8 @@ from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.utils.translation import gettext
 
-from .. import codec, validate
-from ..human_time import exact, relative, roughly
+from .._core import codec, validate
+from .._present.human_time import exact, relative, roughly
 
 # Indented, a payload near the limit would be more than Django accepts back from a form.
 _MOST_INDENTED = 200_000

@@ -15,10 +15,13 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, conf, db, outbox, records, registry, tenancy
+from .. import db, outbox
+from .._core import codec, conf, registry
+from .._present import records
+from .._present.lookups import is_running
 from ..exceptions import SchedError
-from ..lookups import is_running
 from ..models import Cancellation, Job, Node, OutboxEvent
+from ..tenants import tenancy
 from . import _display, _fields
 from ._table import Table
 from ._workflow import Tree

@@ -14,9 +14,11 @@ from django.utils.html import format_html
 from django.utils.translation import gettext, ngettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import db, human_time, lookups, outbox, records, tenancy
-from ..lookups import RETRYABLE
+from .. import db, outbox
+from .._present import human_time, lookups, records
+from .._present.lookups import RETRYABLE
 from ..models import OutboxEvent
+from ..tenants import tenancy
 from . import _display, _filters, _payload_search
 from ._actions import Action, Doubt
 from ._cells import badge, brief, cell, tagged

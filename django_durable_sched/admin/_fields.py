@@ -18,7 +18,8 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 
-from .. import conf, human_time, registry, validate
+from .._core import conf, registry, validate
+from .._present import human_time
 from ..exceptions import SchedError
 from . import _display
 

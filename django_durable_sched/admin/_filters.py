@@ -10,7 +10,9 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, lookups, registry, tenancy
+from .._core import conf, registry
+from .._present import lookups
+from ..tenants import tenancy
 from ._fields import known_topics
 from ._listing import number
 

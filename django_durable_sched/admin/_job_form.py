@@ -16,13 +16,15 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec, conf, jobs, readings, tenant_names, validate
+from .. import jobs
+from .._core import codec, conf, tenant_names, validate
+from .._present.records import readable_schedule
 from ..exceptions import InvalidInput, JobExists, SchedError
+from ..jobs import readings
 from ..models import Job
-from ..records import readable_schedule
 from ..schedules import Every
 from ..task_backend.topics import task_of
-from ..tenancy import Scope
+from ..tenants.tenancy import Scope
 from . import _display, _fields, _topic_input
 from ._schedule_form import AnyScheduleField, ScheduleForm
 

@@ -6,9 +6,12 @@ from typing import Any
 from django.utils import timezone
 from django.utils.translation import gettext
 
-from .. import human_time, jobs, readings, registry
+from .. import jobs
+from .._core import registry
+from .._present import human_time
+from .._present.records import readable_schedule
+from ..jobs import readings
 from ..models import Job
-from ..records import readable_schedule
 from . import _display, _fields
 from ._job_form import label
 from ._preview import zone_of

@@ -12,9 +12,10 @@ from django.urls import URLPattern
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import db, health, jobs, tenancy
+from .. import db, health, jobs
 from ..exceptions import SchedError
 from ..models import Job, OutboxEvent
+from ..tenants import tenancy
 from . import _job_page
 from ._backfill import BackfillForm
 from ._job_form import JobForm, schedule_in_words

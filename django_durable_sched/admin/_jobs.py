@@ -12,7 +12,8 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import db, human_time, jobs
+from .. import db, jobs
+from .._present import human_time
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
 from . import _filters, _job_page

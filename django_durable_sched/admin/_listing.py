@@ -9,7 +9,9 @@ from django.core.paginator import Page, Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, QueryDict
 
-from .. import db, tenancy, validate
+from .. import db
+from .._core import validate
+from ..tenants import tenancy
 
 #: How many pages are counted, from the one that is shown.
 PAGES_AHEAD = 10

@@ -19,8 +19,11 @@ from django.utils.html import format_html
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, lookups, notifications, registry, tenancy
+from .. import notifications
+from .._core import conf, registry
+from .._present import lookups
 from ..models import ParkedNotification
+from ..tenants import tenancy
 from . import _display, _filters
 from ._actions import Action
 from ._cells import badge, brief, cell, tagged

@@ -12,7 +12,10 @@ from django.http import HttpRequest
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, db, outbox, records, tenancy
+from .. import db, outbox
+from .._core import conf
+from .._present import records
+from ..tenants import tenancy
 from . import _display
 
 _Match = Mapping[str, str | None]

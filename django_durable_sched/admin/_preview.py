@@ -9,7 +9,8 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 from django.utils.translation import gettext
 
-from .. import db, human_time, jobs
+from .. import db, jobs
+from .._present import human_time
 from ..exceptions import InvalidInput, InvalidSchedule
 from ..schedules import Daily, Every, Monthly, Once, Schedule, Weekly, read_zone
 from ..schedules.kinds import is_ours

@@ -11,7 +11,8 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import human_time, schedules
+from .. import schedules
+from .._present import human_time
 from ..exceptions import InvalidSchedule
 from ..fields import ScheduleFormField
 from ..schedules import Every, Schedule

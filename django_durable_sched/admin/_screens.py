@@ -10,8 +10,10 @@ from django.http import HttpRequest
 from django.urls import URLPattern
 from django.utils.text import capfirst
 
-from .. import conf, db, tenancy
+from .. import db
+from .._core import conf
 from ..models import Job
+from ..tenants import tenancy
 from ._base import APP_LABEL, Section
 
 

@@ -17,8 +17,9 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 from django.utils.translation import gettext
 
-from .. import db, tenancy
-from ..lookups import batches
+from .. import db
+from .._present.lookups import batches
+from ..tenants import tenancy
 from . import _listing
 from ._actions import MOST_ROWS, Action, perform
 from ._base import APP_LABEL, Gone, Section

@@ -12,7 +12,7 @@ from django.utils.translation import gettext
 from .. import jobs, outbox
 from ..exceptions import InvalidInput
 from ..task_backend.topics import by_topic
-from ..tenancy import Scope
+from ..tenants.tenancy import Scope
 from ._fields import known_topics
 
 _MOST_TOPICS = 200

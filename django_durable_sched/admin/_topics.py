@@ -10,9 +10,11 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import conf, db, health, outbox, tenancy
+from .. import db, health, outbox
+from .._core import conf
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
+from ..tenants import tenancy
 from . import _chart, _display, _pauses, _traffic
 from ._screens import REGISTRY, Screen, ScreenAdmin
 from ._traffic import Row

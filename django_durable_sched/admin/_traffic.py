@@ -8,7 +8,9 @@ from datetime import timedelta
 
 from django.utils.formats import number_format
 
-from .. import human_time, outbox, registry
+from .. import outbox
+from .._core import registry
+from .._present import human_time
 from ..exceptions import InvalidInput
 from ..health import Backlog, Count, Histogram, Totals
 from . import _display

@@ -7,7 +7,9 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from .. import codec, db, lookups, outbox
+from .. import db, outbox
+from .._core import codec
+from .._present import lookups
 from ..models import OutboxEvent, StepRow
 from . import _display
 

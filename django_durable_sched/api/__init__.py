@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
+from .._core import lazy
 
 if TYPE_CHECKING:
     from ._schedule_field import ScheduleSerializerField
 else:
-    __getattr__ = _lazy.exports(__name__, "._schedule_field")
+    __getattr__ = lazy.exports(__name__, "._schedule_field")
 
 __all__ = ["ScheduleSerializerField"]

@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from .. import validate
+from .._core import validate
 from ..models import Job
 from . import _fields as fields
 from ._errors import WHOLE_BODY

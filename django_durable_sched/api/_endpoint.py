@@ -22,8 +22,9 @@ from rest_framework.response import Response
 from rest_framework.settings import api_settings
 from rest_framework.throttling import BaseThrottle
 
-from .. import consistency, db, jobs, tenancy
+from .. import consistency, db, jobs
 from ..models import Job, OutboxEvent
+from ..tenants import tenancy
 from . import _errors, _json, _pages, _results
 from ._bodies import Body
 from ._fields import number

@@ -8,7 +8,9 @@ from drf_spectacular.utils import OpenApiParameter
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from .. import db, outbox, records, validate
+from .. import db, outbox
+from .._core import validate
+from .._present import records
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from . import _bodies, _fields, _lists, _results

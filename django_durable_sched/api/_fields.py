@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from django.utils.dateparse import parse_datetime
 from rest_framework import serializers
 
-from .. import outbox, schedules, validate
+from .. import outbox, schedules
+from .._core import validate
 from ..exceptions import InvalidInput
 
 if TYPE_CHECKING:

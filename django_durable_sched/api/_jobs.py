@@ -10,7 +10,8 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from .. import jobs, validate
+from .. import jobs
+from .._core import validate
 from ..exceptions import InvalidInput, JobExists, JobNotFound
 from ..models import Job
 from . import _bodies, _lists, _results

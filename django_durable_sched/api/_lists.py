@@ -10,7 +10,8 @@ from rest_framework.exceptions import NotFound
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
-from .. import conf, lookups, paging, validate
+from .._core import conf, validate
+from .._present import lookups, paging
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
 from ._fields import MAX_ID, Integer, number

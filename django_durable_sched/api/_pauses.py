@@ -6,7 +6,8 @@ from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from .. import outbox, records
+from .. import outbox
+from .._present import records
 from . import _bodies, _results
 from ._endpoint import Endpoint, Operation
 from ._errors import Conflict

@@ -5,7 +5,9 @@ from typing import Any
 
 from rest_framework import serializers
 
-from .. import models, outbox, readings, records
+from .. import models, outbox
+from .._present import records
+from ..jobs import readings
 from . import _fields as fields
 from . import _json
 

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from .. import extras, validate
+from .._core import extras, validate
 from ..fields import ScheduleField, UnreadableSchedule
 from ..schedules.spacing import check_min_interval
 

@@ -14,7 +14,8 @@ from asgiref.sync import SyncToAsync, sync_to_async
 from django.db import connections
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 
-from .. import notifications, paging
+from .. import notifications
+from .._present import paging
 from ..models import ParkedNotification
 from . import _json, _results, _watcher
 

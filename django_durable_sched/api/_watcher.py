@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from django.db import connections, reset_queries
 from django.db.models import Count, Max, Sum
 
-from .. import paging
-from ..lookups import batches
+from .._present import paging
+from .._present.lookups import batches
 from ..models import ParkedNotification
 from ..notifications import all_pending
 

@@ -1,6 +1,6 @@
 """The routes of the REST API, for `include()`."""
 
-from .. import extras
+from .._core import extras
 
 for _module in ("rest_framework", "django_filters", "drf_spectacular"):
     extras.require(_module, "api")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
+from .._core import lazy
 from ._router import ReplicaRouter
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ._receipt import WriteReceipt
     from ._take import hand_back, receipt
 else:
-    __getattr__ = _lazy.exports(__name__, "._receipt", "._take", "._fence", "._cached", "._middleware")
+    __getattr__ = lazy.exports(__name__, "._receipt", "._take", "._fence", "._cached", "._middleware")
 
 __all__ = [
     "FenceOutcome",

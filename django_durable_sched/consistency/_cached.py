@@ -11,7 +11,7 @@ from django.conf import settings
 from django.core.cache import caches
 from django.db import Error
 
-from .. import conf, validate
+from .._core import conf, validate
 from ..exceptions import InvalidInput
 from ..store import database, replication
 from ..store.replication import Position, Standing

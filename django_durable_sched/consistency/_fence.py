@@ -9,7 +9,7 @@ from datetime import timedelta
 from asgiref.sync import sync_to_async
 from django.db import Error
 
-from .. import validate
+from .._core import validate
 from ..store import database, replication
 from ..store.replication import OpenEvent
 from . import _visit

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from django.core import signing
 
-from .. import validate
+from .._core import validate
 from ..exceptions import InvalidInput
 from ..store.replication import Position, format_lsn, parse_lsn
 

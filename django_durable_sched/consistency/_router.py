@@ -5,7 +5,7 @@ from typing import Any
 from django.db import router
 from django.db.models import Model
 
-from .. import conf
+from .._core import conf
 
 
 class ReplicaRouter:

@@ -7,7 +7,7 @@ import time
 from django.core.exceptions import SynchronousOnlyOperation
 from django.db import Error, OperationalError, connections
 
-from .. import conf, validate
+from .._core import conf, validate
 from ..store import replication
 from ..store.replication import OpenEvent, Standing
 from . import _visit

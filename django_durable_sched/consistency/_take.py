@@ -7,7 +7,7 @@ from dataclasses import replace
 from django.db import Error
 from django.db.transaction import TransactionManagementError
 
-from .. import conf, validate
+from .._core import conf, validate
 from ..exceptions import InvalidInput, SchedError
 from ..models import OutboxEvent
 from ..store import database, replication

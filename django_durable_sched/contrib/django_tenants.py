@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from .. import outbox, schemas
+from .. import outbox
+from .._core import schemas
+from ..exceptions import SchemaGone
 
 if TYPE_CHECKING:
     from ..outbox import Event
@@ -23,6 +25,6 @@ def middleware(event: "Event") -> Iterator[None]:
     with ExitStack() as stack:
         try:
             stack.enter_context(schemas.inside(event.tenant))
-        except schemas.SchemaGone as gone:
+        except SchemaGone as gone:
             raise outbox.Abort(str(gone)) from None
         yield

@@ -2,8 +2,8 @@
 
 from django.db import OperationalError
 
+from .._core.tracebacks import Explained
 from ..outbox.control import Cancelled
-from ..tracebacks import Explained
 
 
 class HandlerStopped(Explained):

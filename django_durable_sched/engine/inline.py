@@ -10,13 +10,17 @@ from contextlib import ExitStack, closing
 from datetime import datetime
 from time import monotonic
 
-from .. import conf, registry
+from .._core import conf, registry
 from ..exceptions import SchedError
 from ..models import Node
 from ..notifications._sweep import SWEEP_EVERY, sweep
-from ..store import Database, events, fires, notifications, ordering, waking
-from ..store import alerts as stored_alerts
-from ..store.base import LONG_AGO
+from ..store import Database
+from ..store.dialects.base import LONG_AGO
+from ..store.jobs import fires
+from ..store.monitoring import alerts as stored_alerts
+from ..store.notifications import parking
+from ..store.queue import events, ordering
+from ..store.workflows import waking
 from .delivery.loop import Deliverer
 from .maintenance import alerts, declarations, mail, pruning, rescue
 from .processes import background, connections, startup
@@ -25,9 +29,9 @@ from .processes.heartbeat import Heartbeat, new_id
 from .processes.options import Options
 from .processes.sessions import Sessions
 from .scheduler.tick import tick
-from .workers import repeats
-from .workers.executors.calling_thread import CallingThreadExecutor, as_if_committing
-from .workers.loop import Worker
+from .worker import repeats
+from .worker.executors.calling_thread import CallingThreadExecutor, as_if_committing
+from .worker.loop import Worker
 
 logger = logging.getLogger(__name__)
 
@@ -163,7 +167,7 @@ class InlineEngine:
         agenda = stored_alerts.agenda(db, app)
         if sum(1 for _ in alerts.review(db, agenda, mail=mails)):
             agenda = stored_alerts.agenda(db, app)
-        if mails and agenda.unmailed and stored_alerts.take_turn(db, app, "mail_at", mail.PATIENCE):
+        if mails and agenda.unmailed and stored_alerts.take_duty(db, app, "mail_at", mail.PATIENCE):
             try:
                 mail.send_waiting(db)
             except OSError as error:
@@ -188,7 +192,7 @@ class InlineEngine:
             self._sweep_at = now + (self._sweep_at - now) % SWEEP_EVERY
         if due := self._sweep_at == now:
             self._sweep_at += SWEEP_EVERY
-        if self._stop_by or not notifications.any_parked(self._db):
+        if self._stop_by or not parking.any_parked(self._db):
             return 0
         if due:
             self.sweep(starting=False)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
+from .._core import lazy
 from ._form import ScheduleFormField
 from ._model import ScheduleField
 from ._value import UnreadableSchedule
@@ -10,6 +10,6 @@ from ._value import UnreadableSchedule
 if TYPE_CHECKING:
     from ._follow import sync_jobs
 else:
-    __getattr__ = _lazy.exports(__name__, "._follow")
+    __getattr__ = lazy.exports(__name__, "._follow")
 
 __all__ = ["ScheduleField", "ScheduleFormField", "UnreadableSchedule", "sync_jobs"]

@@ -6,7 +6,7 @@ from typing import Any
 from django.core import checks
 from django.db import models
 
-from .. import validate
+from .._core import validate
 from ..exceptions import InvalidInput
 from ..schedules import Every
 from . import _row_jobs, _value

@@ -9,10 +9,11 @@ from django.core.exceptions import ValidationError
 from django.db import connections, router, transaction
 from django.db.models import Manager, Model, Prefetch, QuerySet, prefetch_related_objects
 
-from .. import db, jobs, validate
+from .. import db, jobs
+from .._core import validate
+from .._present.lookups import batches
 from ..exceptions import InvalidInput
 from ..jobs import owned
-from ..lookups import batches
 from ..models import Job
 from ..schedules import Schedule
 from ._model import fields_with_jobs

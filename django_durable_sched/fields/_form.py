@@ -6,7 +6,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext
 
-from .. import validate
+from .._core import validate
 from ._entry import Entry, entered, untouched
 from ._parts import parts
 from ._widget import ScheduleWidget

@@ -12,7 +12,7 @@ from django.db import models
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
-from .. import validate
+from .._core import validate
 from ..exceptions import InvalidSchedule
 from ..schedules import Schedule
 from ..schedules.spacing import check_min_interval

@@ -9,7 +9,8 @@ from django.utils.translation import gettext
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
-from .. import human_time, validate
+from .._core import validate
+from .._present import human_time
 from ..exceptions import InvalidSchedule
 from ..schedules import Once, Schedule, from_dict, holiday_calendars, read_zone
 from ..schedules.kinds import is_ours

@@ -11,7 +11,8 @@ from django.core.exceptions import FieldDoesNotExist, ObjectDoesNotExist
 from django.db import connections, router
 from django.db.models import CompositePrimaryKey, Model, QuerySet
 
-from .. import jobs, validate
+from .. import jobs
+from .._core import validate
 from ..exceptions import InvalidInput
 from ..schedules import Schedule
 from ..task_backend.topics import task_of

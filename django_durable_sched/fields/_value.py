@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from .. import validate
+from .._core import validate
 from ..exceptions import InvalidInput, InvalidSchedule
 from ..schedules import Schedule, from_dict
 from ..schedules.kinds import as_stored

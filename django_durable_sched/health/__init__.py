@@ -1,6 +1,6 @@
 """Is scheduled work getting done? The dashboard, `sched health`, `health/` and `metrics/` all show `check()`."""
 
-from ..store.stats import Count
+from ..store.monitoring.stats import Count
 from ._backlogs import Backlog, backlogs
 from ._check import check, has_leader
 from ._figures import Bucket, Histogram, Totals, outcomes, totals

@@ -3,11 +3,12 @@
 from datetime import timedelta
 from typing import NamedTuple
 
-from .. import conf, tenant_names
-from ..store import database, stats
-from ..store.stats import Count, Counted
-from ..store.survey import survey
-from ..tenant_names import Tenant
+from .._core import conf, tenant_names
+from .._core.tenant_names import Tenant
+from ..store import database
+from ..store.monitoring import stats
+from ..store.monitoring.stats import Count, Counted
+from ..store.monitoring.survey import survey
 
 
 class Backlog(NamedTuple):

@@ -7,14 +7,16 @@ from datetime import datetime, timedelta
 
 from django.db import Error, transaction
 
-from .. import conf, registry, tenant_names
+from .._core import conf, registry, tenant_names
+from .._core.tenant_names import Tenant
 from ..db import explain
 from ..models import Node
 from ..outbox._waiting import handling, serving
-from ..store import Database, database, fleet, pauses, stats
-from ..store.stats import Backlog, Count, Counted
-from ..store.survey import survey as take_survey
-from ..tenant_names import Tenant
+from ..store import Database, database, fleet
+from ..store.monitoring import stats
+from ..store.monitoring.stats import Backlog, Count, Counted
+from ..store.monitoring.survey import survey as take_survey
+from ..store.queue import pauses
 from . import _stalls
 from ._report import LiveNode, Parked, Queue, Report, UnhandledTopic
 

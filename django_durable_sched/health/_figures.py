@@ -4,12 +4,12 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from .. import conf, tenant_names, validate
+from .._core import conf, tenant_names, validate
+from .._core.tenant_names import Tenant
 from ..models.monitoring import BOUNDS
 from ..store import database
-from ..store import totals as stored
-from ..store.stats import Count
-from ..tenant_names import Tenant
+from ..store.monitoring import totals as stored
+from ..store.monitoring.stats import Count
 
 #: The length of a bucket, and their number.
 _SPANS = {"hour": (stored.MINUTE, 60), "day": (stored.HOUR, 24), "all": (stored.ALL_TIME, 1)}

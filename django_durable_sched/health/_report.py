@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from ..store.stats import Count
+from ..store.monitoring.stats import Count
 
 _NONE = Count()
 

@@ -7,12 +7,16 @@ from itertools import islice
 
 from django.db.models import Max
 
-from .. import conf, human_time, outbox
+from .. import outbox
+from .._core import conf
+from .._present import human_time
 from ..exceptions import InvalidInput
 from ..models import Node, OutboxEvent
 from ..outbox._waiting import handling, serving
-from ..store import Database, pauses, ready, totals
-from ..store.stats import Backlog, Counted
+from ..store import Database
+from ..store.monitoring import totals
+from ..store.monitoring.stats import Backlog, Counted
+from ..store.queue import pauses, ready
 from ._report import LongRun
 
 _MOST_LISTED = 20

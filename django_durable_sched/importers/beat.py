@@ -8,7 +8,7 @@ from typing import Any
 
 from celery import schedules as celery_schedules
 
-from .. import conf
+from .._core import conf
 from ..exceptions import InvalidInput
 from ..jobs import Spec
 from ..schedules import Cron, Every, Once, Schedule, read_zone

@@ -9,7 +9,7 @@ from typing import Any
 from celery import schedules
 from kombu.utils.json import JSONEncoder
 
-from .. import validate
+from .._core import validate
 from .beat_tables import ROW_OPTIONS, row_options
 from .beat_task import CRONTAB_FIELDS, SOLAR, BeatTask, Crontab, Relative, Timing, Untranslatable
 

@@ -10,8 +10,8 @@ from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone as django_timezone
 
-from .. import validate
-from ..lookups import batches
+from .._core import validate
+from .._present.lookups import batches
 from .beat_task import CRONTAB_FIELDS, SOLAR, BeatTask, Crontab, Timing, Untranslatable
 from .entry import LeaveOut
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import NamedTuple
 
-from .. import validate
+from .._core import validate
 from ..exceptions import InvalidInput
 from ..jobs import Spec
 from ..schedules import Schedule

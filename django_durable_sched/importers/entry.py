@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from .. import conf
+from .._core import conf
 from ..jobs import Spec
 
 

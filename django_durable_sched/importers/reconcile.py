@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from .. import conf, db, jobs, readings, registry, validate
+from .. import db, jobs
+from .._core import conf, registry, validate
+from .._present.lookups import batches
+from .._present.records import readable_schedule
 from ..exceptions import InvalidInput
-from ..jobs import Spec
-from ..lookups import batches
+from ..jobs import Spec, readings
 from ..models import Job
-from ..records import readable_schedule
 from ..schedules import Every, Schedule, from_dict
 from .entry import Entry, Verdict
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
+from .._core import lazy
 from ..outbox._origin import acting_as
 from ._scheduled import scheduled
 from ._spec import Spec
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ._run_now import Occurrence, backfill, preview_backfill, trigger
     from ._timeline import Run, TimelineEntry, last_runs, timeline
 else:
-    __getattr__ = _lazy.exports(__name__, "._apply", "._change", "._find", "._preview", "._run_now", "._timeline")
+    __getattr__ = lazy.exports(__name__, "._apply", "._change", "._find", "._preview", "._run_now", "._timeline")
 
 __all__ = ["Spec", "aapply", "acreate", "acting_as", "apply", "create", "scheduled"]
 __all__ += ["backfill", "delete", "lock", "pause", "resume", "trigger", "update"]

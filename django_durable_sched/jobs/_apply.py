@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from asgiref.sync import sync_to_async
 
-from .. import conf, validate
+from .._core import conf, validate
+from .._core.tenant_names import CURRENT, Tenant
+from .._present.records import label
 from ..exceptions import InvalidInput, JobExists
 from ..models import Job
 from ..outbox import Call
-from ..records import label
 from ..schedules import Schedule
-from ..store import Database, database, job_rows
-from ..store.base import batches
-from ..store.job_rows import Key
-from ..tenant_names import CURRENT, Tenant
+from ..store import Database, database
+from ..store.batching import batches
+from ..store.jobs import job_rows
+from ..store.jobs.job_rows import Key
 from . import _audit, _edit, _timing
 from ._plan import Rule
 from ._spec import Options, Spec

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from .. import tenant_names, validate
+from .._core import tenant_names, validate
 from ..exceptions import InvalidInput
 from ..outbox import Call
 

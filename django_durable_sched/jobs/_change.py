@@ -3,14 +3,15 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from .. import conf, validate
+from .._core import conf, validate
+from .._core.tenant_names import CURRENT, Tenant
+from .._present.records import label, readable_schedule
 from ..exceptions import InvalidInput
 from ..models import Declaration, Job
 from ..outbox import Call
-from ..records import label, readable_schedule
 from ..schedules import Once
-from ..store import Database, database, job_rows
-from ..tenant_names import CURRENT, Tenant
+from ..store import Database, database
+from ..store.jobs import job_rows
 from . import _audit, _calls, _edit, _spec, _timing
 from ._find import lock
 

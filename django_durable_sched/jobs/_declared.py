@@ -10,12 +10,14 @@ from hashlib import sha256
 from django.db import OperationalError
 from django.db.models import Q
 
-from .. import conf, registry
+from .._core import conf, registry
+from .._present.records import label, readable_schedule
 from ..exceptions import SchedError
 from ..models import Declaration, Job
-from ..records import label, readable_schedule
-from ..store import Database, events, job_rows
-from ..store.job_rows import Key
+from ..store import Database
+from ..store.jobs import job_rows
+from ..store.jobs.job_rows import Key
+from ..store.queue import events
 from . import _audit, _edit, _timing
 from ._apply import apply
 

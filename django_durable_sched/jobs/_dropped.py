@@ -2,8 +2,8 @@
 
 from datetime import datetime, time, timedelta
 
+from .._present.records import readable_schedule
 from ..models import Job
-from ..records import readable_schedule
 from ..schedules import Monthly, Schedule, Weekly, read_zone
 from ._plan import INSTANT
 

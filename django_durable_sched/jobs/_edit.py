@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from .. import codec, validate
+from .._core import codec, validate
+from .._present.records import readable_schedule
 from ..models import Job, OutboxEvent
-from ..records import readable_schedule
 from ..schedules import Schedule, Workdays
-from ..store import Database, events, fires, job_rows
+from ..store import Database
+from ..store.jobs import fires, job_rows
+from ..store.queue import events
 from . import _audit, _timing
 from ._dropped import run_dropped_by
 from ._spec import Options

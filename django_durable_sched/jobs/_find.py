@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 
 from django.db.models import QuerySet
 
-from .. import conf, lookups, tenant_names, validate
+from .._core import conf, tenant_names, validate
+from .._core.tenant_names import CURRENT, Tenant
+from .._present import lookups
+from .._present.records import label
 from ..exceptions import JobNotFound
 from ..models import Declaration, Job
-from ..records import label
-from ..store import database, job_rows
-from ..tenant_names import CURRENT, Tenant
+from ..store import database
+from ..store.jobs import job_rows
 from ._spec import checked_key
 
 if TYPE_CHECKING:

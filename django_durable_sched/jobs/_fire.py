@@ -9,14 +9,17 @@ from math import inf
 from time import monotonic
 from typing import Any, NamedTuple
 
-from .. import conf, schedules, uids
+from .. import schedules
+from .._core import conf, uids
 from ..models import Job
 from ..schedules import kinds
 from ..schedules._arguments import LAST_INSTANT
 from ..schedules._periods import named_instant, period_over
-from ..store import Database, events, fires
-from ..store.base import NO_TIME, to_time
-from ..store.fires import Advance, DueJob, NewFire
+from ..store import Database
+from ..store.dialects.base import NO_TIME, to_time
+from ..store.jobs import fires
+from ..store.jobs.fires import Advance, DueJob, NewFire
+from ..store.queue import events
 from . import _deadline
 from ._plan import Owed, Plan, Rule, Terms, punctual_until
 

@@ -7,11 +7,13 @@ from typing import NamedTuple, TypeVar
 
 from django.utils.translation import gettext
 
-from .. import human_time, tenant_names, uids, validate
+from .._core import tenant_names, uids, validate
+from .._core.tenant_names import CURRENT, Tenant
+from .._present import human_time
 from ..schedules import Cron, Every, Schedule, Workdays, read_zone
 from ..schedules.cron_dialects import weekday_readings
-from ..store import database, events
-from ..tenant_names import CURRENT, Tenant
+from ..store import database
+from ..store.queue import events
 from . import _deadline
 from ._dropped import run_dropped_by
 from ._find import get

@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from .. import conf, uids
+from .._core import conf, uids
 from ..exceptions import InvalidSchedule
 from ..models import Job
 from ..schedules import Workdays, kinds
-from ..store import Database, job_rows
-from ..store.base import BATCH
+from ..store import Database
+from ..store.batching import BATCH
+from ..store.jobs import job_rows
 from . import _fire, _timing
 from ._plan import Rule
 

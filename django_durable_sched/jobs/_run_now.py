@@ -7,15 +7,19 @@ from typing import NamedTuple
 
 from django.db.models import Max
 
-from .. import conf, paging, uids, validate
+from .._core import conf, uids, validate
+from .._core.tenant_names import CURRENT, Tenant
+from .._present import paging
+from .._present.records import readable_schedule
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
 from ..outbox import _origin
-from ..records import readable_schedule
 from ..schedules._periods import period_over
-from ..store import Database, database, events, fires, job_rows, pruning
-from ..store.base import batches
-from ..tenant_names import CURRENT, Tenant
+from ..store import Database, database
+from ..store.batching import batches
+from ..store.jobs import fires, job_rows
+from ..store.queue import events
+from ..store.retention import pruning
 from . import _fire, _timing
 from ._find import lock
 from ._plan import INSTANT, Owed, Rule

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .. import outbox, registry, validate
+from .. import outbox
+from .._core import registry, validate
 from ..exceptions import InvalidInput
 from ..schedules import Schedule
 from . import _calls

@@ -6,11 +6,11 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .. import codec, conf, registry, tenant_names, validate
+from .._core import codec, conf, registry, tenant_names, validate
+from .._core.tenant_names import CURRENT, Tenant
 from ..exceptions import InvalidInput
 from ..outbox import Call
 from ..schedules import Schedule, kinds
-from ..tenant_names import CURRENT, Tenant
 from . import _calls
 
 if TYPE_CHECKING:

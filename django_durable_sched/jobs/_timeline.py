@@ -11,11 +11,14 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
 
-from .. import human_time, schedules, validate
+from .. import schedules
+from .._core import validate
+from .._present import human_time
 from ..exceptions import InvalidSchedule
 from ..models import Job, OutboxEvent
-from ..store import database, history
-from ..store.history import Run as Run
+from ..store import database
+from ..store.jobs import history
+from ..store.jobs.history import Run as Run
 
 _MOST_SORTED = 1000
 _CHANGES = {

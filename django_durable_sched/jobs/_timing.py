@@ -7,11 +7,13 @@ from functools import cache, partial
 
 from django.db.models import QuerySet
 
-from .. import conf, uids
+from .._core import conf, uids
 from ..exceptions import InvalidInput, InvalidSchedule
 from ..models import Job, OutboxEvent
 from ..schedules import Once, Schedule, Workdays, kinds
-from ..store import Database, events, pruning
+from ..store import Database
+from ..store.queue import events
+from ..store.retention import pruning
 from . import _fire, _plan
 from ._plan import Owed, Plan, Rule, Terms
 

@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
+from .._core.tenant_names import Tenant
+from .._core.validate import Duration
 from ..models import Job
 from ..outbox import Call
 from ..outbox.options import HandlerOptions
 from ..schedules import Schedule
-from ..tenant_names import Tenant
-from ..validate import Duration
 
 Missed = Literal["latest", "all"] | Job.Missed
 Overlap = Literal["allow", "skip", "queue", "replace"] | Job.Overlap

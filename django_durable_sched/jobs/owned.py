@@ -8,11 +8,12 @@ from collections.abc import Collection, Sequence
 
 from django.db.models import QuerySet
 
-from .. import lookups
+from .._present import lookups
 from ..models import Job, OutboxEvent
-from ..store import Database, database, job_rows
-from ..store.base import batches
-from ..store.marks import MARKED
+from ..store import Database, database
+from ..store.batching import batches
+from ..store.jobs import job_rows
+from ..store.queue.dirty import MARKED
 from . import _audit, _edit, _timing
 from ._apply import apply
 from ._spec import Spec

@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from .. import codec
+from .._core import codec
 from .fields import NameField, PayloadField, UTCDateTimeField
 from .job import Job
 

@@ -9,7 +9,7 @@ from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.timezone import is_naive, make_aware
 
-from .. import codec
+from .._core import codec
 from ..exceptions import InvalidInput
 
 if TYPE_CHECKING:

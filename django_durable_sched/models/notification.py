@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from .. import framing
+from .._core import framing
 from .fields import NameField, PayloadField, UTCDateTimeField
 
 

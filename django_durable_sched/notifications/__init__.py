@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
-from ..framing import frame
+from .._core import lazy
+from .._core.framing import frame
 from ._routes import Offer, route
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ._recipients import address
     from ._send import ack, asend, pending, send
 else:
-    __getattr__ = _lazy.exports(__name__, "._recipients", "._middleware", "._send", "._operate", "._deliver", "._email")
+    __getattr__ = lazy.exports(__name__, "._recipients", "._middleware", "._send", "._operate", "._deliver", "._email")
 
 __all__ = ["MessagesMiddleware", "Offer", "email_route", "frame", "offer", "route"]
 __all__ += ["ack", "address", "all_pending", "asend", "drop", "offer_now", "pending", "purge", "restore", "send"]

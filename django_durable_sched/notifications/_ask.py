@@ -9,7 +9,8 @@ from typing import Any
 from asgiref.sync import async_to_sync
 from django.db import connections, transaction
 
-from .. import registry, schemas, validate
+from .._core import registry, schemas, validate
+from ..exceptions import SchemaGone
 from ..models import ParkedNotification
 from ._recipients import in_table, model_of, schema_of, split
 from ._routes import Offer
@@ -36,7 +37,7 @@ def ask_route(notification: ParkedNotification, guard: Guard) -> Offer:
             answer = _call(registry.routes[notification.kind].function, notification)
             if not isinstance(answer, Offer):
                 raise TypeError(f"it returned {validate.show(answer)}. Return Offer.DELIVERED, .BUSY or .ABSENT.")
-    except (KeyboardInterrupt, schemas.SchemaGone):
+    except (KeyboardInterrupt, SchemaGone):
         raise
     except BaseException:
         logger.exception("The route failed on notification %d for %r, which stays parked", id, recipient)
@@ -58,7 +59,7 @@ def ask_gone(recipients: Sequence[str], guard: Guard) -> set[str] | None:
                 found = set(in_table(model, list(by_id)) if model else ())
     except KeyboardInterrupt:
         raise
-    except schemas.SchemaGone:
+    except SchemaGone:
         return set(recipients)
     except BaseException:
         logger.exception("Could not check that the recipients of kind %r exist, so nothing of theirs is dropped", kind)

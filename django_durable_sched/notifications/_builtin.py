@@ -1,6 +1,7 @@
 """What the app sets up at start: the two signal hooks, and the handler of `sched.notify`."""
 
-from .. import outbox, registry, signals, validate
+from .. import outbox, signals
+from .._core import registry, validate
 from ..exceptions import InvalidInput
 from . import _hooks
 from ._send import checked, park

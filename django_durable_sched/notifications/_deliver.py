@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from django.db.models import Model
 
-from .. import conf, registry, schemas
+from .._core import conf, registry
+from ..exceptions import SchemaGone
 from ..models import ParkedNotification
-from ..store import Database, database, notifications, offers
+from ..store import Database, database
+from ..store.notifications import offers, parking
+from ..store.tables import NOTIFICATION
 from ._ask import Guard, ask_gone, ask_route, savepoints
 from ._operate import log_drops
 from ._recipients import address, split
@@ -37,7 +40,7 @@ class Delivery(NamedTuple):
         return self.recipient, self.token
 
 
-class Outcome(NamedTuple):
+class OfferResult(NamedTuple):
     claim: Delivery
     #: None: the row was finished by someone else before it could be offered.
     answer: Offer | None
@@ -63,32 +66,32 @@ def claim(db: Database, recipients: Sequence[str], limit: int, *, one_of_many: b
     ]
 
 
-def attempt(claim: Delivery, guard: Guard) -> Outcome:
+def attempt(claim: Delivery, guard: Guard) -> OfferResult:
     if claim.row.state != "parked":
-        return Outcome(claim, None)
+        return OfferResult(claim, None)
     try:
         answer = ask_route(claim.row, guard)
-    except schemas.SchemaGone:  # left parked, it would hold up what other tenants send to a shared recipient
-        return Outcome(claim, Offer.ABSENT, GONE)
+    except SchemaGone:  # left parked, it would hold up what other tenants send to a shared recipient
+        return OfferResult(claim, Offer.ABSENT, GONE)
     if answer is Offer.DELIVERED or not claim.too_old:
-        return Outcome(claim, answer)
+        return OfferResult(claim, answer)
     gone = ask_gone([claim.recipient], guard)
-    return Outcome(claim, answer, "" if gone is None else GONE if gone else TOO_OLD)
+    return OfferResult(claim, answer, "" if gone is None else GONE if gone else TOO_OLD)
 
 
-def settle(db: Database, outcomes: Sequence[Outcome], *, wait: bool = True) -> list[Outcome]:
+def settle(db: Database, outcomes: Sequence[OfferResult], *, wait: bool = True) -> list[OfferResult]:
     """Store outcomes and end their leases. Without `wait`, return those whose rows someone holds, to try again."""
     with db.engine_transaction(patient=wait):
-        held = set() if wait else db.held_by_others(notifications.NOTE, [outcome.claim.id for outcome in outcomes])
+        held = set() if wait else db.held_by_others(NOTIFICATION, [outcome.claim.id for outcome in outcomes])
         if not (ready := [outcome for outcome in outcomes if outcome.claim.id not in held]):
             return list(outcomes)
         leased = offers.release(db, [outcome.claim.lease for outcome in ready])
         # A message that was taken was taken, even if the lease ran out meanwhile. A late decline counts for nothing.
-        notifications.finish(db, (claim.id for claim, answer, _ in ready if answer is Offer.DELIVERED), "delivered")
+        parking.finish(db, (claim.id for claim, answer, _ in ready if answer is Offer.DELIVERED), "delivered")
         declined = [each for each in ready if each.answer in (Offer.BUSY, Offer.ABSENT) and each.claim.lease in leased]
         _put_off(db, declined)
         dropped = {
-            why: notifications.finish(db, (c.id for c, _, because in declined if because == why), "dropped", reason=why)
+            why: parking.finish(db, (c.id for c, _, because in declined if because == why), "dropped", reason=why)
             for why in (GONE, TOO_OLD)
         }
     for why, rows in dropped.items():
@@ -96,7 +99,7 @@ def settle(db: Database, outcomes: Sequence[Outcome], *, wait: bool = True) -> l
     return [outcome for outcome in outcomes if outcome.claim.id in held]
 
 
-def _put_off(db: Database, declined: Sequence[Outcome]) -> None:
+def _put_off(db: Database, declined: Sequence[OfferResult]) -> None:
     if declined:
         now = db.now()
         offers.put_off(db, [(claim.id, claim.offer_at, now + _retry_in(claim)) for claim, _, _ in declined])
@@ -115,7 +118,7 @@ def _too_old(row: ParkedNotification, max_age: timedelta | None) -> bool:
 def _offer_line(db: Database, recipient: str, *, one_of_many: bool) -> int:
     taken = 0
     while claims := claim(db, [recipient], 1, one_of_many=one_of_many):
-        outcome = Outcome(claims[0], None)
+        outcome = OfferResult(claims[0], None)
         try:
             outcome = attempt(claims[0]._replace(too_old=False), savepoints)
         finally:
@@ -124,7 +127,7 @@ def _offer_line(db: Database, recipient: str, *, one_of_many: bool) -> int:
             return taken
         taken += outcome.answer is Offer.DELIVERED
     # If rows are left, a worker is offering them, and may have asked just before the recipient came. Have it ask again.
-    notifications.hurry(db, [recipient])
+    parking.hurry(db, [recipient])
     return taken
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from .. import framing
+from .._core import framing
 from ..models import ParkedNotification
-from ..store import Database, database, notifications
-from ..store.notifications import Message
+from ..store import Database, database
+from ..store.notifications import parking
+from ..store.notifications.parking import Message
 from ._recipients import address
 from ._send import checked
 
@@ -45,7 +46,7 @@ def _persist(db: Database, given: dict[str, Any]) -> None:
     framed = framing.unframe(str(given["text"])) != str(given["text"])
     if framed and message.key is None and (_mark_busy(_twins(db, message)) or _just_cleared(db, message)):
         return
-    if not notifications.insert(db, message._replace(busy=framed, awaits_sweep=True)) and framed:
+    if not parking.insert(db, message._replace(busy=framed, awaits_sweep=True)) and framed:
         _mark_busy(_twins(db, message))
 
 
@@ -53,10 +54,10 @@ def _clear(db: Database, given: dict[str, Any]) -> None:
     message = _message(given, given.get("text") or "")
     # The delivery may be reported before the parking. A delivered row takes the key, so a later `_persist` stores
     # nothing. If a `_persist` is uncommitted, this insert waits for it, and its row is cleared below.
-    early = message.key is not None and notifications.insert(db, message, delivered=True)
+    early = message.key is not None and parking.insert(db, message, delivered=True)
     if not early and (id := _twins(db, message).select_for_update().values_list("id", flat=True).first()):
-        notifications.finish(db, [id], "delivered")
-    elif (early or message.key is None) and notifications.parked(db, message.recipient).exists():
+        parking.finish(db, [id], "delivered")
+    elif (early or message.key is None) and parking.parked(db, message.recipient).exists():
         logger.warning("A delivered message matches none of those parked for %r, which stay", message.recipient)
 
 
@@ -67,7 +68,7 @@ def _message(given: dict[str, Any], text: object, origin: object = "other", meta
 
 
 def _twins(db: Database, message: Message) -> QuerySet[ParkedNotification]:
-    parked = notifications.parked(db, message.recipient)
+    parked = parking.parked(db, message.recipient)
     if message.key is not None:
         return parked.filter(key=message.key)
     return parked.filter(text=message.text, display_text=message.display_text)

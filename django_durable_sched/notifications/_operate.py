@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from django.db.models import Model, QuerySet
 from django.utils.functional import Promise
 
-from .. import conf, validate
+from .._core import conf, validate
 from ..models import ParkedNotification
 from ..outbox import _origin
-from ..store import database, erasure, notifications
-from ..store.base import batches
-from ..store.notifications import PREVIEW, Finished
+from ..store import database
+from ..store.batching import batches
+from ..store.notifications import parking
+from ..store.notifications.parking import PREVIEW, Finished
+from ..store.retention import erasure
 from ._recipients import address
 from ._send import checked_ids
 
@@ -20,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 def all_pending() -> QuerySet[ParkedNotification]:
     """The parked notifications of every recipient."""
-    return notifications.all_parked(database())
+    return parking.all_parked(database())
 
 
 def offer_now(ids: Iterable[int]) -> int:
@@ -28,9 +30,9 @@ def offer_now(ids: Iterable[int]) -> int:
     wanted, db, count = set(checked_ids(ids)), database(), 0
     with db.transaction():
         for batch in batches(wanted):
-            rows = notifications.all_parked(db).filter(id__in=batch)
+            rows = parking.all_parked(db).filter(id__in=batch)
             count += rows.update(awaits_sweep=False)
-            notifications.hurry(db, rows.values_list("recipient", flat=True))
+            parking.hurry(db, rows.values_list("recipient", flat=True))
     return count
 
 
@@ -42,7 +44,7 @@ def drop(ids: Iterable[int], reason: str | Promise = "") -> int:
         database(),
     )
     with db.transaction():
-        dropped = notifications.finish(db, wanted, "dropped", reason=why)
+        dropped = parking.finish(db, wanted, "dropped", reason=why)
     log_drops(dropped, why)
     return len(dropped)
 
@@ -51,7 +53,7 @@ def restore(ids: Iterable[int]) -> int:
     """Park those rows that are dropped. Each gets another whole `NOTIFY_MAX_AGE`."""
     wanted, db = checked_ids(ids), database()
     with db.transaction():
-        return notifications.restore(db, wanted)
+        return parking.restore(db, wanted)
 
 
 def purge(recipient: Model | str) -> int:

@@ -12,7 +12,7 @@ from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import models, router
 
-from .. import schemas, validate
+from .._core import schemas, validate
 from ..exceptions import InvalidInput
 
 MAX_ADDRESS = 400

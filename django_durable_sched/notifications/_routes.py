@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from django.db.models import Model
 
-from .. import registry, validate
+from .._core import registry, validate
 from ..exceptions import InvalidInput
 from ._recipients import kind_of
 

@@ -7,12 +7,13 @@ from asgiref.sync import sync_to_async
 from django.db.models import Model, QuerySet
 from django.utils.functional import Promise
 
-from .. import codec, conf, framing, tenant_names, validate
+from .._core import codec, conf, framing, tenant_names, validate
+from .._core.tenant_names import CURRENT, Tenant
 from ..exceptions import InvalidInput
 from ..models import ParkedNotification
-from ..store import database, notifications
-from ..store.notifications import Message
-from ..tenant_names import CURRENT, Tenant
+from ..store import database
+from ..store.notifications import parking
+from ..store.notifications.parking import Message
 from ._recipients import address, address_in, schema_of, split
 
 
@@ -38,7 +39,7 @@ asend = sync_to_async(send)
 
 def pending(recipient: Model | str) -> QuerySet[ParkedNotification]:
     """The recipient's parked messages, oldest first."""
-    return notifications.parked(database(), address(recipient))
+    return parking.parked(database(), address(recipient))
 
 
 def ack(recipient: Model | str, ids: Iterable[int]) -> int:
@@ -47,13 +48,13 @@ def ack(recipient: Model | str, ids: Iterable[int]) -> int:
     if not wanted:
         return 0
     with db.transaction():
-        return len(notifications.finish(db, wanted, "delivered", recipient=whose))
+        return len(parking.finish(db, wanted, "delivered", recipient=whose))
 
 
 def park(message: Message) -> ParkedNotification:
     db = database()
     # A second round is only needed if the first message is pruned between the two statements.
-    while (inserted := notifications.insert(db, message)) is None:
+    while (inserted := parking.insert(db, message)) is None:
         if first := db.objects(ParkedNotification).filter(recipient=message.recipient, key=message.key).first():
             return first
     db.wake("notifications")

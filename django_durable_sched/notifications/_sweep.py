@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from .. import registry
-from ..store import Database, notifications, offers
-from ..store.base import BATCH
-from ..store.offers import Recipient
+from .._core import registry
+from ..store import Database
+from ..store.batching import BATCH
+from ..store.notifications import offers, parking
+from ..store.notifications.offers import Recipient
+from ..store.tables import NOTIFICATION
 from ._ask import Guard, ask_gone
 from ._deliver import GONE
 from ._operate import log_drops
@@ -48,12 +50,10 @@ def _find_gone(page: Sequence[Recipient], unchecked: set[str], guard: Guard) -> 
 
 def _drop(db: Database, recipients: set[str], last_id: int) -> None:
     # A row that came after the check may be for a new recipient with the same address.
-    theirs = notifications.all_parked(db).filter(recipient__in=recipients, id__lte=last_id)
+    theirs = parking.all_parked(db).filter(recipient__in=recipients, id__lte=last_id)
     while ids := list(theirs.values_list("id", flat=True)[:BATCH]):
         with db.engine_transaction():
-            dropped = notifications.finish(
-                db, set(ids) - db.held_by_others(notifications.NOTE, ids), "dropped", reason=GONE
-            )
+            dropped = parking.finish(db, set(ids) - db.held_by_others(NOTIFICATION, ids), "dropped", reason=GONE)
         if not dropped:
             return
         log_drops(dropped, GONE)

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
-from ..limits import Concurrency, Rate
+from .._core import lazy
+from .._core.limits import Concurrency, Rate
 from ._call import Call
 from ._debounce import Debounce
 from ._failed import EventFailed, WaitTimedOut
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ._waiting import Reason, why_waiting
     from ._workflows import Step, resolve, steps
 else:
-    __getattr__ = _lazy.exports(__name__, "._workflows", "._event", "._publish", "._manage", "._pauses", "._waiting")
+    __getattr__ = lazy.exports(__name__, "._workflows", "._event", "._publish", "._manage", "._pauses", "._waiting")
 
 __all__ = ["Abort", "Event", "RetryLater", "Snooze", "apublish", "handler", "publish", "publish_many"]
 __all__ += ["Call", "Cancelled", "EventFailed", "current_event", "publish_calls"]

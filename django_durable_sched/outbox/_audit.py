@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from .. import codec, conf, registry, uids
-from ..store import Database, events
-from ..store.base import batches
+from .._core import codec, conf, registry, uids
+from ..store import Database
+from ..store.batching import batches
+from ..store.queue import events
 from . import _origin
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from .. import validate
+from .._core import validate
+from .._core.tenant_names import Tenant
 from ..exceptions import InvalidInput
-from ..tenant_names import Tenant
 from ._debounce import Debounce
 
 if TYPE_CHECKING:

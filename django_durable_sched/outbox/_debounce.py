@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from hashlib import sha256
 
-from .. import validate
+from .._core import validate
 from ..exceptions import InvalidInput
 
 

@@ -10,7 +10,7 @@ from time import monotonic
 from django.db import Error
 
 from ..store import Database
-from ..store.server import Server
+from ..store.dialects.server import Server
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import quote
 from uuid import UUID
 
-from ..store.base import to_time
-from ..store.leases import Claim
+from ..store.dialects.base import to_time
+from ..store.queue.leases import Claim
 
 
 def of(claim: Claim, payload: Any) -> dict[str, Any]:

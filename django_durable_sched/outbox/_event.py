@@ -14,12 +14,14 @@ from uuid import UUID
 
 from asgiref.sync import iscoroutinefunction, sync_to_async
 
-from .. import codec, tracebacks, validate
+from .._core import codec, tracebacks, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from ..schedules import read_zone
-from ..store import database, leases, steps
-from ..store.base import to_time
+from ..store import database
+from ..store.dialects.base import to_time
+from ..store.queue import leases
+from ..store.workflows import steps
 from . import _envelope, _waits
 from ._call import Call
 from ._steps import Journal

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 from asgiref.sync import iscoroutinefunction
 
-from .. import registry, validate
+from .._core import registry, validate
+from .._core.limits import Concurrency, Rate, of_handler
+from .._core.tracebacks import Explained
 from ..exceptions import InvalidInput, SchedError
-from ..limits import Concurrency, Rate, of_handler
-from ..tracebacks import Explained
 
 _Function = TypeVar("_Function", bound=Callable[[Any], object])
 _Errors = type[BaseException] | Iterable[type[BaseException]]

@@ -7,13 +7,16 @@ from django.db import transaction
 from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import Least
 
-from .. import codec, conf, lookups, tenant_names, validate
+from .._core import codec, conf, tenant_names, validate
+from .._core.tenant_names import Tenant
+from .._present import lookups
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
-from ..store import cancellations, children, database
-from ..store.events import cancel as cancel_pending
-from ..store.events import revive
-from ..tenant_names import Tenant
+from ..store import database
+from ..store.queue import cancellations
+from ..store.queue.events import cancel as cancel_pending
+from ..store.queue.events import revive
+from ..store.workflows import children
 from . import _origin
 
 

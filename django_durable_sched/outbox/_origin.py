@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from .. import tracing, validate
+from .._core import tracing, validate
 
 _acting: ContextVar[tuple[str, str]] = ContextVar("durable_sched_actor", default=("", ""))
 

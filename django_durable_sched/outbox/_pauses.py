@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 
-from .. import conf, tenant_names, validate
+from .._core import conf, tenant_names, validate
+from .._core.tenant_names import Tenant
 from ..exceptions import InvalidInput
 from ..models import PauseRule
 from ..store import Database, database
-from ..store.pauses import AUDIT
-from ..tenant_names import Tenant
+from ..store.queue.pauses import AUDIT
 from . import _audit, _origin
 
 

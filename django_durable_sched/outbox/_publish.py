@@ -10,13 +10,14 @@ from uuid import UUID
 
 from asgiref.sync import sync_to_async
 
-from .. import codec, conf, tenant_names, uids, validate
+from .._core import codec, conf, tenant_names, uids, validate
+from .._core.tenant_names import CURRENT, Tenant
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
-from ..store import Database, database, events
-from ..store.base import sized_batches
-from ..store.events import NewEvent, Turn
-from ..tenant_names import CURRENT, Tenant
+from ..store import Database, database
+from ..store.batching import sized_batches
+from ..store.queue import events
+from ..store.queue.events import NewEvent, Turn
 from . import _origin
 from ._call import Call, CommonOptions, refuse_unknown
 from ._debounce import Debounce

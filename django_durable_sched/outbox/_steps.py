@@ -7,13 +7,14 @@ from datetime import datetime
 
 from django.db import connections
 
-from .. import validate
+from .._core import validate
 from ..exceptions import InvalidInput
 from ..models.workflow import ENDED
-from ..store import database, steps
-from ..store.base import in_own_transaction
-from ..store.leases import Claim
-from ..store.steps import Kind, Step
+from ..store import database
+from ..store.dialects.base import in_own_transaction
+from ..store.queue.leases import Claim
+from ..store.workflows import steps
+from ..store.workflows.steps import Step, StepKind
 from .control import Cancelled, Control, LeaseLost, Suspended
 
 # The event's own column gets a copy of each step until it is this long, and always of those that the manual names.
@@ -32,7 +33,7 @@ class Journal:
         #: Set once it has begun to wait: when it is due if nothing wakes it.
         self.suspended_until: datetime | None = None
 
-    def begin(self, name: str, kind: Kind) -> Step | None:
+    def begin(self, name: str, kind: StepKind) -> Step | None:
         """What is stored under a name, if anything. Unless that has ended, the lease is known to be still ours."""
         name = validate.name(name, "name")
         if self.suspended_until and not self._step_around():
@@ -92,7 +93,7 @@ class Journal:
             self._copies_needed = steps.any_node_needs_copies(self.db)
         return self._copies_needed
 
-    def _refuse_misuse(self, name: str, kind: Kind) -> None:
+    def _refuse_misuse(self, name: str, kind: StepKind) -> None:
         what = f"{_CALLS[kind]} {name!r}"
         if self._atomic:
             raise InvalidInput(

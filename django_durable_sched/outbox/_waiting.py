@@ -6,11 +6,13 @@ from datetime import datetime
 
 from django.utils.translation import gettext, ngettext
 
-from .. import conf, human_time, registry, versions
-from ..limits import Limit
+from .._core import conf, registry
+from .._core.limits import Limit
+from .._present import human_time
 from ..models import Node, OutboxEvent
-from ..store import Database, database, fleet, leases, pauses
-from ..store.marks import WAITING
+from ..store import Database, database, fleet, versions
+from ..store.queue import leases, pauses
+from ..store.queue.dirty import WAITING
 from ._manage import existing
 from ._pauses import as_pause
 from ._workflows import steps

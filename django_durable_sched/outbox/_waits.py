@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from .. import codec, validate
+from .._core import codec, validate
+from .._present.lookups import NEVER, UNFINISHED
 from ..exceptions import InvalidInput
-from ..lookups import NEVER, UNFINISHED
 from ..models.workflow import ENDED
-from ..store import children, keys, steps
-from ..store.events import NewEvent
-from ..store.steps import Step
+from ..store.queue.events import NewEvent
+from ..store.workflows import children, keys, steps
+from ..store.workflows.steps import Step
 from . import _publish
 from ._call import Call
 from ._failed import EventFailed, WaitTimedOut

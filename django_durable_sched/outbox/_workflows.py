@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from .. import codec, tenant_names, validate
+from .._core import codec, tenant_names, validate
+from .._core.tenant_names import CURRENT, Tenant
 from ..models import StepRow
 from ..models.event import RESULT
 from ..models.workflow import ENDED
-from ..store import database, keys
-from ..store.steps import Kind
-from ..tenant_names import CURRENT, Tenant
+from ..store import database
+from ..store.workflows import keys
+from ..store.workflows.steps import StepKind
 from ._manage import existing
 
 
@@ -19,7 +20,7 @@ class Step:
     """A step or wait that an event has stored."""
 
     name: str
-    kind: Kind
+    kind: StepKind
     #: "failed": it timed out, or a child did not end done.
     state: Literal["waiting", "done", "failed"]
     #: None for a step that the first release stored.

@@ -2,9 +2,9 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from .. import validate
+from .._core import validate
+from .._core.tracebacks import Explained
 from ..exceptions import SchedError
-from ..tracebacks import Explained
 
 #: `done`, `total` and `note`.
 Progress = tuple[float, float | None, str]

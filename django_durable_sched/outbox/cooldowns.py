@@ -6,8 +6,9 @@ from hashlib import sha256
 from typing import Any
 
 from .. import signals
-from ..store import database, rates
-from ..store.base import NO_TIME
+from ..store import database
+from ..store.dialects.base import NO_TIME
+from ..store.queue import rates
 from ._event import Event
 
 #: After this long with nothing but refusals, nobody is held. Each wait lets only a few events use an attempt, so a

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import TypedDict
 
-from ..limits import Concurrency, Rate
-from ..validate import Duration
+from .._core.limits import Concurrency, Rate
+from .._core.validate import Duration
 
 
 class HandlerOptions(TypedDict, total=False):

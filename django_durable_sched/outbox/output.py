@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from .. import validate
+from .._core import validate
 
 MAX_BYTES = 16 * 1024
 # A task, and a call through `sync_to_async`, has the tail of the handler that made it.

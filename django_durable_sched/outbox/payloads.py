@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .. import validate
+from .._core import validate
 from ._handlers import Abort
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 
-from .. import codec, validate
+from .._core import codec, validate
+from .._present.lookups import UNFINISHED
 from ..exceptions import InvalidInput, SchedError
-from ..lookups import UNFINISHED
 from ..store import database
 from ._ends import ends_of
 from ._event import running

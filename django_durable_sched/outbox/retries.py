@@ -3,7 +3,7 @@
 import random
 from datetime import timedelta
 
-from ..registry import Handler
+from .._core.registry import Handler
 from ._handlers import Abort, RetryLater
 from .control import Unreachable
 

@@ -9,11 +9,12 @@ from uuid import UUID, uuid4
 
 from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
 
-from .. import codec, conf, registry, tenant_names, tracebacks, validate
+from .._core import codec, conf, registry, tenant_names, tracebacks, validate
+from .._core.tenant_names import Tenant
 from ..exceptions import InvalidInput
-from ..store import database, keys
-from ..store.leases import Claim
-from ..tenant_names import Tenant
+from ..store import database
+from ..store.queue.leases import Claim
+from ..store.workflows import keys
 from ._call import Call
 from ._event import Event, running
 from ._failed import EventFailed, WaitTimedOut

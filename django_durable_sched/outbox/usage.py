@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from .. import conf, registry
-from ..limits import Limit
-from ..store import Database, leases, rates
+from .._core import conf, registry
+from .._core.limits import Limit
+from ..store import Database
+from ..store.queue import leases, rates
 
 #: A limit, and the tenant whose allowance it is, or "".
 Share = tuple[Limit, str]

@@ -7,9 +7,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connections, router
 
 from ..models import Job
-from .base import Database
-from .postgresql import PostgreSQL
-from .sqlite import SQLite
+from .dialects.base import Database
+from .dialects.postgresql import PostgreSQL
+from .dialects.sqlite import SQLite
 
 __all__ = ["Database", "all_databases", "database"]
 

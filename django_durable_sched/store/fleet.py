@@ -3,13 +3,11 @@
 import json
 from datetime import timedelta
 
-from .. import conf
+from .._core import conf
 from ..models import Application, Leader, Node, Release
-from .base import Database
-from .server import Capacity
-
-LEADER = "durable_sched_leader"
-NODE = "durable_sched_node"
+from .dialects.base import Database
+from .dialects.server import Capacity
+from .tables import LEADER, NODE
 
 
 def lead(db: Database, app: str, token: str, lease: timedelta) -> bool:

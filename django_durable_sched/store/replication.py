@@ -12,9 +12,10 @@ from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, Error, OperationalError, connections, transaction
 
-from .. import drivers
 from . import _dialect, database
-from .base import EVENT, Database, to_time
+from .dialects import drivers
+from .dialects.base import Database, to_time
+from .tables import EVENT
 
 logger = logging.getLogger("django_durable_sched.consistency")
 

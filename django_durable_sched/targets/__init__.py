@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
+from .._core import lazy
 
 if TYPE_CHECKING:
     from ..task_backend.target import task
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ._kafka import kafka
     from ._webhook import webhook
 else:
-    __getattr__ = _lazy.exports(
+    __getattr__ = lazy.exports(
         __name__, "._command", "._fanout", "._celery", "._kafka", "._webhook", "..task_backend.target"
     )
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from .. import validate
+from .._core import validate
 
 TAIL_CHARACTERS = 4000
 _TAIL_BYTES = 4 * TAIL_CHARACTERS

@@ -9,7 +9,7 @@ from typing import Any
 
 from django.utils.dateparse import parse_datetime
 
-from .. import extras, validate
+from .._core import extras, validate
 from ..exceptions import InvalidInput
 from ..outbox import Abort, Event, payloads
 from . import _rabbitmq

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import CommandError, call_command, get_commands
 
-from .. import registry, validate
+from .._core import registry, validate
 from ..exceptions import InvalidInput, SchedError
 from ..outbox import Abort, Event, RetryLater, Snooze, output
 from ._capture import Capture

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from hashlib import sha256
 
-from .. import db, outbox, registry, validate
+from .. import db, outbox
+from .._core import registry, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from ..outbox import Abort, Event

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from django.core.serializers.json import DjangoJSONEncoder
 from django.views.decorators.debug import sensitive_variables
 
-from .. import extras, validate
+from .._core import extras, validate
 from ..exceptions import InvalidInput
 from ..outbox import Abort, Event
 

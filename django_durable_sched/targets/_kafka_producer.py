@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer
 from django.views.decorators.debug import sensitive_variables
 
-from .. import validate
+from .._core import validate
 from ..exceptions import InvalidInput, SchedError
 from ..outbox import Abort
 from ..outbox.control import Unreachable

@@ -13,7 +13,8 @@ from typing import Any
 from django.core.serializers.json import DjangoJSONEncoder
 from django.views.decorators.debug import sensitive_variables
 
-from .. import db, extras, validate
+from .. import db
+from .._core import extras, validate
 from ..exceptions import InvalidInput, SchedError
 from ..outbox import Abort, Event, RetryLater, Snooze
 from ..outbox.cooldowns import Cooldown

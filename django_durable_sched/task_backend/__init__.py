@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
+from .._core import lazy
 
 if TYPE_CHECKING:
     from ._backend import DurableBackend
     from ._results import DurableResult
     from ._task import DurableTask, task
 else:
-    __getattr__ = _lazy.exports(__name__, "._backend", "._results", "._task")
+    __getattr__ = lazy.exports(__name__, "._backend", "._results", "._task")
 
 __all__ = ["DurableBackend", "DurableResult", "DurableTask", "task"]

@@ -7,7 +7,8 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
-from .. import conf, outbox, validate
+from .. import outbox
+from .._core import conf, validate
 from ..exceptions import InvalidInput
 from ._framework import BaseTaskBackend, InvalidTask, Task, TaskResult
 from ._install import TOPICS

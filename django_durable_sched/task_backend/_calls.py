@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from django.conf import settings
 from django.utils import timezone
 
-from .. import conf
+from .._core import conf
 from ..exceptions import InvalidInput
 from ..outbox import payloads
 from ._framework import Task, normalize_json

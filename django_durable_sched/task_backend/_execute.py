@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from asgiref.sync import sync_to_async
 
-from .. import registry, tracebacks
+from .._core import registry, tracebacks
 from ..outbox import Abort, RetryLater, Snooze, control, retries
 from . import _calls, _results, _signals
 from ._framework import Task, TaskContext, TaskError, TaskResultStatus, normalize_json, signals

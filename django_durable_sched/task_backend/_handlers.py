@@ -3,7 +3,8 @@
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
-from .. import outbox, registry
+from .. import outbox
+from .._core import registry
 from . import _calls
 from ._backend import ATTEMPTS_WHEN_INTERRUPTED, BackendOptions
 from ._execute import Runner

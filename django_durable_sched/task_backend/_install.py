@@ -15,7 +15,8 @@ from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.utils.module_loading import import_string, module_has_submodule
 
-from .. import outbox, registry
+from .. import outbox
+from .._core import registry
 from ..exceptions import InvalidInput
 
 if TYPE_CHECKING:

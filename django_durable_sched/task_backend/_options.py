@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .. import outbox, validate
+from .. import outbox
+from .._core import validate
+from .._core.validate import Duration
 from ..exceptions import InvalidInput
 from ..outbox.options import HandlerOptions
-from ..validate import Duration
 
 
 class Options(HandlerOptions, total=False):

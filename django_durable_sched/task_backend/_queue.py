@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from .. import db, outbox, registry, validate
+from .. import db, outbox
+from .._core import registry, validate
 from ..exceptions import SchedError
 from ..models import OutboxEvent
 from ..outbox import Abort

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from asgiref.sync import sync_to_async
 
-from .. import codec, outbox, registry, validate
+from .. import outbox
+from .._core import codec, registry, validate
 from ..outbox import Abort
 from ._calls import Payload
 from ._framework import GenericResult, Task, TaskError, TaskResult, TaskResultDoesNotExist, TaskResultStatus

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol
 
 from asgiref.sync import sync_to_async
 
-from .. import conf, outbox, registry, tenant_names, validate
+from .. import outbox
+from .._core import conf, registry, tenant_names, validate
+from .._core.tenant_names import CURRENT, Tenant
 from ..exceptions import InvalidInput
-from ..tenant_names import CURRENT, Tenant
 from . import _calls, _install, _options, _results
 from ._framework import GenericTask, TaskContext
 from ._results import DurableResult

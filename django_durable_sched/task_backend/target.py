@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .. import validate
+from .._core import validate
 from ..exceptions import InvalidInput
 from ..outbox import Event, payloads
 from ._calls import Payload, Stored

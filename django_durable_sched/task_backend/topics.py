@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, cast
 
-from .. import registry
+from .._core import registry
 from ..exceptions import InvalidInput
 from ._install import TOPICS, Installed, declared
 

@@ -10,7 +10,8 @@ from unittest.mock import ANY
 from django.db import DatabaseError
 from django.db.models import F, Max, Q
 
-from .. import codec, db, validate
+from .. import db
+from .._core import codec, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from ..store import database

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-from .. import clock, conf, extras, validate
+from .._core import clock, conf, extras, validate
 from ..engine.inline import InlineEngine
 from ..engine.processes.options import Options
 from ..outbox import Abort, Cancelled, RetryLater, Snooze

@@ -5,7 +5,8 @@ import pytest
 from django.contrib.auth.models import User
 from django.test import Client
 
-from django_durable_sched import jobs, outbox, records
+from django_durable_sched import jobs, outbox
+from django_durable_sched._present import records
 from tests.admin.pages import ROOT, Page
 
 TOPICS = f"{ROOT}topics/"

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from django_durable_sched import jobs, notifications, outbox, paging
+from django_durable_sched import jobs, notifications, outbox
+from django_durable_sched._present import paging
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Every
 from tests.jobs.helpers import statements

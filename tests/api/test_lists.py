@@ -4,7 +4,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from django_durable_sched import codec, jobs, notifications, outbox
+from django_durable_sched import jobs, notifications, outbox
+from django_durable_sched._core import codec
 from django_durable_sched.models import Job, OutboxEvent, ParkedNotification
 from django_durable_sched.schedules import Daily
 

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from django_durable_sched import codec, jobs, notifications, outbox
+from django_durable_sched import jobs, notifications, outbox
+from django_durable_sched._core import codec
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Daily
 from tests.support.process import Process

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from django_durable_sched import jobs, registry
+from django_durable_sched import jobs
+from django_durable_sched._core import registry
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Cron, Daily, Every, Monthly, Once, Weekly
 from tests.support.stories import MONDAY

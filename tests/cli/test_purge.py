@@ -4,11 +4,12 @@ import json
 import pytest
 from django.core.management import CommandError
 
-from django_durable_sched import jobs, notifications, outbox, tenants
+from django_durable_sched import jobs, notifications, outbox
 from django_durable_sched.management.cli import output
 from django_durable_sched.models import Declaration, OutboxEvent, ParkedNotification
 from django_durable_sched.schedules import Daily
-from django_durable_sched.store import erasure
+from django_durable_sched.store.retention import erasure
+from django_durable_sched.tenants import _purge
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +61,7 @@ def test_an_interrupted_purge_says_how_to_finish(sched, monkeypatch):
         patch.setattr(erasure, "notifications", interrupt)
         assert "stays paused" in sched.refusal("purge", "acme", "--yes")
     assert [pause.tenant for pause in outbox.pauses()] == ["acme"]
-    assert tenants.purge("acme")["notifications"] == 1
+    assert _purge.purge("acme")["notifications"] == 1
 
 
 def test_wrong_usage_is_refused_before_the_question(sched):

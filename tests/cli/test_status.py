@@ -3,7 +3,8 @@
 import pytest
 
 from django_durable_sched import outbox
-from django_durable_sched.store import database, leases
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import leases
 from tests.support.engine import claim
 
 

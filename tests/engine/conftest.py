@@ -3,8 +3,8 @@ from math import inf
 import pytest
 
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
-from django_durable_sched.engine.workers import loop
-from django_durable_sched.engine.workers.loop import Worker
+from django_durable_sched.engine.worker import loop
+from django_durable_sched.engine.worker.loop import Worker
 from django_durable_sched.store import database
 from tests.support.waiting import join
 

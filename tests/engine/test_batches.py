@@ -14,7 +14,8 @@ from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.jobs import owned
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Every
-from django_durable_sched.store import database, leases, lines, ordering
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import batch_members, leases, ordering
 from tests.support.engine import claim
 from tests.support.stories import wait_for_states
 from tests.support.waiting import join
@@ -32,7 +33,7 @@ def claim_a_line(length):
     outbox.publish_many("work", range(length), ordering_key="k")
     ordering.sort(database())
     [head] = claim(database())
-    return head, lambda: lines.claim_riders(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
+    return head, lambda: batch_members.claim_riders(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -125,7 +126,7 @@ def test_a_rider_stays_with_its_batch_when_its_job_moves_to_another_tenant(sim):
     jobs.trigger("j", tenant="a"), jobs.trigger("j", tenant="a")
     ordering.sort(database())
     [head] = claim(database())
-    assert lines.claim_riders(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
+    assert batch_members.claim_riders(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
 
     owned._move(database(), job, "b")
 
@@ -151,7 +152,7 @@ def test_the_riders_of_a_claim_whose_answer_was_lost_are_handed_back(sim):
     head, ride = claim_a_line(3)
     ride()
 
-    lines.hand_back_token(database(), "frozen", head.token)
+    batch_members.hand_back_token(database(), "frozen", head.token)
 
     assert rows() == [("pending", 0, None, False)] * 3
 

@@ -10,7 +10,7 @@ from asgiref.sync import sync_to_async
 
 from django_durable_sched import outbox
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store import ready
+from django_durable_sched.store.queue import ready
 from tests.support.stories import states, wait_for_states
 from tests.support.waiting import join
 

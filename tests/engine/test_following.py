@@ -8,9 +8,10 @@ from django.db import OperationalError
 
 from django_durable_sched import outbox
 from django_durable_sched.engine.errors import NoConnection
-from django_durable_sched.engine.workers import following
+from django_durable_sched.engine.worker import following
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store import database, leases, lines, ordering, ready
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import batch_members, leases, ordering, ready
 from tests.support.engine import claim
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import join
@@ -18,7 +19,9 @@ from tests.support.waiting import join
 
 def pass_on(running):
     lane = ready.lanes_of(database(), [running.id])[0].key
-    return lines.pass_on(database(), running, None, 0, lane, lease=timedelta(seconds=30), token=leases.new_token())
+    return batch_members.pass_on(
+        database(), running, None, 0, lane, lease=timedelta(seconds=30), token=leases.new_token()
+    )
 
 
 def start_a_line(**second):
@@ -33,14 +36,14 @@ def start_a_line(**second):
 @pytest.fixture
 def followed(monkeypatch):
     """What each `pass_on` claimed. No line goes back to the loop for want of time, however slow the machine."""
-    claims, real = [], lines.pass_on
+    claims, real = [], batch_members.pass_on
 
     def noting(*args, **kwargs):
         ours, taken = real(*args, **kwargs)
         claims.append(taken)
         return ours, taken
 
-    monkeypatch.setattr(lines, "pass_on", noting)
+    monkeypatch.setattr(batch_members, "pass_on", noting)
     monkeypatch.setattr(following, "_longest", lambda: inf)
     return claims
 
@@ -110,13 +113,13 @@ def test_a_stopping_worker_leaves_the_rest_of_the_line(start_worker, followed):
 
 
 def test_an_event_whose_claim_got_no_answer_runs_once_on_its_first_attempt(start_worker, runs, followed, monkeypatch):
-    real = lines.pass_on
+    real = batch_members.pass_on
 
     def unanswered(*args, **kwargs):
         real(*args, **kwargs)
         raise OperationalError("the connection is lost")
 
-    monkeypatch.setattr(lines, "pass_on", unanswered)
+    monkeypatch.setattr(batch_members, "pass_on", unanswered)
     outbox.publish_many("work", range(4), ordering_key="k")
     start_worker()
 
@@ -130,7 +133,7 @@ def test_a_thread_that_gets_no_connection_leaves_no_claim_to_look_for(start_work
         followed.append(None)
         raise NoConnection("none to spare")
 
-    monkeypatch.setattr(lines, "pass_on", refused)
+    monkeypatch.setattr(batch_members, "pass_on", refused)
     outbox.publish_many("work", range(4), ordering_key="k")
     worker = start_worker()
 

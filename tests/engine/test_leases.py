@@ -7,14 +7,15 @@ from datetime import timedelta
 import pytest
 
 from django_durable_sched import outbox
+from django_durable_sched._core.registry import handler_for
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.engine.processes import consumer
-from django_durable_sched.engine.workers import attempt, outcomes, renewal, writer
-from django_durable_sched.engine.workers.claiming.lane import Work
+from django_durable_sched.engine.worker import attempt, outcomes, renewal, writer
+from django_durable_sched.engine.worker.claiming.lane import Work
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.outbox.control import Control
-from django_durable_sched.registry import handler_for
-from django_durable_sched.store import database, leases
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import leases
 from tests.support import engine
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until

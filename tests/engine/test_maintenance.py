@@ -9,7 +9,8 @@ from django_durable_sched.engine.maintenance import declarations, rescue
 from django_durable_sched.engine.maintenance.loop import Maintenance
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
 from django_durable_sched.models import OutboxEvent, ParkedNotification
-from django_durable_sched.store import database, pruning
+from django_durable_sched.store import database
+from django_durable_sched.store.retention import pruning
 
 
 def test_the_rest_is_done_beside_tasks_that_keep_failing(transactional_db, monkeypatch, caplog):

@@ -6,15 +6,18 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from django_durable_sched import jobs, outbox, registry
+from django_durable_sched import jobs, outbox
+from django_durable_sched._core import registry
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.engine.scheduler.tick import tick
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Daily, Every
-from django_durable_sched.store import database, events, fires, leases, lines, ordering, ready, waking
-from django_durable_sched.store.base import STEP
-from django_durable_sched.store.keys import KEY
-from django_durable_sched.store.survey import survey
+from django_durable_sched.store import database
+from django_durable_sched.store.jobs import fires
+from django_durable_sched.store.monitoring.survey import survey
+from django_durable_sched.store.queue import batch_members, events, leases, ordering, ready
+from django_durable_sched.store.tables import KEY, STEP
+from django_durable_sched.store.workflows import waking
 from tests.support.engine import prune
 from tests.support.stories import reloaded
 
@@ -196,9 +199,9 @@ def test_no_step_along_a_line_reads_the_rest_of_it(sim, statistics):
     [first] = leases.claim(db, [leases.Quota(lane, 1, 5)], sim.now, worker="w", lease=lease, token=7)
 
     with reading_little("pass on"):
-        _, second = lines.pass_on(db, first, None, 0, lane, lease=lease, token=8)
+        _, second = batch_members.pass_on(db, first, None, 0, lane, lease=lease, token=8)
     with reading_little("riders"):
-        assert len(lines.claim_riders(db, {second: 10}, lambda head, key: True, lease)[second]) == 10
+        assert len(batch_members.claim_riders(db, {second: 10}, lambda head, key: True, lease)[second]) == 10
 
 
 def test_a_claim_from_a_position_does_not_read_what_is_before_it(sim):

@@ -7,8 +7,8 @@ from django.db import connection
 from psycopg import IsolationLevel
 
 from django_durable_sched import outbox
-from django_durable_sched.engine.workers.controls import PROGRESS_EVERY
-from django_durable_sched.store import leases
+from django_durable_sched.engine.worker.controls import PROGRESS_EVERY
+from django_durable_sched.store.queue import leases
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
 

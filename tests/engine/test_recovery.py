@@ -10,7 +10,8 @@ from django.db import OperationalError, connection
 from django_durable_sched import outbox
 from django_durable_sched.engine.processes.heartbeat import Heartbeat
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store import fleet, leases, ordering
+from django_durable_sched.store import fleet
+from django_durable_sched.store.queue import leases, ordering
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
 

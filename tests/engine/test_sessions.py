@@ -11,8 +11,8 @@ from django.db import connection, transaction
 from django_durable_sched import outbox, signals
 from django_durable_sched.engine.processes import sessions
 from django_durable_sched.engine.processes.connections import Gate
-from django_durable_sched.engine.workers import attempt
-from django_durable_sched.engine.workers.executors import threads
+from django_durable_sched.engine.worker import attempt
+from django_durable_sched.engine.worker.executors import threads
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import database
 from tests.support.stories import reloaded, wait_for_states

@@ -10,13 +10,14 @@ from django.test.utils import CaptureQueriesContext
 
 from django_durable_sched import outbox
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
-from django_durable_sched.engine.workers import loop, pace
-from django_durable_sched.engine.workers.claiming import claimer, directory, limiter, order
-from django_durable_sched.engine.workers.executors import base
-from django_durable_sched.engine.workers.loop import Worker
-from django_durable_sched.engine.workers.outcomes import DONE
+from django_durable_sched.engine.worker import loop, pace
+from django_durable_sched.engine.worker.claiming import claimer, directory, limiter, order
+from django_durable_sched.engine.worker.executors import base
+from django_durable_sched.engine.worker.loop import Worker
+from django_durable_sched.engine.worker.outcomes import DONE
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store import database, ready
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import ready
 
 pytestmark = pytest.mark.django_db
 

@@ -10,7 +10,8 @@ from django_durable_sched import outbox
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.outbox import _ends, results
-from django_durable_sched.store import cancellations, database
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import cancellations
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from django_durable_sched import conf, testing
+from django_durable_sched import testing
+from django_durable_sched._core import conf
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
 from django_durable_sched.models import Node
 from django_durable_sched.store import database, fleet

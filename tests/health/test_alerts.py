@@ -4,11 +4,12 @@ import django
 import pytest
 from django.core.management import call_command
 
-from django_durable_sched import jobs, outbox, tenants
+from django_durable_sched import jobs, outbox
 from django_durable_sched.engine.maintenance import alerts
 from django_durable_sched.models import Alert, Job, OutboxEvent
 from django_durable_sched.schedules import Daily, Every
 from django_durable_sched.store import database
+from django_durable_sched.tenants import _purge
 from tests.support.stories import MONDAY
 
 
@@ -80,7 +81,7 @@ def test_a_run_that_was_missed_or_expired_is_told_once(lenient_sim, heard, runs,
     lenient_sim.advance(days=2)
 
     assert heard == [(180, "missed", 1, "A run of job 'nightly' of tenant 'acme' was missed.")]
-    tenants.purge("acme")
+    _purge.purge("acme")
     assert not Alert.objects.exists()
     assert not OutboxEvent.objects.filter(topic__startswith="sched.alert").exists()
 

@@ -3,7 +3,8 @@ from django.db import connection
 
 from django_durable_sched import health, outbox
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store import database, stats
+from django_durable_sched.store import database
+from django_durable_sched.store.monitoring import stats
 
 EVENTS = 10_000
 

@@ -9,7 +9,9 @@ from django_durable_sched import health, jobs, notifications, outbox
 from django_durable_sched.health import Count, Parked, Queue, UnhandledTopic
 from django_durable_sched.models import Job, OutboxEvent, ParkedNotification
 from django_durable_sched.schedules import Every
-from django_durable_sched.store import database, ordering, stats
+from django_durable_sched.store import database
+from django_durable_sched.store.monitoring import stats
+from django_durable_sched.store.queue import ordering
 
 pytestmark = pytest.mark.usefixtures("runs")
 MINUTE = timedelta(minutes=1)

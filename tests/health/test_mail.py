@@ -11,8 +11,8 @@ from django_durable_sched.engine.maintenance import alerts, mail
 from django_durable_sched.engine.maintenance.watch import Lookout
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
 from django_durable_sched.models import Alert, Application, Node
-from django_durable_sched.store import alerts as stored
 from django_durable_sched.store import database
+from django_durable_sched.store.monitoring import alerts as stored
 from tests.support.waiting import wait_until
 
 

@@ -7,7 +7,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from django_durable_sched import health, jobs, metrics, notifications, outbox
 from django_durable_sched.schedules import Every
-from django_durable_sched.store import database, leases, stats
+from django_durable_sched.store import database
+from django_durable_sched.store.monitoring import stats
+from django_durable_sched.store.queue import leases
 from tests.support.engine import claim
 
 pytestmark = pytest.mark.usefixtures("runs")

@@ -10,7 +10,8 @@ from django_durable_sched.engine.maintenance import pruning
 from django_durable_sched.engine.maintenance.loop import Maintenance
 from django_durable_sched.engine.processes.heartbeat import Heartbeat
 from django_durable_sched.models import Node
-from django_durable_sched.store import database, leases
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import leases
 from tests.support.engine import claim
 from tests.support.waiting import wait_until
 

@@ -4,10 +4,13 @@ from datetime import timedelta
 
 import pytest
 
-from django_durable_sched import health, outbox, tenants
+from django_durable_sched import health, outbox
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.models import Tally, Total
-from django_durable_sched.store import database, leases, stats, totals
+from django_durable_sched.store import database
+from django_durable_sched.store.monitoring import stats, totals
+from django_durable_sched.store.queue import leases
+from django_durable_sched.tenants import _purge
 from tests.support.engine import claim
 
 
@@ -89,7 +92,7 @@ def test_beyond_so_many_topics_they_count_under_their_pattern_and_no_counter_goe
 
     assert counts() == wanted
     sim.advance(days=3)
-    tenants.purge("acme")
+    _purge.purge("acme")
     assert (counts(), counts("day"), counts(tenant="acme")) == (wanted, {}, {})
     assert set(Total.objects.values_list("span", flat=True)) == {0}
     sim.advance(timedelta(days=31))

@@ -7,7 +7,8 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
-from django_durable_sched import conf, jobs
+from django_durable_sched import jobs
+from django_durable_sched._core import conf
 from django_durable_sched.checks import check_database
 from django_durable_sched.schedules import Daily
 

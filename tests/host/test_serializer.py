@@ -3,7 +3,8 @@
 import json
 import zlib
 
-from django_durable_sched import codec, jobs
+from django_durable_sched import jobs
+from django_durable_sched._core import codec
 from tests.jobs.helpers import HOURLY, writes_nothing
 
 

@@ -6,7 +6,7 @@ from django_durable_sched import jobs
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.jobs import Spec
 from django_durable_sched.schedules import Daily
-from django_durable_sched.store.base import BATCH
+from django_durable_sched.store.batching import BATCH
 
 from .helpers import HOURLY, actions, at, snapshot, statements, writes_nothing
 

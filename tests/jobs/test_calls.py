@@ -7,7 +7,8 @@ from typing import get_args
 
 import pytest
 
-from django_durable_sched import jobs, outbox, registry, testing
+from django_durable_sched import jobs, outbox, testing
+from django_durable_sched._core import registry
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.jobs import _types
 from django_durable_sched.models import Job

@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 from django.test import override_settings
 
-from django_durable_sched import clock, jobs, registry, targets, testing
+from django_durable_sched import jobs, targets, testing
+from django_durable_sched._core import clock, registry
 from django_durable_sched.engine.maintenance import declarations
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
 from django_durable_sched.exceptions import InvalidInput, InvalidSchedule

@@ -5,7 +5,8 @@ import pytest
 from django_durable_sched import jobs, outbox
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Monthly, Once
-from django_durable_sched.store import database, pruning
+from django_durable_sched.store import database
+from django_durable_sched.store.retention import pruning
 from tests.support.engine import prune
 from tests.support.stories import rows, states
 

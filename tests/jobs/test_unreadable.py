@@ -3,7 +3,8 @@
 import pytest
 from django.db import connection
 
-from django_durable_sched import codec, jobs, outbox
+from django_durable_sched import jobs, outbox
+from django_durable_sched._core import codec
 from django_durable_sched.schedules import Cron, Daily
 from tests.support.stories import reloaded, rows
 

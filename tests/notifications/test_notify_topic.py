@@ -1,6 +1,7 @@
 import pytest
 
-from django_durable_sched import jobs, outbox, registry
+from django_durable_sched import jobs, outbox
+from django_durable_sched._core import registry
 from django_durable_sched.models import OutboxEvent, ParkedNotification
 from django_durable_sched.notifications import _builtin
 from django_durable_sched.schedules import Daily

@@ -6,7 +6,8 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.utils import translation
 
-from django_durable_sched import jobs, notifications, outbox, schemas
+from django_durable_sched import jobs, notifications, outbox
+from django_durable_sched.exceptions import SchemaGone
 from django_durable_sched.notifications import Offer, _ask
 from django_durable_sched.schedules import Weekly
 from tests.testapp.models import Ledger
@@ -167,7 +168,7 @@ def test_a_route_inherits_neither_a_transaction_nor_a_language_from_the_last(log
 def test_a_message_from_a_schema_that_is_gone_does_not_hold_up_the_next(sim, monkeypatch):
     def inside(schema):
         if schema == "gone":
-            raise schemas.SchemaGone
+            raise SchemaGone
         return nullcontext()
 
     monkeypatch.setattr(_ask, "_inside", inside)

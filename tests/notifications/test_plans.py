@@ -7,7 +7,7 @@ from django_durable_sched import notifications
 from django_durable_sched.engine.delivery.loop import Deliverer
 from django_durable_sched.notifications import Offer
 from django_durable_sched.store import database
-from django_durable_sched.store.notifications import NOTE
+from django_durable_sched.store.tables import NOTE
 
 CROWD = 5000
 

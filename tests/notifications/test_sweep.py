@@ -5,7 +5,8 @@ import pytest
 from django_durable_sched import notifications, testing
 from django_durable_sched.models import ParkedNotification
 from django_durable_sched.notifications import Offer
-from django_durable_sched.store import database, offers
+from django_durable_sched.store import database
+from django_durable_sched.store.notifications import offers
 from tests.support.engine import prune
 from tests.support.stories import MONDAY, reloaded
 
@@ -138,7 +139,7 @@ def test_delivered_rows_are_pruned_before_dropped_ones_and_parked_ones_never(sim
 
 
 def test_pruning_deletes_a_batch_at_a_time(sim, monkeypatch):
-    monkeypatch.setattr("django_durable_sched.store.pruning.PRUNE_BATCH", 2)
+    monkeypatch.setattr("django_durable_sched.store.retention.pruning.PRUNE_BATCH", 2)
     notifications.ack("inbox:1", [notifications.send("inbox:1", text).id for text in "abcde"])
     sim.outage(days=15)
     assert prune(database()) == [2, 2, 1]

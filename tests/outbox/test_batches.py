@@ -7,12 +7,13 @@ from random import Random
 import pytest
 from django.contrib.auth.models import Group
 
-from django_durable_sched import health, outbox, signals, tenants
-from django_durable_sched.engine.workers import batches
+from django_durable_sched import health, outbox, signals
+from django_durable_sched.engine.worker import batches
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.outbox.control import Unreachable
 from django_durable_sched.store import database
+from django_durable_sched.tenants import _purge
 from tests.support.stories import reloaded
 
 
@@ -239,7 +240,7 @@ def test_cancelling_any_event_of_a_running_batch_stops_the_call(sim):
 
 
 def test_a_batch_that_was_split_before_its_call_can_still_expire(sim, monkeypatch):
-    monkeypatch.setattr("django_durable_sched.engine.workers.batches.MOST_LENGTH", 30)
+    monkeypatch.setattr("django_durable_sched.engine.worker.batches.MOST_LENGTH", 30)
     outbox.handler("order.paid", batch=10, limits=[outbox.Rate(4, per=3600)])(print)
     events = [outbox.publish("order.paid", "x" * 10, expires=60) for _ in range(4)]
 
@@ -250,7 +251,7 @@ def test_a_batch_that_was_split_before_its_call_can_still_expire(sim, monkeypatc
 
 def test_a_batch_that_purges_a_tenant_does_not_ask_itself_to_stop(sim):
     def then(events):
-        tenants.purge(events[-1].tenant)
+        _purge.purge(events[-1].tenant)
         events[0].raise_if_cancelled()
 
     calls = handling(then)

@@ -5,7 +5,8 @@ import pytest
 from django_durable_sched import jobs, outbox, signals
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.models import Cancellation
-from django_durable_sched.store import database, leases
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import leases
 from tests.support.engine import claim
 from tests.support.stories import reloaded
 

@@ -10,7 +10,8 @@ from django_durable_sched import outbox
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent, RateWindow
 from django_durable_sched.outbox import Concurrency, Rate
-from django_durable_sched.store import database, rates
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import rates
 from tests.support import engine
 from tests.support.stories import MONDAY, states
 

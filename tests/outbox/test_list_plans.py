@@ -6,7 +6,8 @@ import pytest
 from django.contrib.auth.models import User
 from django.db import connection
 
-from django_durable_sched import lookups, outbox
+from django_durable_sched import outbox
+from django_durable_sched._present import lookups
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import database
 from tests.admin.pages import EVENTS, listed

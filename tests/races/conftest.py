@@ -4,8 +4,8 @@ import pytest
 from django.db import transaction
 
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
-from django_durable_sched.engine.workers.executors.calling_thread import CallingThreadExecutor
-from django_durable_sched.engine.workers.loop import Worker
+from django_durable_sched.engine.worker.executors.calling_thread import CallingThreadExecutor
+from django_durable_sched.engine.worker.loop import Worker
 from django_durable_sched.store import database
 
 

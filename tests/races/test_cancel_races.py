@@ -8,7 +8,8 @@ from django.db import transaction
 
 from django_durable_sched import outbox
 from django_durable_sched.models import Cancellation
-from django_durable_sched.store import database, leases
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import leases
 from tests.support.engine import claim
 from tests.support.stories import reloaded
 from tests.support.waiting import wait_until

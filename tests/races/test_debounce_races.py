@@ -6,7 +6,8 @@ import pytest
 
 from django_durable_sched import outbox
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store import database, leases, ordering
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import leases, ordering
 from tests.support import engine
 from tests.support.stories import states
 

@@ -12,7 +12,7 @@ from django_durable_sched.exceptions import InvalidInput, JobExists
 from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Daily, Once, Weekly
 from django_durable_sched.store import database
-from django_durable_sched.store.base import BATCH
+from django_durable_sched.store.batching import BATCH
 from tests.jobs.helpers import HOURLY, actions, at
 from tests.support import wait_until
 from tests.support.engine import prune

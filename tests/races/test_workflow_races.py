@@ -8,7 +8,9 @@ from django.db import transaction
 from django_durable_sched import outbox
 from django_durable_sched.models import Cancellation, OutboxEvent, StepRow
 from django_durable_sched.outbox import Call
-from django_durable_sched.store import database, keys, leases, steps
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import leases
+from django_durable_sched.store.workflows import keys, steps
 from tests.support.engine import claim
 from tests.support.stories import reloaded, states
 

@@ -1,7 +1,8 @@
 import pytest
 import sentry_sdk
 
-from django_durable_sched import registry, signals
+from django_durable_sched import signals
+from django_durable_sched._core import registry
 from django_durable_sched.contrib import sentry as integration
 
 from .transport import Recorder, Sent, logs_as_reports

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from django_durable_sched import outbox
-from django_durable_sched.engine.workers import repeats
+from django_durable_sched.engine.worker import repeats
 from tests.support.stories import states
 
 from .transport import Sent, raised

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from django_durable_sched import registry
+from django_durable_sched._core import registry
 from django_durable_sched.engine.maintenance import pruning
-from django_durable_sched.store import leases, ready
+from django_durable_sched.store.queue import leases, ready
 
 
 def prune(db):

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from django_durable_sched import registry
+from django_durable_sched._core import registry
 from django_durable_sched.schedules import kinds
 from django_durable_sched.task_backend import _install
 

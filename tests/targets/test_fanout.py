@@ -4,7 +4,7 @@ from django_durable_sched import jobs, outbox, targets
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Weekly
-from django_durable_sched.store import steps
+from django_durable_sched.store.workflows import steps
 from tests.support.stories import reloaded
 
 

@@ -9,7 +9,8 @@ from django.db import transaction
 from django.test import override_settings
 from django.utils.log import RequireDebugTrue
 
-from django_durable_sched import outbox, registry
+from django_durable_sched import outbox
+from django_durable_sched._core import registry
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.task_backend import DurableBackend
 from django_durable_sched.task_backend._framework import InvalidTask, TaskResultDoesNotExist, signals

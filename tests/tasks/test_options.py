@@ -7,7 +7,8 @@ from asgiref.sync import async_to_sync
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from django_durable_sched import outbox, registry
+from django_durable_sched import outbox
+from django_durable_sched._core import registry
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.outbox import control, stand_in

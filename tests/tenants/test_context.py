@@ -8,7 +8,8 @@ from django.core import checks
 from django.db import transaction
 from django.utils import translation
 
-from django_durable_sched import jobs, notifications, outbox, registry
+from django_durable_sched import jobs, notifications, outbox
+from django_durable_sched._core import registry
 from django_durable_sched.exceptions import InvalidInput, JobNotFound
 from django_durable_sched.schedules import Daily
 from tests.support.stories import reloaded

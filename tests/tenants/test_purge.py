@@ -6,11 +6,14 @@ import pytest
 from django.apps import apps
 from django.db import connection, transaction
 
-from django_durable_sched import jobs, notifications, outbox, tenants
+from django_durable_sched import jobs, notifications, outbox
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import Job, OutboxEvent, ParkedNotification, StepRow
 from django_durable_sched.schedules import Every
-from django_durable_sched.store import database, erasure, leases
+from django_durable_sched.store import database
+from django_durable_sched.store.queue import leases
+from django_durable_sched.store.retention import erasure
+from django_durable_sched.tenants import _purge
 from tests.engine.conftest import start_worker  # noqa: F401
 from tests.support.engine import claim
 from tests.support.stories import states
@@ -76,7 +79,7 @@ def test_no_table_keeps_its_name_and_nobody_elses_rows_change(sim, flow, monkeyp
     assert holding("acme").keys() == dump().keys() - NOT_A_TENANTS - PASSING
     others = {table: rows for table, rows in holding("globex").items() if table != "parkednotification"}
 
-    counts = tenants.purge("acme")
+    counts = _purge.purge("acme")
 
     assert list(holding("acme")) == ["outboxevent"]
     assert OutboxEvent.objects.get(tenant="acme") == theirs
@@ -114,7 +117,7 @@ def test_a_flood_is_stopped_and_erased_while_others_go_on(start_worker):  # noqa
     wait_until(lambda: started.is_set() and StepRow.objects.count() > 20)
     outbox.publish_many("other", range(20), tenant="globex")
 
-    counts = tenants.purge("acme")
+    counts = _purge.purge("acme")
 
     assert (holding("acme"), holding("secret"), len(cleaned_up), counts["kept_events"]) == ({}, {}, 1, 0)
     wait_until(lambda: states() == {"done": 20})
@@ -129,7 +132,7 @@ def test_what_the_site_holds_or_declares_is_stopped_and_counted(sim, runs):
             cursor.execute(f"CREATE TABLE {name} (event bigint REFERENCES durable_sched_outboxevent (id) {action})")
         cursor.execute(f"INSERT INTO held VALUES ({held.id})"), cursor.execute(f"INSERT INTO loose VALUES ({loose.id})")
 
-    counts = tenants.purge("acme")
+    counts = _purge.purge("acme")
 
     assert (counts["kept_jobs"], counts["kept_events"]) == (1, 1)
     assert (Job.objects.get().status, states()) == ("paused", {"cancelled": 1})
@@ -140,13 +143,13 @@ def test_a_handler_that_will_not_stop_is_reported_and_one_whose_worker_is_gone_i
     outbox.publish("work", tenant="acme")
     claim(database())
 
-    assert tenants.purge("acme")["kept_events"] == 1
+    assert _purge.purge("acme")["kept_events"] == 1
     sim.outage(minutes=1)
-    assert (tenants.purge("acme")["kept_events"], holding("acme"), dump()["cancellation"]) == (0, {}, [])
+    assert (_purge.purge("acme")["kept_events"], holding("acme"), dump()["cancellation"]) == (0, {}, [])
 
 
 def test_a_handler_may_purge_its_own_tenant(sim):
-    outbox.handler("leave", keep_result=True)(lambda event: tenants.purge(event.tenant)["kept_events"])
+    outbox.handler("leave", keep_result=True)(lambda event: _purge.purge(event.tenant)["kept_events"])
     outbox.publish("nobody", tenant="acme"), outbox.publish("leave", tenant="acme")
 
     sim.drain()
@@ -161,7 +164,7 @@ def test_a_recipients_notifications_go_and_the_next_in_line_is_still_offered(sim
     notifications.ack("chat:2", [notifications.send("chat:2", "read").id]), notifications.send("chat:2", "unread")
     ParkedNotification.objects.filter(tenant="globex").update(offer_at=None)
 
-    assert (notifications.purge("chat:2"), tenants.purge("acme")["notifications"]) == (2, 1)
+    assert (notifications.purge("chat:2"), _purge.purge("acme")["notifications"]) == (2, 1)
 
     notifications.route("chat")(lambda note: taken.append(note.text) or notifications.Offer.DELIVERED)
     sim.advance()
@@ -171,19 +174,19 @@ def test_a_recipients_notifications_go_and_the_next_in_line_is_still_offered(sim
 def test_an_empty_tenant_and_an_open_transaction_are_refused(db):
     for tenant in ("", " ", None):
         with pytest.raises(InvalidInput, match="tenant"):
-            tenants.purge(tenant)
+            _purge.purge(tenant)
     with transaction.atomic():
-        for purge in (tenants.purge, notifications.purge):
+        for purge in (_purge.purge, notifications.purge):
             with pytest.raises(InvalidInput, match="cannot run in a transaction"):
                 purge("chat:1")
 
 
 def test_a_tenant_that_never_was_has_nothing_and_one_that_never_stops_does_not_keep_a_purge_for_ever(db, settings):
-    assert not any(tenants.purge("nobody").values())
+    assert not any(_purge.purge("nobody").values())
     settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"WORKER_LEASE": 0.01}
     notifications.send("chat:1", "secret", tenant="acme")
 
-    for _ in tenants.purging("acme"):
+    for _ in _purge.purging("acme"):
         outbox.publish("more", tenant="acme")
 
     assert holding("secret") == {}

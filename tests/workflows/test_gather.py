@@ -6,7 +6,8 @@ from django_durable_sched import outbox
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.outbox import Call, _waits
-from django_durable_sched.store import children, database
+from django_durable_sched.store import database
+from django_durable_sched.store.workflows import children
 from tests.support.engine import claim
 from tests.support.stories import reloaded, states
 

@@ -94,7 +94,7 @@ def test_it_says_what_it_waits_for(sim, mails):
 
 
 def test_one_key_wakes_all_who_wait_and_a_rolled_back_one_nobody(sim, monkeypatch):
-    monkeypatch.setattr("django_durable_sched.store.waking._MOST_WAITERS", 2)
+    monkeypatch.setattr("django_durable_sched.store.workflows.waking._MOST_WAITERS", 2)
     outbox.handler("wait", keep_result=True)(lambda event: event.wait_for("go", "go"))
     outbox.publish_many("wait", range(5))
     with transaction.atomic():

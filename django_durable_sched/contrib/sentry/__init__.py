@@ -8,7 +8,8 @@ import sentry_sdk
 from sentry_sdk.integrations import Integration
 from sentry_sdk.scope import Scope, global_event_processors, use_isolation_scope, use_scope
 
-from ... import registry, signals
+from ... import signals
+from ..._core import registry
 from ...outbox import Cancelled, Snooze
 from . import _monitors, _reports, _spans
 

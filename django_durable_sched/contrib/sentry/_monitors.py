@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from django.utils.text import slugify
 from sentry_sdk.crons import capture_checkin
 
-from ... import jobs, registry
+from ... import jobs
+from ..._core import registry
 from ...schedules import Cron, Daily, Every, Monthly, Schedule, Weekly, cron_fields
 from ...schedules.cron_fields import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY, Column, Field
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import sentry_sdk
 from sentry_sdk.utils import event_from_exception
 
-from ... import outbox, registry
+from ... import outbox
+from ..._core import registry
 
 if TYPE_CHECKING:
     from ...outbox import Event

@@ -8,17 +8,18 @@ from math import inf
 from time import monotonic
 from typing import NamedTuple
 
-from ... import conf, registry
+from ..._core import conf, registry
 from ...notifications import _deliver
-from ...notifications._deliver import Delivery, Outcome
+from ...notifications._deliver import Delivery, OfferResult
 from ...notifications._routes import Offer
-from ...store import Database, offers
-from ...store.base import LONG_AGO
-from ...store.offers import OfferQueue
+from ...store import Database
+from ...store.dialects.base import LONG_AGO
+from ...store.notifications import offers
+from ...store.notifications.offers import OfferQueue
 from ..processes.consumer import Consumer, Poll
 from ..processes.sessions import Sessions
 from ..processes.thread_pool import ThreadPool
-from ..workers.executors.calling_thread import as_if_committing
+from ..worker.executors.calling_thread import as_if_committing
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +45,8 @@ class Deliverer(Consumer):
         super().__init__(db, "Delivery")
         self._size, self._threads = threads, ThreadPool("route", self._serve)
         self._running: dict[tuple[str, str], _Running] = {}
-        self._answered: deque[Outcome] = deque()
-        self._unsettled: list[Outcome] = []
+        self._answered: deque[OfferResult] = deque()
+        self._unsettled: list[OfferResult] = []
         self._from_newest: set[OfferQueue] = set()
         self._held_until, self._started_at = 0.0, LONG_AGO
         #: Set it to leave out the retries that come due later.
@@ -87,7 +88,7 @@ class Deliverer(Consumer):
         for delivery, _, since in self._running.values():
             if monotonic() - since > GIVE_UP_AFTER and delivery.lease not in answered:
                 logger.error("The route has not answered for notification %d, which stays parked", delivery.id)
-                self._unsettled.append(Outcome(delivery, Offer.ABSENT))
+                self._unsettled.append(OfferResult(delivery, Offer.ABSENT))
 
     def busy(self) -> bool:
         return bool(self._running)

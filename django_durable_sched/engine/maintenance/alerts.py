@@ -6,13 +6,15 @@ from typing import Any
 
 from django.conf import settings
 
-from ... import codec, conf, registry, uids
+from ..._core import codec, conf, registry, uids
+from ..._present.records import label
 from ...jobs._fire import MANY_SKIPS
 from ...models import Alert, Application, Job, OutboxEvent
-from ...records import label
-from ...store import Database, alerts, events, totals
-from ...store.base import BATCH
-from ...store.pauses import ALERTS
+from ...store import Database
+from ...store.batching import BATCH
+from ...store.monitoring import alerts, totals
+from ...store.queue import events
+from ...store.queue.pauses import ALERTS
 
 MOST_IDS = 10
 OF_HEALTH = ("unhealthy", "recovered")

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from ... import registry, versions
+from ..._core import registry
 from ...jobs import _declared
 from ...models import Node
-from ...store import Database
-from ...store.job_rows import Key
+from ...store import Database, versions
+from ...store.jobs.job_rows import Key
 from ..processes.heartbeat import Heartbeat
 
 

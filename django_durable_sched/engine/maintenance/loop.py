@@ -4,9 +4,11 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from time import monotonic
 
-from ... import conf, tracebacks
+from ..._core import conf, tracebacks
 from ...jobs._reaim import aim_again
-from ...store import Database, events, ordering, waking
+from ...store import Database
+from ...store.queue import events, ordering
+from ...store.workflows import waking
 from ..processes.backoff import Backoff
 from ..processes.heartbeat import Heartbeat, beat_seconds
 from ..processes.loop import Loop

@@ -10,12 +10,12 @@ from django.core.mail import mail_admins
 from django.db.models import Case, Count, Max, When
 from django.urls import get_script_prefix, reverse
 
-from ... import conf
+from ..._core import conf
 from ...models import Alert
 from ...notifications._email import subject
 from ...notifications._operate import one_line
 from ...store import Database
-from ...store import alerts as stored
+from ...store.monitoring import alerts as stored
 from . import alerts
 
 #: If a mail server has not answered by then, the mail is tried again, and may arrive twice.
@@ -27,16 +27,16 @@ _LOCAL = ("localhost", "127.0.0.1", "0.0.0.0", "[::1]", "testserver", "example.c
 
 
 def send_waiting(db: Database) -> None:
-    """Call it with the turn to mail."""
-    turn_ends, pause = db.now() + PATIENCE, min(_RETRY_AFTER, conf.get().alert_interval)
+    """Call it with the duty to mail."""
+    duty_ends, pause = db.now() + PATIENCE, min(_RETRY_AFTER, conf.get().alert_interval)
     try:
-        pause = _send(db, turn_ends)
+        pause = _send(db, duty_ends)
     finally:
-        if db.now() < turn_ends:  # or else the turn may be another's by now
-            stored.end_mail_turn(db, conf.get().app_name, pause)
+        if db.now() < duty_ends:  # or else the duty may be another's by now
+            stored.end_mail_duty(db, conf.get().app_name, pause)
 
 
-def _send(db: Database, turn_ends: datetime) -> timedelta:
+def _send(db: Database, duty_ends: datetime) -> timedelta:
     """Return how long the next mail must wait."""
     ours, interval = db.objects(Alert).filter(app=conf.get().app_name), conf.get().alert_interval
     waiting = ours.filter(unmailed__isnull=False)
@@ -52,8 +52,8 @@ def _send(db: Database, turn_ends: datetime) -> timedelta:
     if not db.connection.in_atomic_block:
         db.connection.close()  # by default, Django waits for a mail server for ever
     mail_admins(subject, body)
-    # Once the turn has run out, another mail may have told the same counts, and taken them off already.
-    counts = {each.id: each.unmailed["count"] for each in listed if each.unmailed} if db.now() < turn_ends else {}
+    # Once the duty has run out, another mail may have told the same counts, and taken them off already.
+    counts = {each.id: each.unmailed["count"] for each in listed if each.unmailed} if db.now() < duty_ends else {}
     alerts.note_mailed(db, found["last"], counts)
     # An outage may have thousands of jobs miss a run, one after another. Then mails come further apart.
     flood = ours.filter(raised_at__gt=found["last"] - interval)[_MOST_LISTED:].exists()

@@ -5,9 +5,13 @@ from datetime import datetime
 
 from django.db import Error
 
-from ... import conf
-from ...store import Database, keys, pruning, rates, totals
-from ...store.base import LONG_AGO
+from ..._core import conf
+from ...store import Database
+from ...store.dialects.base import LONG_AGO
+from ...store.monitoring import totals
+from ...store.queue import rates
+from ...store.retention import pruning
+from ...store.workflows import keys
 from . import alerts
 
 #: For each history and application, the time up to which an earlier pass went.

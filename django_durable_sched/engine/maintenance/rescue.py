@@ -4,13 +4,14 @@ import logging
 from datetime import timedelta
 from functools import partial
 
-from ... import conf, tracebacks
-from ...store import Database, fleet, leases, lines
-from ...store.base import BATCH
-from ...store.leases import Failure
+from ..._core import conf, tracebacks
+from ...store import Database, fleet
+from ...store.batching import BATCH
+from ...store.queue import batch_members, leases
+from ...store.queue.leases import Failure
 from ..errors import HandlerStopped
 from ..processes import background, heartbeat
-from ..workers import attempt, outcomes
+from ..worker import attempt, outcomes
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ def _rescue(db: Database, worker: str | None, *, stopped: bool = False) -> None:
                 if limit == 1 or (claim.alone and worker is None)
             ]
             blamed = {failure.claim.id for failure in failures}
-            riders = lines.lock_riders(db, [claim for claim, _ in lost])
+            riders = batch_members.lock_riders(db, [claim for claim, _ in lost])
             if bystanders := [claim for claim, _ in lost if claim.id not in blamed] + riders:
                 leases.refund(db, bystanders, why, suspect=not stopped)
             states = leases.fail(db, failures) if failures else {}

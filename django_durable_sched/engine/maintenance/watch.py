@@ -12,9 +12,10 @@ from urllib.request import urlopen
 
 from django.utils.encoding import iri_to_uri
 
-from ... import conf, health
+from ... import health
+from ..._core import conf
 from ...store import Database
-from ...store import alerts as stored
+from ...store.monitoring import alerts as stored
 from ..processes.connections import one_line, urgent
 from ..processes.sessions import Sessions
 from ..processes.thread_pool import ThreadPool
@@ -25,12 +26,12 @@ logger = logging.getLogger(__name__)
 PING_EVERY = timedelta(minutes=1)
 _PING_TIMEOUT = 10
 # A mail that hangs is tried again beside it. Checks must not pile up on a database that is slow already.
-_MOST_AT_ONCE: dict[stored.Turn, int] = {"mail_at": 8, "check_at": 1}
+_MOST_AT_ONCE: dict[stored.Duty, int] = {"mail_at": 8, "check_at": 1}
 
 
 class Lookout:
     def __init__(self, db: Database) -> None:
-        self._db, self._threads = db, {turn: ThreadPool("watch", self._serve) for turn in _MOST_AT_ONCE}
+        self._db, self._threads = db, {duty: ThreadPool("watch", self._serve) for duty in _MOST_AT_ONCE}
         self._complained_at: dict[str, float] = {}
 
     def review(self) -> Iterator[int]:
@@ -41,21 +42,23 @@ class Lookout:
             worked = True
             yield count
         if alerts.mails() and (agenda.unmailed or (worked and stored.agenda(db, settings.app_name).unmailed)):
-            self._in_turn(
+            self._if_on_duty(
                 "mail_at", mail.PATIENCE, "Alerts cannot be mailed, and will be tried again", mail.send_waiting
             )
         wanted = alerts.mails() or alerts.has_a_handler() or settings.heartbeat_url
         if wanted and (agenda.check_at or agenda.now) <= agenda.now:
             every = min(PING_EVERY / 3, settings.stall_after / 2, settings.alert_interval)
-            self._in_turn("check_at", every, "The health check failed", self._check)
+            self._if_on_duty("check_at", every, "The health check failed", self._check)
 
     def close(self) -> None:
         for threads in self._threads.values():
             threads.close(timeout=0.5)
 
-    def _in_turn(self, turn: stored.Turn, lasts: timedelta, complaint: str, task: Callable[[Database], None]) -> None:
-        threads = self._threads[turn]
-        if len(threads) < _MOST_AT_ONCE[turn] and stored.take_turn(self._db, conf.get().app_name, turn, lasts):
+    def _if_on_duty(
+        self, duty: stored.Duty, lasts: timedelta, complaint: str, task: Callable[[Database], None]
+    ) -> None:
+        threads = self._threads[duty]
+        if len(threads) < _MOST_AT_ONCE[duty] and stored.take_duty(self._db, conf.get().app_name, duty, lasts):
             threads.submit([(task, complaint)])
 
     def _serve(self, item: tuple[Callable[[Database], None], str], sessions: Sessions) -> None:
@@ -74,7 +77,7 @@ class Lookout:
         if (
             report.ok
             and settings.heartbeat_url
-            and stored.take_turn(db, settings.app_name, "ping_at", 0.75 * PING_EVERY)
+            and stored.take_duty(db, settings.app_name, "ping_at", 0.75 * PING_EVERY)
         ):
             try:
                 urlopen(iri_to_uri(settings.heartbeat_url), timeout=_PING_TIMEOUT).close()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from django.db import DatabaseError, InterfaceError
 
-from ... import conf
+from ..._core import conf
 from ...store import Database
 from .connections import TRANSIENT, one_line, urgent
 from .sessions import discard

@@ -10,10 +10,10 @@ from time import monotonic
 
 from django.db import InterfaceError, InternalError, OperationalError
 
-from ... import registry
+from ..._core import registry
 from ...outbox._event import running
 from ...store import Database, all_databases, database, fleet
-from ...store.server import Capacity
+from ...store.dialects.server import Capacity
 from ..errors import NoConnection
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from math import inf
 from time import monotonic
 from typing import NamedTuple
 
-from ... import clock, conf
+from ..._core import clock, conf
 from ...exceptions import SchedError
 from ...store import Database
 from .heartbeat import beat_seconds

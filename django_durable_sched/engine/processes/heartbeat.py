@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from hashlib import sha256
 
-from ... import conf, registry
+from ..._core import conf, registry
 from ...jobs import _declared
 from ...models import Node
 from ...store import Database, fleet

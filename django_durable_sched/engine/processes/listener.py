@@ -7,9 +7,9 @@ from time import monotonic
 from typing import Any, get_args
 
 from ...store import Database
-from ...store.base import Wake
-from ...store.postgresql import CHANNEL
-from ...store.server import Server
+from ...store.dialects.base import Wake
+from ...store.dialects.postgresql import CHANNEL
+from ...store.dialects.server import Server
 from .heartbeat import beat_seconds, new_id
 from .loop import Loop
 

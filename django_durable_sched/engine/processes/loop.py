@@ -10,7 +10,7 @@ from time import monotonic
 
 from django.db import Error, connections
 
-from ... import conf
+from ..._core import conf
 from ...store import Database
 from . import background
 from .backoff import Backoff

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ... import registry
+from ..._core import registry
 from .recycling import NO_RECYCLING, Recycling
 
 #: For the tick, maintenance and the listener.

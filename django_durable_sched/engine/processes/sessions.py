@@ -14,7 +14,7 @@ from django.db import DatabaseError, Error, InterfaceError, connections
 
 from ...outbox._event import Event, running
 from ...store import Database, all_databases, database
-from ...store.server import ENDS_LOCK
+from ...store.dialects.server import ENDS_LOCK
 from ..errors import HandlerStopped, NoConnection
 from .connections import gate_of, urgent
 from .heartbeat import beat_seconds

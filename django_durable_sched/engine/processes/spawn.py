@@ -20,7 +20,7 @@ from django.conf import settings
 from django.core.management import ManagementUtility
 from django.utils.module_loading import import_string
 
-from ... import registry
+from ..._core import registry
 
 _PACKAGE_LOGGER = logging.getLogger("django_durable_sched")
 

@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable
 from time import monotonic
 
-from ... import conf
-from ...store import Database, fires, fleet
+from ..._core import conf
+from ...store import Database, fleet
+from ...store.jobs import fires
 from ..processes.loop import Loop
 from .tick import tick
 

@@ -5,12 +5,14 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from ... import conf
+from ..._core import conf
 from ...jobs import _audit, _fire, _plan
 from ...models import Job
-from ...store import Database, fires, job_rows
-from ...store.base import BATCH, to_time
-from ...store.fires import DueJob
+from ...store import Database
+from ...store.batching import BATCH
+from ...store.dialects.base import to_time
+from ...store.jobs import fires, job_rows
+from ...store.jobs.fires import DueJob
 
 logger = logging.getLogger(__name__)
 

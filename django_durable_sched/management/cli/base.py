@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from argparse import ArgumentParser, Namespace
 from typing import ClassVar
 
-from ... import jobs, tenant_names, validate
+from ... import jobs
+from ..._core import tenant_names, validate
+from ..._present.records import label
 from ...exceptions import JobNotFound
 from ...models import Job
-from ...records import label
 from .output import Output
 
 _MOST_NAMES_COMPARED = 2000

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ... import db, jobs
+from ..._present.records import label, readable_schedule
 from ...exceptions import InvalidInput, JobExists
 from ...models import Job
-from ...records import label, readable_schedule
 from . import display, job_flags, schedule_flags
 from .base import Subcommand, add_job_tenant, existing_job, given_or_current
 from .output import Output

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
-from ... import codec, jobs, outbox, readings, records
+from ... import jobs, outbox
+from ..._core import codec
+from ..._present import records
+from ...jobs import readings
 from ...models import Job, OutboxEvent
 from ...schedules import Every, Schedule, Workdays
 from .output import Output, shortened, when

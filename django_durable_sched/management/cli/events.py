@@ -8,9 +8,10 @@ from typing import ClassVar
 
 from django.db.models import QuerySet
 
-from ... import db, outbox, paging, records
+from ... import db, outbox
+from ..._present import paging, records
+from ..._present.lookups import batches
 from ...exceptions import InvalidInput
-from ...lookups import batches
 from ...models import OutboxEvent
 from . import display, files, values
 from .base import Subcommand, add_tenant_filter, existing_job, given_or_current

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ... import validate
+from ..._core import validate
 from ...exceptions import InvalidInput
 
 _JSON_SLIPS = (

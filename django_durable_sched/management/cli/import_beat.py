@@ -9,7 +9,8 @@ from typing import Any
 from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, connections, router, transaction
 
-from ... import db, extras, validate
+from ... import db
+from ..._core import extras, validate
 from ...exceptions import InvalidInput
 from ...importers import beat_tables, reconcile
 from ...importers.beat_task import BeatTask

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from django.core.management import get_commands
 
-from ... import db, validate
+from ... import db
+from ..._core import validate
 from ...exceptions import InvalidSchedule
 from ...importers import crontab, reconcile
 from ...schedules import read_zone

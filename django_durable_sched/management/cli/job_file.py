@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Any, NamedTuple
 
-from ... import codec, conf, schedules, tenant_names, validate
+from ... import schedules
+from ..._core import codec, conf, tenant_names, validate
+from ..._present.human_time import parse_duration
 from ...exceptions import InvalidInput
-from ...human_time import parse_duration
 from ...jobs import Spec
 from ...models import Job
 from ...schedules.kinds import KINDS

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ... import validate
-from ...human_time import parse_duration
+from ..._core import validate
+from ..._present.human_time import parse_duration
 from ...models import Job
 from . import files, values
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ... import jobs, paging, validate
+from ... import jobs
+from ..._core import validate
+from ..._present import paging
 from ...models import Job
 from ...schedules import read_zone
 from . import display, schedule_flags, values

@@ -7,7 +7,9 @@ from typing import ClassVar
 
 from django.core.management.base import CommandError
 
-from ... import conf, db, jobs, outbox, records, registry, validate
+from ... import db, jobs, outbox
+from ..._core import conf, registry, validate
+from ..._present import records
 from ...exceptions import InvalidInput, JobNotFound
 from ...models import Job
 from . import display

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 
 from django.core.management.base import CommandError
 
-from ... import conf, db, notifications, tenant_names, tenants
+from ... import db, notifications
+from ..._core import conf, tenant_names
 from ...models import ParkedNotification
+from ...tenants import _purge
 from .base import Subcommand
 from .output import Output, counted
 
@@ -68,7 +70,7 @@ def _confirm(warning: str, out: Output) -> None:
 def _tenant(name: str, out: Output) -> dict[str, int]:
     try:
         with out.meter() as show:
-            for counts in tenants.purging(name):
+            for counts in _purge.purging(name):
                 show(f"Erased so far: {_in_words(counts)}", False)
     except KeyboardInterrupt:
         raise CommandError("Interrupted. The tenant stays paused: purge again to finish.", returncode=130) from None

@@ -2,9 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ... import health, jobs, paging
+from ... import health, jobs
+from ..._present import paging
+from ..._present.records import label
 from ...models import OutboxEvent
-from ...records import label
 from . import display, values
 from .base import Subcommand, add_job_tenant, existing_job
 from .change import OnJobs

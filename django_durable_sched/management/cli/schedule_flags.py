@@ -3,8 +3,8 @@
 import re
 from argparse import ArgumentParser, Namespace
 
+from ..._present.human_time import parse_duration
 from ...exceptions import InvalidInput
-from ...human_time import parse_duration
 from ...schedules import Cron, Daily, Every, Monthly, Once, RRule, Schedule, Weekly, Workdays, read_zone
 from ...schedules.kinds import KINDS
 from . import files, job_file, values

@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from django.core.management.base import CommandError
 
-from ... import health, records
+from ... import health
+from ..._present import records
 from . import figures, pausing
 from .base import Subcommand, add_tenant_filter
 from .output import Output, lasting

@@ -11,11 +11,13 @@ from typing import NamedTuple
 from django.core.management.base import CommandError
 from django.db import transaction
 
-from ... import db, jobs, paging, validate
+from ... import db, jobs
+from ..._core import validate
+from ..._present import paging
+from ..._present.lookups import batches
+from ..._present.records import label
 from ...exceptions import InvalidInput
-from ...lookups import batches
 from ...models import Job
-from ...records import label
 from . import display, files, job_file
 from .base import Subcommand
 from .job_file import FileEntry

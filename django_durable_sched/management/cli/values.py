@@ -5,7 +5,8 @@ from argparse import ArgumentTypeError
 from collections.abc import Callable
 from datetime import datetime
 
-from ... import db, validate
+from ... import db
+from ..._core import validate
 from ...exceptions import InvalidInput
 from ...schedules import read_zone
 

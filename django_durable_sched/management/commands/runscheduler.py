@@ -13,13 +13,13 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import Error
 from django.utils import autoreload
 
-from ... import conf, registry
+from ..._core import conf, registry
 from ...engine.inline import InlineEngine
 from ...engine.processes import background, spawn
 from ...engine.processes.connections import one_line
 from ...engine.processes.options import Options
 from ...engine.processes.recycling import Recycling
-from ...engine.processes.supervisor import Supervisor
+from ...engine.supervisor import Supervisor
 from ...exceptions import SchedError
 from ...store import Database, database
 

@@ -1,6 +1,7 @@
 from django.core.management import call_command
 
-from django_durable_sched import outbox, tracing
+from django_durable_sched import outbox
+from django_durable_sched._core import tracing
 
 assert not tracing.INSTALLED
 outbox.handler("work")(print)

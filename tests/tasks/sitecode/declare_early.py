@@ -3,7 +3,7 @@
 import django
 from django.conf import settings
 
-from django_durable_sched import registry
+from django_durable_sched._core import registry
 
 settings.TASKS = {"default": {"BACKEND": "django_durable_sched.task_backend.DurableBackend"}}
 

@@ -1,0 +1,1 @@
+"""What everything shares: settings, registrations, validation, the codec, uids and the clock."""

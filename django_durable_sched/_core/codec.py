@@ -1,0 +1,115 @@
+"""Turns payloads into the text that is stored, and back."""
+
+import base64
+import json
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache
+from typing import Any, Protocol, cast
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.utils.functional import Promise
+from django.utils.module_loading import import_string
+
+from ..exceptions import InvalidInput, TooLarge
+from . import conf, validate
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+# Marks base64: a serializer that gave bytes gets bytes back, although the column is text.
+_BYTES = "\x02"
+
+
+class Serializer(Protocol):
+    def dumps(self, value: Any, /) -> str | bytes: ...
+    def loads(self, data: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands in for a stored payload that cannot be decoded, so that its row can still be listed and repaired."""
+
+    text: str
+    error: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _Json:
+    dumps = DjangoJSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+    loads = staticmethod(json.loads)
+
+
+@cache
+def serializer(path: str | None) -> Serializer:
+    found = _Json if path is None else import_string(path)
+    return cast(Serializer, found() if isinstance(found, type) else found)
+
+
+def encode(value: object, field: str = "payload") -> str:
+    """Return the text to store, or refuse a value that could not be stored or read back."""
+    if isinstance(value, Unreadable):
+        return value.text
+    _inspect(value, field)
+    dumps = serializer(conf.get().serializer).dumps
+    try:
+        data = dumps(value)
+    except Exception as error:
+        raise InvalidInput(f"{field} cannot be serialized: {error}. Pass plain data, such as an id.", field) from error
+    size = len(data) if isinstance(data, bytes) else len(validate.storable(data, field).encode())
+    if size > MAX_BYTES:
+        raise _too_large(field)
+    return _BYTES + base64.b64encode(data).decode() if isinstance(data, bytes) else data
+
+
+def decode(text: str) -> Any:
+    """Return the stored value, or an `Unreadable`."""
+    loads = serializer(conf.get().serializer).loads
+    try:
+        return loads(base64.b64decode(text[1:]) if text.startswith(_BYTES) else text)
+    except Exception as error:
+        return Unreadable(text, f"{type(error).__name__}: {error}")
+
+
+def same(left: object, right: object) -> bool:
+    """Compare two decoded values. The order of keys does not count; the difference between 1 and True does."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(value, right[key]) for key, value in left.items())
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return type(left) is type(right) and left == right
+
+
+def _inspect(payload: object, field: str) -> None:
+    # Level by level, and counting, so that a value that contains itself is refused quickly too.
+    level, seen = [payload], 0
+    for depth in range(MAX_DEPTH + 1):
+        below: list[object] = []
+        for value in level:
+            if isinstance(value, dict | list | tuple):
+                if depth == MAX_DEPTH:
+                    raise InvalidInput(f"{field} is nested deeper than {MAX_DEPTH} levels. Flatten it.", field)
+                below += [*value, *value.values()] if isinstance(value, dict) else value
+                seen += len(value)
+            elif isinstance(value, str | Promise):
+                seen += len(validate.storable(str(value), field))
+            else:
+                _inspect_number(value, field)
+            if seen > MAX_BYTES:
+                raise _too_large(field)
+        if not below:
+            return
+        level = below
+
+
+def _inspect_number(value: object, field: str) -> None:
+    if (isinstance(value, float) and not math.isfinite(value)) or (
+        isinstance(value, Decimal) and not value.is_finite()
+    ):
+        raise InvalidInput(f"{field} contains {value}, and JSON has no NaN or infinity. Use None or a string.", field)
+
+
+def _too_large(field: str) -> InvalidInput:
+    return TooLarge(f"{field} is larger than 1 MiB. Store the data elsewhere and pass its id.", field)

@@ -1,0 +1,115 @@
+"""What this process's code has registered: handlers, declared jobs and notification routes."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+from ..exceptions import InvalidInput
+from .limits import Limit
+
+
+@dataclass(frozen=True)
+class Handler:
+    pattern: str
+    function: Callable[[Any], object]
+    max_attempts: int
+    backoff: timedelta
+    timeout: timedelta | None
+    atomic: bool
+    limits: tuple[Limit, ...]
+    #: None: any exception is worth another attempt.
+    retry_on: tuple[type[BaseException], ...] | None
+    own_process: bool
+    keep_result: bool
+    keep_output: bool
+    is_async: bool
+    #: The most events in one call. 0: the function takes an event, and not a list.
+    batch: int
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A job that `@scheduled` declared. `source` says where, such as by a dotted path; `spec` is a `jobs.Spec`."""
+
+    source: str
+    spec: Any
+
+
+@dataclass(frozen=True)
+class Route:
+    kind: str
+    function: Callable[[Any], object]
+    exists: Callable[[Any], object] | None
+
+
+handlers: dict[str, Handler] = {}
+declared: dict[tuple[str, str], Declared] = {}
+routes: dict[str, Route] = {}
+#: An integration's own middleware, which goes around the site's.
+middleware: list[Callable[[Any], Any]] = []
+#: Each sends what an integration has queued. A subprocess calls them after an attempt, since it may then be killed.
+flushers: list[Callable[[], object]] = []
+#: Each imports code that registers handlers, and that only a scheduler needs.
+discoverers: set[Callable[[], None]] = set()
+
+
+def discover() -> None:
+    for discoverer in discoverers:
+        discoverer()
+
+
+def dotted_path(function: object) -> str:
+    named: Any = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def add_handler(handler: Handler) -> None:
+    for limit, other in product(handler.limits, handlers.values()):
+        if clash := [each for each in other.limits if limit.given.name and each.id == limit.id and each != limit]:
+            raise InvalidInput(
+                f"limit {limit.given.name!r} is {clash[0].given} for {other.pattern!r}, and {limit.given} for "
+                f"{handler.pattern!r}. Define it once, and give both handlers that object.",
+                field="limits",
+            )
+    first = handlers.setdefault(handler.pattern, handler)
+    if first != handler:
+        raise InvalidInput(
+            f"pattern {handler.pattern!r} has two handlers: {dotted_path(first.function)} and "
+            f"{dotted_path(handler.function)}. Keep one, or give each its own topic with targets.fanout().",
+            field="pattern",
+        )
+    handler_for.cache_clear()
+
+
+def add_route(route: Route) -> None:
+    first = routes.setdefault(route.kind, route)
+    if first != route:
+        raise InvalidInput(
+            f"kind {route.kind!r} has two routes: {dotted_path(first.function)} and {dotted_path(route.function)}. "
+            "Keep one, and have it call the other.",
+            field="kind",
+        )
+
+
+def matches(pattern: str, topic: str) -> bool:
+    return topic.startswith(pattern[:-1]) if pattern.endswith("*") else topic == pattern
+
+
+def asked_for(topic: str, family: str) -> bool:
+    """Whether a handler matches an audit topic by a pattern that names its family, and not by a wider one."""
+    return any(pattern.startswith(family) and matches(pattern, topic) for pattern in handlers)
+
+
+def best_pattern(patterns: Iterable[str], topic: str) -> str | None:
+    """The most specific pattern that matches: the topic itself, or else the longest prefix."""
+    matching = (pattern for pattern in patterns if matches(pattern, topic))
+    return max(matching, key=lambda pattern: (not pattern.endswith("*"), len(pattern)), default=None)
+
+
+@lru_cache(maxsize=10_000)
+def handler_for(topic: str) -> Handler | None:
+    pattern = best_pattern(handlers, topic)
+    return None if pattern is None else handlers[pattern]

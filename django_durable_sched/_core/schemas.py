@@ -1,0 +1,81 @@
+"""django-tenants: which schema the code is in, and running in another. `contrib.django_tenants` is its public face."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import SynchronousOnlyOperation
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models import BooleanField, Model
+from django.db.models.expressions import RawSQL
+
+from ..exceptions import SchemaGone
+from . import conf, extras
+
+# An event loop has a connection object of its own, which knows nothing of the schema that the code's queries run in.
+_entered: ContextVar[str | None] = ContextVar("durable_sched_schema", default=None)
+
+
+def in_use() -> bool:
+    """Whether our tenants are schemas. By the backend, since `CURRENT_TENANT` may be the site's wrapper around ours."""
+    return bool(conf.get().current_tenant) and hasattr(_connection(), "set_tenant")
+
+
+def current() -> str | None:
+    """None in the public schema."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return unless_public(_connection().schema_name)
+    if (entered := _entered.get()) is None:
+        raise SynchronousOnlyOperation("The schema is not known on an event loop. Make this call with sync_to_async.")
+    return unless_public(entered)
+
+
+def has_own_rows(model: type[Model]) -> bool:
+    """Whether each schema has a table of its own for a model."""
+    utils = _utils()
+    kinds = (
+        utils.get_tenant_types().values()
+        if utils.has_multi_type_tenants()
+        else [{"APPS": getattr(settings, "TENANT_APPS", ())}]
+    )
+    router = extras.require("django_tenants.routers", "tenants").TenantSyncRouter()
+    return any(router.app_in_list(model._meta.app_label, kind["APPS"]) for kind in kinds)
+
+
+@contextmanager
+def inside(schema: str) -> Iterator[None]:
+    """Run in a tenant's schema, or for "" in the public one. Raises `SchemaGone`."""
+    utils, token = _utils(), _entered.set(schema)
+    try:
+        with utils.schema_context(utils.get_public_schema_name()):
+            if unless_public(schema):
+                _connection().set_tenant(_tenant(schema))
+            yield
+    finally:
+        _entered.reset(token)
+
+
+def _tenant(schema: str) -> Any:
+    # PostgreSQL passes over a schema that is missing from the search path, and would use the public one's tables.
+    exists = RawSQL("EXISTS (SELECT 1 FROM pg_namespace WHERE nspname = %s)", [schema], BooleanField())
+    tenants = _utils().get_tenant_model()._base_manager.using(_connection().alias)
+    if tenant := tenants.filter(exists, schema_name=schema).first():
+        return tenant
+    raise SchemaGone(f"its tenant {schema!r} no longer exists")
+
+
+def unless_public(schema: str) -> str | None:
+    return schema if schema and schema != _utils().get_public_schema_name() else None
+
+
+def _connection() -> Any:
+    return connections[getattr(settings, "TENANT_DB_ALIAS", DEFAULT_DB_ALIAS)]
+
+
+def _utils() -> Any:
+    return extras.require("django_tenants.utils", "tenants")

@@ -1,0 +1,109 @@
+"""ORM conditions, written so that our indexes serve them."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
+
+from ..models import OutboxEvent
+from ..store.batching import batches as batches  # for the ways in and out, which may not import `store`
+from ..store.queue import ready
+from ..store.queue.dirty import WAITING
+from ..store.queue.leases import SNOOZED
+
+UNFINISHED = ("pending", "running")
+RETRYABLE = ("dead", "cancelled", "missed", "skipped")
+#: The events that have failed, and wait for another attempt.
+RETRYING = Q(state="pending", attempts__gt=0, lease_token=None) & ~Q(reason__in=(SNOOZED, WAITING))
+#: The `run_at` of an event that waits with no time limit.
+NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)
+#: So many rows are quick to count in an index, and to sort.
+FEW = 10_000
+# Every pending event is in one of two partial indexes.
+_READY = Q(state="pending", turn=0)
+_IN_LINE = Q(ordering_key__gt="", finished_at=None)
+
+
+def is_retrying(event: OutboxEvent) -> bool:
+    """Whether `RETRYING` matches it."""
+    waits = event.state == "pending" and event.lease_token is None
+    return waits and event.attempts > 0 and event.reason not in (SNOOZED, WAITING)
+
+
+def in_state(state: str) -> Q:
+    """The events in a state. The other conditions change no result, but a partial index is not used without them."""
+    condition = Q(state=state, finished_at__isnull=state in UNFINISHED)
+    if state == "pending":
+        condition &= _READY | _IN_LINE
+    return condition
+
+
+def having(*, tenant: str | None = None, topic: str | None = None) -> Q:
+    """The events of a tenant or topic, which an index holds in the order of their ids. None matches any."""
+    condition = Q() if topic is None else Q(topic=topic, id__gt=0)
+    if tenant is not None:
+        condition &= Q(tenant=tenant, tenant__gt="", id__gt=0) if tenant else Q(tenant="")
+    return condition
+
+
+def listed(
+    *,
+    tenant: str | None = None,
+    topic: str | None = None,
+    state: str | None = None,
+    job: Q | None = None,
+    parent: int | None = None,
+    by_finish: bool = False,
+) -> Q:
+    """The events that match all that is given, for a list in the order of their ids, or else of `finished_at`."""
+    given = {"tenant": tenant, "topic": topic, "state": state, "parent": parent}
+    plain = Q(**{name: value for name, value in given.items() if value is not None})
+    children = None if parent is None else Q(parent=parent)
+    named = [each for each in (children, job, having(tenant=tenant or None), having(topic=topic)) if each]
+    if state is None and len(named) < 2:
+        return Q(plain, *named)
+    everything, indexes = Q(plain, *named), [_ids(each) for each in named]
+    if state:
+        everything &= in_state(state)
+        # SQLite takes no partial index for the two sides of an OR.
+        indexes.append(_ids(_READY).union(_ids(_IN_LINE), all=True) if state == "pending" else _ids(in_state(state)))
+    in_order = in_state(state) if state and by_finish else Q(*named[:1])
+    return Q(_Narrowest(everything, plain & (job or Q()), indexes, in_order))
+
+
+def _ids(condition: Q) -> QuerySet[Any, Any]:
+    return QuerySet(OutboxEvent).filter(condition).values("id")
+
+
+class _Narrowest(Lookup):
+    """A condition that several indexes could serve.
+
+    PostgreSQL knows which values are rare, and is given `everything`. SQLite does not, and would read all of a large
+    tenant to find its few dead events. So there the ids in each index are counted when the query runs, and it starts
+    from the fewest. If all hold many, it reads the one that is in the list's order.
+    """
+
+    prepare_rhs = False
+
+    def __init__(self, everything: Q, plain: Q, indexes: list[QuerySet[Any, Any]], in_order: Q) -> None:
+        self.indexes = indexes
+        ways = everything, plain & in_order, *(plain & Q(id__in=ids) for ids in indexes)
+        super().__init__(Func(*ways, output_field=BooleanField()), True)
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        return compiler.compile(self.lhs.source_expressions[0])
+
+    def as_sqlite(self, compiler: Any, connection: Any) -> Any:
+        _, in_order, *from_index = self.lhs.source_expressions
+        counts = [ids.using(connection.alias)[:FEW].count() for ids in self.indexes]
+        return compiler.compile(from_index[counts.index(min(counts))] if min(counts) < FEW else in_order)
+
+
+def starts_with(field: str, prefix: str) -> Q:
+    """A range, because LIKE ignores letter case on SQLite."""
+    return Q(**{f"{field}__range": ready.span(f"{prefix}*")})
+
+
+def is_running(event: OutboxEvent) -> bool:
+    """In a batch, the events behind the first of an ordering key stay pending while they run."""
+    return event.state == "running" or (event.state == "pending" and event.lease_token is not None)

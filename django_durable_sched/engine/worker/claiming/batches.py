@@ -1,0 +1,49 @@
+"""Filling the calls of handlers that take lists."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from ...._core import conf
+from ....store.queue.leases import Claim
+from .lane import Batch, Lane, Work, batch_size
+
+
+def group_of(lane: Lane) -> Hashable:
+    """The events of lanes with one group may share a call. Middleware sets up one tenant for the whole of it."""
+    assert lane.handler
+    return lane.handler.pattern, lane.key.alone, lane.key.tenant if conf.get().middleware else None
+
+
+def room_for_riders(lane: Lane, claims: Sequence[Claim], quota: int) -> Iterator[tuple[Claim, int]]:
+    """Share what a claim left of a lane's quota among its ordering keys."""
+    if any(limit.per is None for limit in lane.limits):  # a `Concurrency` counts running rows, and would miss riders
+        return
+    heads = [claim for claim in claims if claim.ordering_key]
+    each, more = divmod(quota - len(claims), len(heads) or 1)
+    for n, head in enumerate(heads):
+        if room := min(each + (n < more), batch_size(lane.handler, head.alone, head.batch_limit) - 1):
+            yield head, room
+
+
+def pack(claimed: list[Work]) -> list[Work]:
+    """Put events together in batches, each in the place of its first. An ordering key's events are never parted."""
+    lines: dict[Hashable, list[Work]] = defaultdict(list)
+    for work in claimed:
+        claim = work.claim
+        lines[(claim.tenant, claim.ordering_key) if claim.ordering_key else claim.id].append(work)
+    calls: list[list[Work]] = []
+    filling: dict[Hashable, list[Work]] = {}
+    groups: Mapping[Lane, Hashable] = {lane: group_of(lane) for lane in {work.lane for work in claimed}}
+    for line in lines.values():
+        if len(line) > 1:
+            line.sort(key=lambda work: work.claim.id)
+        first = line[0]
+        size = first.lane.batch = batch_size(first.handler, first.claim.alone, first.claim.batch_limit)
+        call = filling.get(group := (groups[first.lane], size))
+        if call is None or len(call) + len(line) > size:
+            calls.append(call := [])
+            filling[group] = call
+        call += line
+    # There may be more calls than were planned, and an at-most-once event must not be the one that waits for a thread.
+    calls.sort(key=lambda call: call[0].handler.max_attempts != 1)
+    return [Batch(call) if call[0].handler.batch else call[0] for call in calls]

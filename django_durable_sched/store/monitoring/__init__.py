@@ -1,0 +1,1 @@
+"""The counts, totals and alerts that tell how the work is going."""

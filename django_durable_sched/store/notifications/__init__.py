@@ -1,0 +1,1 @@
+"""Parked notifications, and the offers of them."""

@@ -1,0 +1,151 @@
+"""Parking, finishing and pruning notifications. `store.offers` has the workers' side."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+
+from ..._core import conf
+from ...models import ParkedNotification
+from ..batching import batches
+from ..dialects.base import Database, to_time
+from ..tables import NOTIFICATION
+
+#: Says that a row is parked, without leading the planner to an index on `state`.
+PARKED = "state || '' NOT IN ('delivered', 'dropped')"
+#: Says that a row is this application's or unowned. Its statement needs the parameters of `ours`.
+#: The planner takes a `<>` to pass nearly every row, whatever its statistics, and so keeps to the index's order.
+OURS = "CASE WHEN app IN (%(app)s, '') THEN 1 ELSE 0 END <> 0"
+PREVIEW = 120
+
+
+class Message(NamedTuple):
+    """A notification's checked values. `meta` is as the codec wrote it."""
+
+    recipient: str
+    kind: str
+    text: str
+    display_text: str
+    origin: str
+    meta: str
+    key: str | None
+    app: str
+    tenant: str = ""
+    busy: bool = False
+    awaits_sweep: bool = False
+
+
+class Finished(NamedTuple):
+    id: int
+    recipient: str
+    origin: str
+    preview: str
+    created_at: datetime
+
+
+def ours() -> dict[str, Any]:
+    return {"app": conf.get().app_name}
+
+
+def oldest_id(recipient: str) -> str:
+    """Select the id of a recipient's oldest parked row."""
+    return f"SELECT id FROM {NOTIFICATION} WHERE {_line(recipient)} LIMIT 1"
+
+
+def _line(recipient: str, where: str = "true") -> str:
+    # Given `=`, the planner may walk the whole table by id, expecting to meet the recipient soon.
+    theirs = f"recipient >= {recipient} AND recipient <= {recipient}"
+    return f"finished_at IS NULL AND {PARKED} AND {OURS} AND {theirs} AND {where} ORDER BY recipient, id"
+
+
+def all_parked(db: Database) -> QuerySet[ParkedNotification]:
+    """In the terms of the index by recipient."""
+    rows = db.objects(ParkedNotification).filter(app__in=conf.get().apps)
+    return rows.filter(finished_at=None).exclude(state__in=["delivered", "dropped"])
+
+
+def parked(db: Database, recipient: str) -> QuerySet[ParkedNotification]:
+    return all_parked(db).filter(recipient=recipient).order_by("id")
+
+
+def any_parked(db: Database) -> bool:
+    return bool(db.query(f"SELECT 1 FROM {NOTIFICATION} WHERE state = 'parked' ORDER BY created_at LIMIT 1"))
+
+
+def insert(db: Database, message: Message, *, delivered: bool = False) -> tuple[int, datetime] | None:
+    """Return the new row's id and time, or None if the recipient has had its key."""
+    now, due = db.now_sql(), not (delivered or message.awaits_sweep)
+    sql = f"""
+        INSERT INTO {NOTIFICATION} ({", ".join(Message._fields)}, state, urgent, created_at, offer_at, finished_at)
+        VALUES (
+            {", ".join(f"%({name})s" for name in Message._fields)}, %(state)s, %(due)s,
+            {now}, {now if due else "NULL"}, {now if delivered else "NULL"}
+        )
+        ON CONFLICT (recipient, key) WHERE key IS NOT NULL DO NOTHING
+        RETURNING id, {db.time("created_at")}
+    """
+    rows = db.query(sql, **message._asdict(), state="delivered" if delivered else "parked", due=due)
+    return next(((id, to_time(created_at)) for id, created_at in rows), None)
+
+
+def finish(
+    db: Database, ids: Iterable[int], state: str, *, reason: str = "", recipient: str | None = None
+) -> list[Finished]:
+    """End those of the rows that are parked, and the recipient's if one is given. Call it in a transaction."""
+    finished = []
+    for batch in batches(sorted(set(ids))):
+        given = db.rows("given", {"wanted": ("int", batch)})
+        sql = f"""
+            UPDATE {NOTIFICATION} SET state = %(state)s, reason = %(reason)s, finished_at = {db.now_sql()},
+                offer_at = NULL
+            WHERE id IN (SELECT wanted FROM {given.sql}) AND {PARKED}
+                {"" if recipient is None else f"AND recipient {db.IS} %(recipient)s AND {OURS}"}
+            RETURNING id, recipient, origin, substr(text, 1, {10 * PREVIEW}), {db.time("created_at")}
+        """
+        rows = db.query(sql, **given.params, **ours(), state=state, reason=reason, recipient=recipient)
+        ended = [Finished._make((*columns, to_time(created_at))) for *columns, created_at in sorted(rows)]
+        # The row that ended may be the one that held the time of the recipient's next offer.
+        hurry(db, [row.recipient for row in ended], where="NOT awaits_sweep")
+        finished += ended
+    return finished
+
+
+def hurry(db: Database, recipients: Iterable[str], where: str = "true") -> int:
+    """Make an offer due at once to each recipient that has a parked row, and return how many have."""
+    count = sum(
+        update_lines(db, batch, f"offer_at = {db.now_sql()}, urgent = true", where=where, first=True)
+        for batch in batches(set(recipients))
+    )
+    if count:
+        db.wake("notifications")
+    return count
+
+
+def update_lines(
+    db: Database, recipients: Sequence[str], changes: str, *, where: str = "true", first: bool = False, **params: Any
+) -> int:
+    """Change the recipients' parked rows that meet a condition, or only the first such row of each.
+
+    It passes over rows that someone holds, and so cannot deadlock with a site's own transaction.
+    """
+    if not recipients:
+        return 0
+    given = db.rows("given", {"who": ("text", recipients)})
+    chosen = _line("given.who", where) + f" {'LIMIT 1' if first else ''} {db.SKIP_LOCKED}"
+    ids = db.ids_in(f"SELECT e.id FROM {db.join_each(given.sql, NOTIFICATION, chosen)}")
+    return db.execute(f"UPDATE {NOTIFICATION} SET {changes} WHERE id {ids}", **given.params, **ours(), **params)
+
+
+def restore(db: Database, ids: Iterable[int]) -> int:
+    """Park those of the rows that are dropped, as if they were new. Call it in a transaction."""
+    now = db.now()
+    fresh = {"reason": "", "declines": 0, "finished_at": None, "restored_at": now, "offer_at": now, "urgent": True}
+    dropped = db.objects(ParkedNotification).filter(state="dropped")
+    count = sum(
+        dropped.filter(id__in=batch).update(state="parked", awaits_sweep=False, **fresh)
+        for batch in batches(sorted(set(ids)))
+    )
+    if count:
+        db.wake("notifications")
+    return count

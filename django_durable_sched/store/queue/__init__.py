@@ -1,0 +1,1 @@
+"""Events, from their insert through their claim to their outcome."""

@@ -1,0 +1,193 @@
+"""Inserting published events, and changing those that no worker holds."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+
+from ..._core import uids
+from ...models import Cancellation, Job, OutboxEvent, StepRow
+from ..batching import BATCH
+from ..dialects.base import JOB_LINE, ColumnType, Database, columns_of, to_time
+from ..tables import EVENT
+from ..workflows import children
+from . import tallies
+from .dirty import MARK, MARKED
+from .ordering import UNSTARTED
+
+Turn = OutboxEvent.Turn
+_CAN_EXPIRE = "state = 'pending' AND expires_at IS NOT NULL AND begun IS NULL"
+NEXT_EXPIRY = f"(SELECT expires_at FROM {EVENT} WHERE {_CAN_EXPIRE} ORDER BY expires_at LIMIT 1)"
+
+
+class NewEvent(NamedTuple):
+    uid: str
+    topic: str
+    payload: str
+    tenant: str
+    project: str
+    app: str
+    queue: str
+    priority: int = 0
+    ordering_key: str = ""
+    turn: int = Turn.FRONT.value
+    context: str | None = None
+    run_at: datetime | None = None
+    state: str = "pending"
+    audited_job_id: int | None = None
+    expires_at: datetime | None = None
+    debounce_until: datetime | None = None
+    parent_id: int | None = None
+    gather_id: int | None = None
+
+
+_DEFAULTS = NewEvent(uid="", topic="", payload="\0", tenant="", project="", app="", queue="")
+_TYPES: Mapping[str, ColumnType] = {
+    **dict.fromkeys(NewEvent._fields, "text"),
+    "uid": "uuid",
+    "priority": "int",
+    "turn": "int",
+    "context": "json",
+    **dict.fromkeys(("run_at", "expires_at", "debounce_until"), "time"),
+    **dict.fromkeys(("audited_job_id", "parent_id", "gather_id"), "int"),
+}
+
+
+def insert_one(db: Database, event: NewEvent, *, keyed: bool) -> tuple[int, datetime] | None:
+    """Insert a pending event and return its id and time of creation. None: it is keyed, and its uid is taken."""
+    # Only what differs from the columns' defaults is sent: each parameter has its price, in every request.
+    given = {
+        name: value for name, value, default in zip(event._fields, event, _DEFAULTS, strict=True) if value != default
+    }
+    rows = db.query(_insert_sql(tuple(given), db.now_sql(), db.time("created_at"), keyed), **given)
+    return next(((id, to_time(created_at)) for id, created_at in rows), None)
+
+
+@lru_cache(maxsize=64)
+def _insert_sql(columns: tuple[str, ...], now: str, created_at: str, keyed: bool) -> str:
+    values = {"created_at": now, "run_at": now, **{name: f"%({name})s" for name in columns}}
+    return f"""
+        INSERT INTO {EVENT} ({", ".join(values)}) VALUES ({", ".join(values.values())})
+        {"ON CONFLICT (uid) DO NOTHING" if keyed else ""} RETURNING id, {created_at}
+    """
+
+
+def insert_many(db: Database, events: Sequence[NewEvent], now: datetime) -> int:
+    """Insert events, in the order given, and return how many had a new uid. Those that are not pending are finished."""
+    if not events:
+        return 0
+    keyed = not all(uids.is_fresh(event.uid) for event in events)
+    given = db.rows("given", columns_of(_TYPES, events))
+    copied = ", ".join(name for name in _TYPES if name != "run_at")
+    sql = f"""
+        INSERT INTO {EVENT} ({copied}, run_at, created_at, finished_at)
+        SELECT {copied}, coalesce(run_at, %(now)s), %(now)s, CASE WHEN state <> 'pending' THEN %(now)s END
+        FROM {given.sql} {"WHERE true ON CONFLICT (uid) DO NOTHING" if keyed else ""}
+    """
+    return db.execute(sql, **given.params, now=now)
+
+
+def put_off(db: Database, call: NewEvent) -> int | None:
+    """Fold a debounced call into the last event of its key, and return that one's id.
+
+    None: that event has started or is held, so the call needs one of its own. `ordering.sort` merges the two if it can.
+    While the caller's transaction holds the row, no worker claims it, so the run starts after the call's commit.
+    """
+    line = db.in_line("%(tenant)s", "%(ordering_key)s", "DESC")
+    last = f"SELECT id FROM {EVENT} WHERE {line} LIMIT 1"
+    copied = ", ".join(f"{name} = %({name})s" for name in ("payload", "context", "queue", "priority", "project"))
+    sql = f"""
+        UPDATE {EVENT} SET {copied}, expires_at = %(expires_at)s, created_at = {db.now_sql()},
+            run_at = CASE WHEN debounce_until < %(run_at)s THEN debounce_until ELSE %(run_at)s END
+        WHERE id = (SELECT id FROM {EVENT} WHERE id = ({last}) AND {UNSTARTED} {db.SKIP_LOCKED}) RETURNING id
+    """
+    return next((id for (id,) in db.query(sql, **call._asdict())), None)
+
+
+def expire(db: Database) -> int:
+    """Make a batch of the events that have not started in time missed, and return how many."""
+    late = f"""
+        SELECT id FROM {EVENT} WHERE {_CAN_EXPIRE} AND expires_at <= {db.now_sql()} AND lease_token IS NULL
+        ORDER BY expires_at LIMIT {BATCH}
+    """
+    sql = f"""
+        UPDATE {EVENT} SET state = 'missed', reason = 'it expired before it could start', {MARK},
+            finished_at = {db.now_sql()}
+        WHERE id {db.ids_in(f"{late} {db.SKIP_LOCKED}")}
+    """
+    with db.engine_transaction():
+        expired = db.query(f"{sql} RETURNING app, tenant, topic, queue, state, job_id, id")
+        tallies.note(db, map(tallies.Trouble._make, expired))
+    if expired:
+        db.wake("events")  # the next event with its ordering key may now run
+    return len(expired)
+
+
+def any_expired(db: Database) -> bool:
+    return bool(db.query(f"SELECT {NEXT_EXPIRY} <= {db.now_sql()}")[0][0])
+
+
+def cancel(events: QuerySet[OutboxEvent], now: datetime, reason: str) -> int:
+    """Cancel those of the events that are pending, and in no running batch."""
+    unclaimed = events.filter(state="pending", lease_token=None)
+    return unclaimed.update(state="cancelled", finished_at=now, reason=reason, **MARKED)
+
+
+def revive(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
+    """Make finished events pending, with a fresh set of attempts, and so too the children that failed them.
+
+    Their errors and finished steps stay.
+    """
+    requests, gathers = db.objects(Cancellation), children.unfixed_gathers(db, events)
+    fresh = {"state": "pending", "attempts": 0, "reason": "", "alone": False, "batch_limit": None, "begun": True}
+    with db.transaction() if gathers else nullcontext():
+        # A request may have come too late for the run that it was meant for. It must not stop the next.
+        requests.filter(event_id__in=events.values("id")).delete()
+        revived = events.update(**fresh, started_at=None, finished_at=None, progress=None, **MARKED | changes)
+        for step_id, parent_id in gathers.items():
+            step = db.objects(StepRow).filter(id=step_id)
+            step.update(state="woken", value=None)  # first: while we hold it, nobody else counts its children
+            theirs = db.objects(OutboxEvent).filter(parent_id=parent_id, gather_id=step_id)
+            requests.filter(event_id__in=theirs.filter(finished_at=None).values("id")).delete()
+            revive(
+                db,
+                theirs.exclude(state__in=("pending", "running", "done")),
+                run_at=db.now(),
+                counted=None,
+                unsettled=None,
+            )
+            step.update(finished=theirs.filter(counted=True).count())
+    return revived
+
+
+def with_uids(db: Database, wanted: Sequence[str]) -> QuerySet[OutboxEvent]:
+    return db.objects(OutboxEvent).filter(uid__in=wanted)
+
+
+def existing_uids(db: Database, wanted: Sequence[str]) -> set[str]:
+    """Those of the uids, each 32 hex digits, that have a row."""
+    if not wanted:
+        return set()
+    given = db.rows("given", {"uid": ("uuid", wanted)})
+    sql = f"SELECT (SELECT CAST(uid AS text) FROM {EVENT} e WHERE e.uid = given.uid) FROM {given.sql}"
+    return {uid.replace("-", "") for (uid,) in db.query(sql, **given.params) if uid}
+
+
+def follow_topic(db: Database, job: Job, old_topic: str) -> None:
+    """Move a job's events that may still run, or be retried, from a topic that no longer has a handler to its own."""
+    db.objects(OutboxEvent).filter(job=job, topic=old_topic).exclude(state="done").update(topic=job.topic)
+
+
+def line_up(db: Database, job: Job) -> None:
+    """Put the unfinished events of a job that stops allowing overlaps in its line, so that the next waits for them."""
+    unfinished = db.objects(OutboxEvent).filter(job=job, finished_at=None, ordering_key="")
+    key = JOB_LINE + job.name
+    unfinished.filter(state="pending").update(ordering_key=key, turn=Turn.UNSORTED)
+    # A line has room for one at its front. The latest to start is the likeliest to be the last to end.
+    in_line = db.objects(OutboxEvent).filter(tenant=job.tenant, ordering_key=key, ordering_key__gt="", finished_at=None)
+    if not in_line.filter(turn=Turn.FRONT).exists():
+        latest = unfinished.filter(state="running").order_by("-id").values("id")[:1]
+        unfinished.filter(id__in=latest, state="running").update(ordering_key=key)

@@ -1,0 +1,147 @@
+"""Running the events of an ordering key one at a time, in order.
+
+Only the event at the front of its line (`turn` 0) can be claimed, and a unique index allows one for each key. Nobody
+who publishes or finishes an event works out who is next, since they cannot see each other's open transactions. They
+only mark their own row as unsorted (`turn` 1), in the statement that changes it. One sorter at a time then takes the
+marks, and afterwards reads the lines that they belong to: so every committed change is seen by some later sort.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ..batching import BATCH
+from ..dialects.base import Database, columns_of, to_time
+from ..tables import EVENT
+from .dirty import WAITING
+
+#: No handler has been called for it. It is worded so that it matches no partial index.
+UNSTARTED = "state || '' = 'pending' AND attempts = 0 AND begun IS NULL"
+# A rider that comes to the front has no running event before it. Its rescue missed it, as when the site held its row.
+_DISMOUNTED = """,
+    attempts = CASE WHEN lease_token IS NULL THEN attempts ELSE attempts - 1 END,
+    begun = CASE WHEN lease_token IS NULL THEN begun ELSE true END, lease_token = NULL, lease_until = NULL
+"""
+
+_Key = tuple[str, str]
+
+
+class Sorted(NamedTuple):
+    #: How many marks were cleared.
+    cleared: int = 0
+    #: The events that came to the front.
+    promoted: Collection[int] = ()
+
+
+def sort(db: Database) -> Sorted:
+    """Bring the first event of some changed lines to the front."""
+    with db.engine_transaction():
+        if not db.lock("lines", wait=False):
+            return Sorted()
+        marked = f"SELECT id, tenant, ordering_key, debounce_until IS NOT NULL FROM {EVENT} WHERE turn = 1"
+        if not (marks := db.query(f"{marked} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}")):
+            return Sorted()
+        unmerged = _merge(db, {(tenant, key) for _, tenant, key, debounced in marks if debounced})
+        promoted, unsettled = _advance(db, {(tenant, key) for _, tenant, key, _ in marks} - unmerged)
+        cleared = [
+            id for id, tenant, key, _ in marks if (tenant, key) not in unsettled and (tenant, key) not in unmerged
+        ]
+        _set_turn(db, set(cleared) - promoted, 2)
+        if promoted:
+            db.wake("events")
+    return Sorted(len(cleared), promoted)
+
+
+def mark_leaderless(db: Database, after: _Key) -> _Key | None:
+    """Mark the lines in the next page that have nobody at their front, as when a site deletes the first event.
+
+    Return where the next page begins, or None at the end.
+    """
+    sql = f"""
+        SELECT tenant, ordering_key FROM {EVENT}
+        WHERE ordering_key > '' AND finished_at IS NULL AND (tenant, ordering_key) > (%(tenant)s, %(key)s)
+        ORDER BY tenant, ordering_key, id LIMIT {BATCH}
+    """
+    if not (keys := db.query(sql, tenant=after[0], key=after[1])):
+        return None
+    firsts = [first for _, first, front in _lines(db, set(keys)) if first is not None and front is None]
+    if _set_turn(db, firsts, 1, f"turn {db.IS} 2"):
+        db.wake("events")
+    return keys[-1] if len(keys) == BATCH else None
+
+
+def _merge(db: Database, keys: Collection[_Key]) -> set[_Key]:
+    """Of the unstarted events of each debounced key, keep the one last called. Return the keys where one is held.
+
+    There are several when calls overlapped, since a call neither waits for another transaction nor sees its row.
+    """
+    if not keys:
+        return set()
+    given = db.rows("line", columns_of({"whose": "text", "name": "text"}, list(keys)))
+    source = db.join_each(given.sql, EVENT, f"{UNSTARTED} AND {db.in_line('whose', 'name')} LIMIT {BATCH}")
+    lines: dict[_Key, list[int]] = {}
+    for tenant, key, id in db.query(
+        f"SELECT whose, name, e.id FROM {source} ORDER BY e.created_at, e.id", **given.params
+    ):
+        lines.setdefault((tenant, key), []).append(id)
+    held = db.held_by_others(EVENT, [id for ids in lines.values() if len(ids) > 1 for id in ids])
+    for ids in lines.values():
+        if len(ids) > 1 and held.isdisjoint(ids):
+            _keep_the_last(db, ids)
+    return {key for key, ids in lines.items() if not held.isdisjoint(ids)}
+
+
+def _keep_the_last(db: Database, ids: list[int]) -> None:
+    *earlier, last = ids
+    given = db.among(earlier)
+    sql = f"""
+        UPDATE {EVENT} SET state = 'skipped', reason = %(reason)s, finished_at = {db.now_sql()}, turn = 2
+        WHERE id {given.sql} AND {UNSTARTED} RETURNING {db.time("debounce_until")}
+    """
+    deadlines = db.query(sql, **given.params, reason=f"debounced: event {last} runs in its place")
+    if until := to_time(min((until for (until,) in deadlines), default=None)):
+        sooner = "{0} = CASE WHEN {0} > %(until)s THEN %(until)s ELSE {0} END"
+        changes = f"{sooner.format('run_at')}, {sooner.format('debounce_until')}"
+        db.execute(f"UPDATE {EVENT} SET {changes} WHERE id = %(id)s", id=last, until=until)
+
+
+def _advance(db: Database, keys: Collection[_Key]) -> tuple[set[int], set[_Key]]:
+    """Return the events that came to the front, and the lines that must be looked at again."""
+    lines = [(key, first, front) for key, first, front in _lines(db, keys) if first not in (None, front)]
+    pending = f"state {db.IS} 'pending'"
+    # An earlier event was retried, or committed late. It takes the front, unless the one there is running or
+    # is a workflow that waits: that one leaves a mark when it ends.
+    stepped_back = _set_turn(
+        db, {front for _, _, front in lines if front is not None}, 2, f"{pending} AND reason <> '{WAITING}'"
+    )
+    next_up = {first: key for key, first, front in lines if front is None or front in stepped_back}
+    promoted = _set_turn(db, next_up, 0, pending, also=_DISMOUNTED)
+    # Someone holds the first event, perhaps to cancel it. If they roll back they leave no mark, so ours must stay.
+    return promoted, {key for first, key in next_up.items() if first not in promoted}
+
+
+def _lines(db: Database, keys: Collection[_Key]) -> list[tuple[_Key, int, int | None]]:
+    """For each key, the id of its first unfinished event and of the one at the front."""
+    if not keys:
+        return []
+    given = db.rows("line", columns_of({"whose": "text", "name": "text"}, list(keys)))
+    sql = f"""
+        SELECT whose, name, (SELECT id FROM {EVENT} WHERE {db.in_line("whose", "name")} LIMIT 1), (
+            SELECT id FROM {EVENT} WHERE ordering_key > '' AND (state = 'running' OR (state = 'pending' AND turn = 0))
+                AND tenant = whose AND ordering_key = name
+        )
+        FROM {given.sql}
+    """
+    return [((tenant, name), first, front) for tenant, name, first, front in db.query(sql, **given.params)]
+
+
+def _set_turn(db: Database, ids: Collection[int], turn: int, where: str = "true", *, also: str = "") -> set[int]:
+    """Return the ids that were changed. A row that someone holds is passed over."""
+    if not ids:
+        return set()
+    given = db.rows("given", {"id": ("int", list(ids))})
+    sql = f"""
+        UPDATE {EVENT} SET turn = {turn} {also} WHERE id IN (
+            SELECT (SELECT id FROM {EVENT} e WHERE e.id = given.id AND {where} {db.SKIP_LOCKED}) FROM {given.sql}
+        ) RETURNING id
+    """
+    return {id for (id,) in db.query(sql, **given.params)}

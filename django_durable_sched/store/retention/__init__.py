@@ -1,0 +1,1 @@
+"""Deleting rows, because they are old or because their tenant is being erased."""

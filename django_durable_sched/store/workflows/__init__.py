@@ -1,0 +1,1 @@
+"""Steps, waits, resolved keys and children."""

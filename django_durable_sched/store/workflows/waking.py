@@ -1,0 +1,155 @@
+"""Waking the workflows whose wait is over.
+
+A wait is stored, a key is resolved and a child finishes in transactions that cannot see each other, so none of them
+decides whether a wait is over. Each marks its own row as unsettled. One worker at a time then takes the marks, and
+afterwards reads what they concern: so every committed change is seen by some later pass.
+
+A mark on a child or a key is passed on to the step that waits for it. An unsettled step becomes `woken`, with its event
+due now, or `waiting`. The handler works out the outcome for itself, so waking it too often does no harm.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ..batching import BATCH
+from ..dialects.base import Database, columns_of
+from ..queue.dirty import WAITING
+from ..tables import EVENT, RESOLUTION, STEP
+from . import children
+
+_MOST_WAITERS = 5000
+_EVENTS, _KEYS, _STEPS = (
+    f"{EVENT} e WHERE unsettled = 1",
+    f"{RESOLUTION} WHERE unsettled = 1",
+    f"{STEP} step WHERE state = 'unsettled'",
+)
+#: An expression with one bit for each of those three that has any rows.
+MARKS = " + ".join(
+    f"CASE WHEN (SELECT id FROM {marked} ORDER BY id LIMIT 1) IS NULL THEN 0 ELSE {1 << n} END"
+    for n, marked in enumerate((_EVENTS, _KEYS, _STEPS))
+)
+
+
+class Settled(NamedTuple):
+    #: How many rows were seen to.
+    cleared: int = 0
+    #: The events that are now due.
+    woken: Collection[int] = ()
+
+
+def settle(db: Database, marks: int) -> Settled:
+    """Deal with a batch of each kind of mark. Nothing here waits for a row that someone holds."""
+    with db.engine_transaction():
+        if not db.lock("workflows", wait=False):
+            return Settled()
+        passed_on = (_from_events(db) if marks & 1 else 0) + (_from_keys(db) if marks & 2 else 0)
+        cleared, woken = _wake(db)
+    return Settled(passed_on + cleared, woken)
+
+
+def mark_childless(db: Database, after: int) -> int | None:
+    """Mark the gathers in the next page that wait for nothing, as when a site has deleted their last child.
+
+    Return where the next page begins, or None at the end.
+    """
+    sql = f"""
+        SELECT id, {children.unfinished("step.event_id", "step.id")} FROM {STEP} step {db.via("sched_step_gather")}
+        WHERE state = 'waiting' AND kind = 'gather' AND id > %(after)s ORDER BY id LIMIT {BATCH}
+    """
+    page = db.query(sql, after=after)
+    if _mark(db, [id for id, waits in page if not waits]):
+        db.wake("events")
+    return page[-1][0] if len(page) == BATCH else None
+
+
+def _from_events(db: Database) -> int:
+    sql = f"""
+        SELECT id, state, gather_id, gathers, counted FROM {_EVENTS}
+            AND {_ours_or_gone(db, STEP, "e.gather_id")} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}
+    """
+    if not (rows := db.query(sql)):
+        return 0
+    cancelled = {id for id, state, _, gathers, _ in rows if gathers and state == "cancelled"}
+    stopped, all_stopped = children.cancel(db, cancelled) if cancelled else (0, True)
+    kept = () if all_stopped else cancelled
+    counts: Counter[int] = Counter()
+    for _, state, step_id, _, counted in rows:
+        if step_id:  # also if that is no change: it may have been retried, and have finished again, since the last pass
+            counts[step_id] += (state not in ("pending", "running")) - bool(counted)
+    marks = [(id, 1 if id in kept else None, state not in ("pending", "running")) for id, state, *_ in rows]
+    given = db.rows("given", columns_of({"wanted": "int", "stays": "int", "ended": "bool"}, marks))
+    sql = f"UPDATE {EVENT} SET unsettled = stays, counted = nullif(ended, false) FROM {given.sql} WHERE id = wanted"
+    db.execute(sql, **given.params)
+    if counts:
+        given = db.rows("given", columns_of({"wanted": "int", "more": "int"}, list(counts.items())))
+        state = "CASE WHEN state = 'waiting' THEN 'unsettled' ELSE state END"
+        sql = f"UPDATE {STEP} SET finished = finished + more, state = {state} FROM {given.sql} WHERE id = wanted"
+        db.execute(sql, **given.params)
+    return len(rows) - len(kept) + stopped
+
+
+def _from_keys(db: Database) -> int:
+    waits = "state = 'waiting' AND kind = 'wait' AND tenant = resolved.tenant AND key = resolved.key"
+    batch = f"(SELECT id, tenant, key FROM {_KEYS} ORDER BY id LIMIT {BATCH}) resolved"
+    source = db.join_each(batch, STEP, f"{waits} ORDER BY until LIMIT {_MOST_WAITERS}")
+    marked = _mark(db, [id for (id,) in db.query(f"SELECT e.id FROM {source} LIMIT {_MOST_WAITERS}")])
+    # Only this pass makes a step `waiting`, and only if it does not see the key: so a key with none left is done with.
+    matched = (
+        f"SELECT resolved.id FROM {batch} WHERE (SELECT 1 FROM {STEP} WHERE {waits} ORDER BY until LIMIT 1) IS NULL"
+    )
+    return marked + db.execute(f"UPDATE {RESOLUTION} SET unsettled = NULL WHERE id {db.ids_in(matched)}")
+
+
+def _wake(db: Database) -> tuple[int, list[int]]:
+    # The step of an event that is still running stays marked, since that event is about to be put off.
+    parked = _ours_or_gone(db, EVENT, "step.event_id", "state || '' <> 'running'")
+    sql = f"""
+        SELECT id, event_id, name, finished, total, CASE WHEN kind = 'gather'
+            THEN NOT {children.unfinished("step.event_id", "step.id")}
+            ELSE (SELECT 1 FROM {RESOLUTION} WHERE tenant = step.tenant AND key = step.key) IS NOT NULL END
+        FROM {_STEPS} AND {parked} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}
+    """
+    if not (rows := db.query(sql)):
+        return 0, []
+    given = db.rows("given", columns_of({"wanted": "int", "ends": "bool"}, [(row[0], bool(row[-1])) for row in rows]))
+    state = "CASE WHEN ends THEN 'woken' ELSE 'waiting' END"
+    db.execute(f"UPDATE {STEP} SET state = {state} FROM {given.sql} WHERE id = wanted", **given.params)
+    changes = {
+        id: (id, bool(over), _progress(name, total if over else finished, total))
+        for _, id, name, finished, total, over in sorted(rows, key=lambda row: row[-1])
+        if over or total
+    }
+    if changes:
+        given = db.rows(
+            "given", columns_of({"wanted": "int", "ends": "bool", "so_far": "json"}, list(changes.values()))
+        )
+        sql = f"""
+            UPDATE {EVENT} SET progress = coalesce(so_far, progress),
+                run_at = CASE WHEN ends AND run_at > {db.now_sql()} THEN {db.now_sql()} ELSE run_at END
+            FROM {given.sql} WHERE id = wanted AND state || '' = 'pending' AND reason = %(reason)s
+        """
+        db.execute(sql, **given.params, reason=WAITING)
+    if woken := [id for id, over, _ in changes.values() if over]:
+        db.wake("events")
+    return len(rows), woken
+
+
+def _mark(db: Database, step_ids: list[int]) -> int:
+    if not step_ids:
+        return 0
+    given = db.rows("given", {"wanted": ("int", step_ids)})
+    waiting = f"SELECT id FROM {STEP} WHERE id = wanted AND state || '' = 'waiting' {db.SKIP_LOCKED}"
+    sql = f"UPDATE {STEP} SET state = 'unsettled' WHERE id {db.ids_in(f'SELECT ({waiting}) FROM {given.sql}')}"
+    return db.execute(sql, **given.params)
+
+
+def _ours_or_gone(db: Database, table: str, id: str, where: str = "true") -> str:
+    """A condition that locks another table's row. It is false if someone holds that, or if it does not meet `where`."""
+    row = f"SELECT 1 FROM {table} other WHERE other.id = {id}"
+    return f"(({row} AND {where} {db.SKIP_LOCKED}) IS NOT NULL OR ({row}) IS NULL)"
+
+
+def _progress(name: str, done: int, total: int) -> str | None:
+    return json.dumps({"done": done, "total": total, "note": name}) if total else None
