@@ -83,7 +83,7 @@ def of_handler(pattern: str, limits: object, concurrency: int | None) -> tuple[L
 
 def _limit(pattern: str, given: Rate | Concurrency) -> Limit:
     per = validate.duration(given.per, "per") if isinstance(given, Rate) else None
-    # The id is also the name of a lock, and the first release's nodes take "concurrency:" and the pattern.
+    # A rate's stored starts are found by this id, so it may not change.
     kind = ("concurrency" if per is None else f"rate per {per}") + (" by tenant" if given.by else "")
     return Limit(f"{kind}:{pattern}" if given.name is None else f"named:{given.name}", given, per)
 

@@ -8,33 +8,30 @@ from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
 from ..models import OutboxEvent
 from ..store.batching import batches as batches  # for the ways in and out, which may not import `store`
 from ..store.queue import ready
-from ..store.queue.dirty import WAITING
-from ..store.queue.leases import SNOOZED
 
 UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")
 #: The events that have failed, and wait for another attempt.
-RETRYING = Q(state="pending", attempts__gt=0, lease_token=None) & ~Q(reason__in=(SNOOZED, WAITING))
+RETRYING = Q(state="pending", attempts__gt=0, waits_for=None)
 #: The `run_at` of an event that waits with no time limit.
 NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)
-#: So many rows are quick to count in an index, and to sort.
+#: Up to this many rows are quick to count in an index, and to sort.
 FEW = 10_000
 # Every pending event is in one of two partial indexes.
 _READY = Q(state="pending", turn=0)
-_IN_LINE = Q(ordering_key__gt="", finished_at=None)
+_ORDERED = Q(ordering_key__gt="", finished_at=None)
 
 
 def is_retrying(event: OutboxEvent) -> bool:
     """Whether `RETRYING` matches it."""
-    waits = event.state == "pending" and event.lease_token is None
-    return waits and event.attempts > 0 and event.reason not in (SNOOZED, WAITING)
+    return event.state == "pending" and event.attempts > 0 and event.waits_for is None
 
 
 def in_state(state: str) -> Q:
     """The events in a state. The other conditions change no result, but a partial index is not used without them."""
     condition = Q(state=state, finished_at__isnull=state in UNFINISHED)
     if state == "pending":
-        condition &= _READY | _IN_LINE
+        condition &= _READY | _ORDERED
     return condition
 
 
@@ -66,7 +63,7 @@ def listed(
     if state:
         everything &= in_state(state)
         # SQLite takes no partial index for the two sides of an OR.
-        indexes.append(_ids(_READY).union(_ids(_IN_LINE), all=True) if state == "pending" else _ids(in_state(state)))
+        indexes.append(_ids(_READY).union(_ids(_ORDERED), all=True) if state == "pending" else _ids(in_state(state)))
     in_order = in_state(state) if state and by_finish else Q(*named[:1])
     return Q(_Narrowest(everything, plain & (job or Q()), indexes, in_order))
 
@@ -102,8 +99,3 @@ class _Narrowest(Lookup):
 def starts_with(field: str, prefix: str) -> Q:
     """A range, because LIKE ignores letter case on SQLite."""
     return Q(**{f"{field}__range": ready.span(f"{prefix}*")})
-
-
-def is_running(event: OutboxEvent) -> bool:
-    """In a batch, the events behind the first of an ordering key stay pending while they run."""
-    return event.state == "running" or (event.state == "pending" and event.lease_token is not None)

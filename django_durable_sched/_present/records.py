@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._core import codec
 from ..exceptions import InvalidSchedule
 from ..models import Job, OutboxEvent
 from ..schedules import Schedule
-from . import paging
-from .lookups import NEVER, is_running
-
-if TYPE_CHECKING:
-    from ..outbox import Pause
+from ..store.queue.pauses import Pause
+from .lookups import NEVER
 
 _MOST_NAMED = 10
 _SHARED = ("id", "tenant", "project", "app", "topic", "queue", "priority", "created_at")
@@ -34,7 +31,7 @@ def of_job(job: Job) -> dict[str, Any]:
 def of_event(event: OutboxEvent) -> dict[str, Any]:
     record = {name: getattr(event, name) for name in (*_SHARED, *_EVENT)}
     related = {"job": event.job_id, "parent": event.parent_id}
-    return record | related | decoded(payload=event.payload, result=paging.result_of(event))
+    return record | related | decoded(payload=event.payload, result=event.result)
 
 
 def due(event: OutboxEvent) -> datetime | None:
@@ -44,25 +41,25 @@ def due(event: OutboxEvent) -> datetime | None:
 
 def not_cancelled(event: OutboxEvent, option: str, *, given: bool) -> str:
     """Why an event was not cancelled. `option` is how its user asks for a running one to stop."""
-    if is_running(event) and not given:
+    if event.state == "running" and not given:
         return f"event {event.pk} is running. To ask it to stop, give {option}."
     return f"event {event.pk} is {event.state}. Only a pending {'or running ' if given else ''}event can be cancelled."
 
 
-def of_pause(pause: "Pause") -> dict[str, Any]:
+def of_pause(pause: Pause) -> dict[str, Any]:
     return held_by(pause) | {"since": pause.since, "actor": pause.actor}
 
 
-def held_by(pause: "Pause") -> dict[str, Any]:
+def held_by(pause: Pause) -> dict[str, Any]:
     """The arguments that made a pause, and that end it."""
     return {"queue": pause.queue, "topic": pause.topic, "tenant": pause.tenant}
 
 
-def made_with(arguments: Mapping[str, str | None], pauses: Sequence["Pause"]) -> "Pause | None":
+def made_with(arguments: Mapping[str, str | None], pauses: Sequence[Pause]) -> Pause | None:
     return next((pause for pause in pauses if held_by(pause) == arguments), None)
 
 
-def pauses_in_words(pauses: Sequence["Pause"]) -> str:
+def pauses_in_words(pauses: Sequence[Pause]) -> str:
     """A sentence that names them, for someone who tried to end another."""
     if not pauses:
         return "No queue, topic or tenant is paused."

@@ -18,7 +18,6 @@ from django.utils.translation import gettext_lazy as _
 from .. import db, outbox
 from .._core import codec, conf, registry
 from .._present import records
-from .._present.lookups import is_running
 from ..exceptions import SchedError
 from ..models import Cancellation, Job, Node, OutboxEvent
 from ..tenants import tenancy
@@ -36,7 +35,7 @@ class EventPage(Table):
         return [self.route("<str:object_id>/stop/", self.stop_view, "stop"), *super().get_urls()]
 
     def details(self, request: HttpRequest, row: OutboxEvent, now: datetime) -> dict[str, Any]:
-        visible, running = partial(self._visible, request), is_running(row)
+        visible, running = partial(self._visible, request), row.state == "running"
         reasons = outbox.why_waiting(row.id) if row.state == "pending" else []
         named = {each.id: each for each in visible(filter(None, [row.parent_id, *(each.behind for each in reasons)]))}
         stopping = running and db.objects(Cancellation).filter(event_id=row.id).exists()
@@ -52,7 +51,7 @@ class EventPage(Table):
             "result": _display.payload(row.result),
             "repair_url": self.url("outboxevent_change", row.pk) if self._may_repair(request, row) else "",
             "rounds": _rounds(row, now),
-            "workflow": Tree(visible, self.url_of, now).branch(row.id, row.steps),
+            "workflow": Tree(visible, self.url_of, now).branch(row.id, with_results=True),
             "children_url": self.url("outboxevent_changelist", parent=row.id) if row.gathers else "",
             "facts": list((dict(facts) | dict(self._read_only(request, row))).items()),
         }
@@ -96,7 +95,7 @@ class EventPage(Table):
         )
 
     def _visible(self, request: HttpRequest, ids: Iterable[int]) -> list[OutboxEvent]:
-        rows = self.get_queryset(request).filter(id__in=list(ids)).defer("payload", "errors", "steps", "output")
+        rows = self.get_queryset(request).filter(id__in=list(ids)).defer("payload", "errors", "result", "output")
         return [row for row in rows if self.may(request, "view", row)]
 
     def _link(self, event: OutboxEvent | None) -> str:

@@ -90,7 +90,7 @@ class EventAdmin(EventPage):
 
     template_prefix = "event"
     operations = _OPERATIONS
-    unlisted = ("payload", "errors", "steps", "context", "output", "progress")
+    unlisted = ("payload", "errors", "result", "context", "output", "progress")
 
     @admin.display(description=_("event"))
     def event(self, row: Any) -> str:

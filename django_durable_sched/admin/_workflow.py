@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
+from django.db.models.functions import Length
+from django.db.models.lookups import LessThan
 
 from .. import db, outbox
 from .._core import codec
@@ -17,6 +19,7 @@ from . import _display
 _FIRST_STEPS = 10
 _MOST_STEPS = 50
 _MOST_CHILDREN = 8
+_LONGEST_RESULT = 8192
 #: How many gathers one page opens, and so also how deep it goes. A child's own page goes on from there.
 _MOST_GATHERS = 6
 #: Children are shown in this order.
@@ -31,15 +34,16 @@ class Tree:
     now: datetime
     gathers_left: int = _MOST_GATHERS
 
-    def branch(self, event_id: int, results: object = None) -> list[dict[str, Any]]:
-        """The lines of one event. `results` is its column `steps`, which holds those of its first few."""
-        steps, held = outbox.steps(event_id), results if isinstance(results, dict) else {}
+    def branch(self, event_id: int, *, with_results: bool = False) -> list[dict[str, Any]]:
+        """The lines of one event."""
+        steps = outbox.steps(event_id)
         left_out = max(len(steps) - _MOST_STEPS, 0)
         del steps[_FIRST_STEPS : _FIRST_STEPS + left_out]
+        results = _results(event_id, steps) if with_results else {}
         lines: list[dict[str, Any]] = [
             {
                 "step": step,
-                "result": _display.pretty(codec.decode(held[step.name])) if step.name in held else "",
+                "result": _display.pretty(codec.decode(results[step.name])) if step.name in results else "",
                 "until": _display.when(step.until, self.now) if step.until != lookups.NEVER else "",
             }
             for step in steps
@@ -59,6 +63,12 @@ class Tree:
         if found and found[0].state != "done" and self.gathers_left:
             shown[0]["lines"] = self.branch(found[0].id)
         return {"children": shown, "unshown": step.total - len(shown)}
+
+
+def _results(event_id: int, steps: list[outbox.Step]) -> dict[str, Any]:
+    """The results of those of the steps that are short enough to show."""
+    rows = db.objects(StepRow).filter(event=event_id, name__in=[step.name for step in steps if step.kind == "step"])
+    return dict(rows.filter(LessThan(Length("value"), _LONGEST_RESULT)).values_list("name", "value"))
 
 
 def _candidates(event_id: int, step: outbox.Step) -> list[int]:

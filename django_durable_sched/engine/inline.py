@@ -180,10 +180,10 @@ class InlineEngine:
             pass
         after: tuple[str, str] | None = ("", "")
         while after:
-            after = ordering.mark_leaderless(self._db, after)
+            after = ordering.flag_leaderless(self._db, after)
         gather: int | None = 0
         while gather is not None:
-            gather = waking.mark_childless(self._db, gather)
+            gather = waking.flag_childless(self._db, gather)
 
     def _sweep_and_deliver(self, now: datetime) -> int:
         self._offer_at = None

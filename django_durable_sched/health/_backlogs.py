@@ -8,7 +8,6 @@ from .._core.tenant_names import Tenant
 from ..store import database
 from ..store.monitoring import stats
 from ..store.monitoring.stats import Count, Counted
-from ..store.monitoring.survey import survey
 
 
 class Backlog(NamedTuple):
@@ -26,12 +25,12 @@ class Backlog(NamedTuple):
 def backlogs(tenant: Tenant | None = None) -> list[Backlog]:
     """The deepest first. Where a topic has more than are counted, those that are counted are its oldest."""
     db, scope = database(), Counted(conf.get().apps, tenant_names.optional(tenant))
-    now, groups = survey(db)
+    now = db.now()
     found: dict[tuple[str, str, str], Backlog] = {}
-    for share in stats.ready_by_tenant(db, scope, [group for group in groups if group.app in scope.apps], now):
-        key, age = (share.topic, share.queue, share.tenant), max(now - share.since, timedelta(0))
-        other = found.get(key) or Backlog(*key, Count(), age, share.first_id)
+    for lane in stats.due_lanes(db, scope, now):
+        key, age = (lane.key.topic, lane.key.queue, lane.key.tenant), max(now - lane.since, timedelta(0))
+        other = found.get(key) or Backlog(*key, Count(), age, lane.first_id)
         found[key] = Backlog(
-            *key, other.depth + share.events, max(age, other.oldest_age), min(share.first_id, other.event_id)
+            *key, other.depth + lane.events, max(age, other.oldest_age), min(lane.first_id, other.event_id)
         )
     return sorted(found.values(), key=lambda each: (-each.depth.value, each[:3]))

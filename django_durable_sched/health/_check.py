@@ -15,7 +15,6 @@ from ..outbox._waiting import handling, serving
 from ..store import Database, database, fleet
 from ..store.monitoring import stats
 from ..store.monitoring.stats import Backlog, Count, Counted
-from ..store.monitoring.survey import survey as take_survey
 from ..store.queue import pauses
 from . import _stalls
 from ._report import LiveNode, Parked, Queue, Report, UnhandledTopic
@@ -44,11 +43,10 @@ def has_leader() -> bool:
 
 
 def _read(db: Database, scope: Counted) -> Report:
-    settings, survey = conf.get(), take_survey(db)
-    now, leader_id, everyone = survey.now, stats.leader_id(db, settings.app_name), fleet.live_nodes(db)
+    settings, now = conf.get(), db.now()
+    leader_id, everyone = stats.leader_id(db, settings.app_name), fleet.live_nodes(db)
     ours = [node for node in everyone if node.app == settings.app_name]
-    waiting = stats.ready(db, scope, [group for group in survey.groups if group.app in scope.apps], now)
-    waiting += stats.in_line(db, scope, now)
+    waiting = stats.ready(db, scope, now) + stats.behind_others(db, scope, now)
     due_since = stats.due_since(db, scope, now)
     report = Report(
         problems=(),

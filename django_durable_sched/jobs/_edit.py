@@ -71,7 +71,7 @@ def _line_up(db: Database, jobs: Sequence[Job]) -> None:
     busy = fires.busy_jobs(db, [job.id for job in jobs])
     for job in jobs:
         if job.id in busy:
-            events.line_up(db, job)
+            events.stop_overlapping(db, job)
 
 
 def _assign(job: Job, changes: Options, now: datetime) -> None:

@@ -20,6 +20,7 @@ from ..store.batching import batches
 from ..store.jobs import fires, job_rows
 from ..store.queue import events
 from ..store.retention import pruning
+from ..store.workflows import retrying
 from . import _fire, _timing
 from ._find import lock
 from ._plan import INSTANT, Owed, Rule
@@ -69,7 +70,7 @@ def backfill(
         found: list[OutboxEvent] = []
         for batch in batches(_uids(job, times)):
             rows = events.with_uids(db, batch)
-            if events.revive(
+            if retrying.revive(
                 db,
                 rows.filter(state__in=_NOT_RUN),
                 missed_count=0,

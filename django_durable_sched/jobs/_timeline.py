@@ -62,7 +62,7 @@ def timeline(job: Job, limit: int = 50) -> list[TimelineEntry]:
     Each has its own limit, so that a job that fires every second does not push yesterday's edit off the page.
     """
     events, limit = database().objects(OutboxEvent), validate.integer(limit, "limit", least=0)
-    runs = events.defer("payload", "errors", "steps")
+    runs = events.defer("payload", "errors", "result")
     fires = runs.filter(job=job)
     # No index orders unfinished runs by time. To bound the sort, take only the last of them in the index's order.
     backlog = fires.filter(finished_at=None).order_by("-finished_at").values("id")[: max(limit, _MOST_SORTED)]

@@ -6,14 +6,14 @@ unique within a tenant, as under django-tenants, and no other tenant's job is to
 
 from collections.abc import Collection, Sequence
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from .._present import lookups
 from ..models import Job, OutboxEvent
 from ..store import Database, database
 from ..store.batching import batches
 from ..store.jobs import job_rows
-from ..store.queue.dirty import MARKED
+from ..store.queue.dirty import FLAGS
 from . import _audit, _edit, _timing
 from ._apply import apply
 from ._spec import Spec
@@ -85,8 +85,8 @@ def _move(db: Database, found: Job, tenant: str) -> None:
     if (job := job_rows.lock(db, found.tenant, found.name)) is None:
         return
     db.objects(Job).filter(id=job.id).update(tenant=tenant, moved=True)
-    unclaimed = db.objects(OutboxEvent).filter(job=job, finished_at=None, state="pending", lease_token=None)
-    unclaimed.update(tenant=tenant, **MARKED)
+    pending = db.objects(OutboxEvent).filter(job=job, finished_at=None, state="pending")
+    pending.update(tenant=tenant, **FLAGS | {"waits_for": F("waits_for")})
     entry = {"fields": ["tenant"], "changes": {}}  # the other tenant's name is not this one's to read
     job.tenant = tenant
     _audit.record(db, "updated", [(job, {**entry, "next_fire_at": job.next_fire_at})], db.now())

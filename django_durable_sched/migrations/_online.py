@@ -3,10 +3,30 @@
 import time
 from typing import Any
 
+from django.core.management import CommandError
 from django.db import OperationalError, migrations, transaction
 from django.db.migrations.operations.base import Operation
+from django.db.models.functions import Now
 
 _GIVE_UP_AFTER = 600
+
+
+class RequireStoppedNodes(migrations.RunPython):
+    """Refuse to go on while a node is alive. Any that is runs older code, since a new one waits for its migrations."""
+
+    def __init__(self) -> None:
+        super().__init__(self._check, migrations.RunPython.noop)
+
+    @staticmethod
+    def _check(apps: Any, schema_editor: Any) -> None:
+        nodes = apps.get_model("durable_sched", "Node").objects.using(schema_editor.connection.alias)
+        alive = nodes.filter(expires_at__gt=Now()).order_by("host", "pid").values_list("host", "pid")
+        if names := list(dict.fromkeys(f"process {pid} on {host}" for host, pid in alive)):
+            raise CommandError(
+                f"An older runscheduler is still alive: {', '.join(names)}. Stop it, run migrate again, and then start "
+                "the new one. A node that was killed counts as alive for up to 15 seconds."
+            )
+        nodes.all().delete()  # so that one that was only frozen cannot go on
 
 
 class LockTables(Operation):
@@ -52,10 +72,39 @@ class AddIndexConcurrently(migrations.AddIndex):
     """For a migration that is not atomic. It can be run again after it was interrupted."""
 
     def database_forwards(self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any) -> None:
-        connection, model = schema_editor.connection, to_state.apps.get_model(app_label, self.model_name)
-        if not self.allow_migrate_model(connection.alias, model):
-            return
-        options = {"concurrently": True} if connection.vendor == "postgresql" and not connection.in_atomic_block else {}
-        # An interrupted build leaves an index that is not valid.
-        schema_editor.execute(f"DROP INDEX {'CONCURRENTLY' if options else ''} IF EXISTS {self.index.name}")
-        schema_editor.add_index(model, self.index, **options)
+        model = to_state.apps.get_model(app_label, self.model_name)
+        if self.allow_migrate_model(schema_editor.connection.alias, model):
+            _drop_index(schema_editor, self.index.name)  # an interrupted build leaves an index that is not valid
+            schema_editor.add_index(model, self.index, **{"concurrently": True} if _concurrently(schema_editor) else {})
+
+
+class AddUniqueConcurrently(migrations.AddConstraint):
+    """`AddIndexConcurrently`, for a unique constraint with a condition, which is an index."""
+
+    def database_forwards(self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any) -> None:
+        model = to_state.apps.get_model(app_label, self.model_name)
+        if self.allow_migrate_model(schema_editor.connection.alias, model):
+            _drop_index(schema_editor, self.constraint.name)
+            sql = str(self.constraint.create_sql(model, schema_editor))
+            schema_editor.execute(sql.replace("INDEX", f"INDEX {_concurrently(schema_editor)}", 1), None)
+
+
+class RemoveIndexConcurrently(migrations.RemoveIndex):
+    def database_forwards(self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any) -> None:
+        if self.allow_migrate_model(
+            schema_editor.connection.alias, to_state.apps.get_model(app_label, self.model_name)
+        ):
+            _drop_index(schema_editor, self.name)
+
+
+class RemoveUniqueConcurrently(migrations.RemoveConstraint):
+    database_forwards = RemoveIndexConcurrently.database_forwards
+
+
+def _drop_index(schema_editor: Any, name: str) -> None:
+    schema_editor.execute(f"DROP INDEX {_concurrently(schema_editor)} IF EXISTS {name}")
+
+
+def _concurrently(schema_editor: Any) -> str:
+    connection = schema_editor.connection
+    return "CONCURRENTLY" if connection.vendor == "postgresql" and not connection.in_atomic_block else ""

@@ -14,6 +14,7 @@ from .monitoring import Tally as Tally
 from .monitoring import Total as Total
 from .notification import OfferLease as OfferLease
 from .notification import ParkedNotification
+from .sharing import CooldownRow as CooldownRow
 from .sharing import PauseRule as PauseRule
 from .sharing import RateWindow as RateWindow
 from .workflow import Resolution as Resolution

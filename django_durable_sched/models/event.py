@@ -1,4 +1,3 @@
-from typing import Any
 from uuid import uuid4
 
 from django.db import models
@@ -8,9 +7,6 @@ from django.utils.translation import gettext_lazy as _
 from .._core import codec
 from .fields import NameField, PayloadField, UTCDateTimeField
 from .job import Job
-
-#: The key in `steps` that holds an event's result. It is left out for None.
-RESULT = "return value"
 
 
 class OutboxEvent(models.Model):
@@ -26,11 +22,15 @@ class OutboxEvent(models.Model):
         SKIPPED = "skipped", _("skipped")
 
     class Turn(models.IntegerChoices):
-        """An event's place in the line of its ordering key. `store.ordering` explains the protocol."""
+        """An event's place in its ordering group. `store.queue.ordering` explains who sets it."""
 
         FRONT = 0
-        UNSORTED = 1
+        DIRTY = 1
         BEHIND = 2
+
+    class WaitsFor(models.TextChoices):
+        SNOOZE = "snooze"
+        WORKFLOW = "workflow"
 
     uid = models.UUIDField(unique=True, default=uuid4)
     topic = NameField(_("topic"), max_length=200)
@@ -60,11 +60,13 @@ class OutboxEvent(models.Model):
     audited_job_id = models.BigIntegerField(null=True, blank=True)
 
     state = models.CharField(_("state"), max_length=10, choices=State.choices, default="pending", db_default="pending")
+    # Why its handler put it off, if it did so without failing. It is kept during the next attempt.
+    waits_for = models.CharField(max_length=10, choices=WaitsFor.choices, null=True, blank=True)  # noqa: DJ001
+    # For people. No code may depend on its words.
     reason = models.TextField(_("reason"), blank=True, default="", db_default="")
     attempts = models.IntegerField(_("attempts"), default=0, db_default=0)
     errors = models.JSONField(_("errors"), blank=True, default=list, db_default=models.Value("[]"))
-    # Its result, and a copy of its first few steps: by name, as the codec wrote them. See `store.steps`.
-    steps = models.JSONField(null=True, blank=True)
+    result = PayloadField(_("result"), null=True, blank=True)
     progress = models.JSONField(_("progress"), null=True, blank=True)
     output = models.TextField(_("output"), blank=True, default="", db_default="")
     run_at = UTCDateTimeField(_("run at"))
@@ -72,11 +74,11 @@ class OutboxEvent(models.Model):
     started_at = UTCDateTimeField(_("started"), null=True, blank=True)
     finished_at = UTCDateTimeField(_("finished"), null=True, blank=True)
 
-    # Unless it has begun by then, it is missed.
+    # If no handler has been called for it by then, it becomes `missed`.
     expires_at = UTCDateTimeField(_("expires"), null=True, blank=True)
-    # Unless it is done by then, it is overdue. It is cleared once that has been looked at.
+    # Unless it is done by then, it is overdue. Maintenance clears this once it has checked.
     expected_by = UTCDateTimeField(null=True, blank=True)
-    # Its handler has been called, or an operator has asked for it, so nothing expires or replaces it. Else null.
+    # True or null. True: a handler was called for it, or an operator asked for it, so nothing expires or replaces it.
     begun = models.BooleanField(null=True, blank=True)
     # Set on a debounced event: later calls may put it off until then.
     debounce_until = UTCDateTimeField(null=True, blank=True)
@@ -89,17 +91,17 @@ class OutboxEvent(models.Model):
     # These two are true or null: it has children, and its gather counts it as finished.
     gathers = models.BooleanField(null=True, blank=True)
     counted = models.BooleanField(null=True, blank=True)
-    # 1 until `store.waking` has seen its last change. Not a boolean, which a planner takes to be often true.
-    unsettled = models.SmallIntegerField(null=True, blank=True)
+    # 1 until `store.workflows.waking` has seen its last change. Not a boolean, which a planner takes to be often true.
+    dirty = models.SmallIntegerField(null=True, blank=True, db_column="unsettled")
 
-    # Set while the event is running, or rides in the batch of one that is: see `store.lines`.
+    # Set while the event is running.
     lease_token = models.BigIntegerField(null=True, blank=True)
     lease_until = UTCDateTimeField(null=True, blank=True)
     # The node that claimed it last, and its handler's limit, which a rescuer without that handler needs.
     worker = models.CharField(max_length=16, blank=True, default="", db_default="")
     max_attempts = models.IntegerField(null=True, blank=True)
     # It was claimed by a process that died, so it runs in a process of its own, where a crash can only be its fault.
-    alone = models.BooleanField(default=False, db_default=False)
+    isolated = models.BooleanField(default=False, db_default=False, db_column="alone")
     # A batch with it failed, so the next may hold at most so many events.
     batch_limit = models.SmallIntegerField(null=True, blank=True)
 
@@ -109,24 +111,16 @@ class OutboxEvent(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["tenant", "ordering_key"],
-                condition=Q(ordering_key__gt="") & (Q(state="running") | Q(state="pending", turn=0)),
-                name="sched_event_front",
+                condition=Q(ordering_key__gt="", turn=0, state__in=["pending", "running"]),
+                name="sched_event_first",
             ),
         ]
         # Every change of state writes to each index that the row is in, so each holds as few rows as it can.
         indexes = [
-            # For counting, and for the claims of the first release's nodes.
             models.Index(
-                fields=["topic", "queue", "app", "alone", "priority", "run_at", "id"],
+                fields=["topic", "queue", "app", "isolated", "priority", "tenant", "run_at", "id"],
                 condition=Q(state="pending", turn=0),
-                name="sched_event_ready",
-            ),
-            # The same rows, for claims. The condition is worded so that no statement could use either of the two: the
-            # planner would sort a whole backlog whenever its statistics said that the wrong one is small.
-            models.Index(
-                fields=["topic", "queue", "app", "alone", "priority", "tenant", "run_at", "id"],
-                condition=Q(state="pending", turn__lt=1, attempts__gte=0),
-                name="sched_event_lane",
+                name="sched_event_pending",
             ),
             models.Index(
                 fields=["expires_at"],
@@ -152,7 +146,7 @@ class OutboxEvent(models.Model):
                 condition=Q(parent__isnull=False),
                 name="sched_event_children",
             ),
-            models.Index(fields=["id"], condition=Q(unsettled=1), name="sched_event_unsettled"),
+            models.Index(fields=["id"], condition=Q(dirty=1), name="sched_event_unsettled"),
             models.Index(fields=["expected_by"], condition=Q(expected_by__isnull=False), name="sched_event_expected"),
             # For lists, through `lookups.having`. Every id is positive: that condition only keeps the planner from
             # choosing these for the engine's statements.
@@ -164,10 +158,12 @@ class OutboxEvent(models.Model):
         return f"{self.topic} #{self.pk}"
 
     @property
-    def result(self) -> Any:
-        """What its task returned, or its handler, with `keep_result`."""
-        stored = self.steps.get(RESULT) if isinstance(self.steps, dict) else None
-        return None if stored is None else codec.decode(stored)
+    def steps(self) -> dict[str, str | None] | None:
+        """The results of its steps by name, and its own as "return value", each as JSON. None if it has neither."""
+        found = dict(self.step_rows.filter(kind="step").order_by("id").values_list("name", "value"))
+        if self.result is not None:
+            found["return value"] = codec.encode(self.result)
+        return found or None
 
 
 class Cancellation(models.Model):

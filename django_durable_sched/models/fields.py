@@ -65,8 +65,8 @@ class PayloadField(_TextField):
     def from_db_value(self, value: str | None, expression: Any, connection: BaseDatabaseWrapper) -> Any:
         return None if value is None else codec.decode(value)
 
-    def get_prep_value(self, value: Any) -> str:
-        return codec.encode(value)
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None and self.null else codec.encode(value)
 
     def to_python(self, value: Any) -> Any:
         """Read what `value_to_string` wrote in a fixture."""

@@ -31,8 +31,6 @@ class Node(models.Model):
     unrenewed = models.JSONField(null=True)
     # The housekeeping tasks that keep failing, each with its last error.
     failing = models.JSONField(null=True)
-    # Which tables it knows. The first release's nodes do not write this, and read steps only from the event's column.
-    format = models.IntegerField(default=2, db_default=1)
     released_at = UTCDateTimeField()
     started_at = UTCDateTimeField()
     last_seen = UTCDateTimeField()
@@ -65,9 +63,9 @@ class Application(models.Model):
     name = NameField(primary_key=True, max_length=200)
     keep_finished = models.DurationField()
     keep_dead = models.DurationField()
-    # As `PruneMark.until`, for the rows of this application alone.
+    # Up to when pruning may have removed the proof that one of this application's occurrences was used.
     pruned_until = UTCDateTimeField(null=True)
-    # Whichever node first moves one of these on has the turn to check health, to mail, or to fetch HEARTBEAT_URL.
+    # Whichever node first moves one of these on has the duty to check health, to mail, or to fetch HEARTBEAT_URL.
     check_at = UTCDateTimeField(null=True)
     mail_at = UTCDateTimeField(null=True)
     ping_at = UTCDateTimeField(null=True)

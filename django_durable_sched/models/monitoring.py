@@ -1,4 +1,4 @@
-"""How runs ended, and what people are to be told of it. See `store.tallies`, `store.totals` and `store.alerts`."""
+"""How runs ended, and what people are to be told of it."""
 
 from django.db import models
 from django.db.models import Q
@@ -12,7 +12,7 @@ TIMINGS = tuple(f"{what}_{part}" for what in ("run", "wait") for part in ("sum",
 
 
 class Tally(models.Model):
-    """Like outcomes that one statement stored. It is only ever inserted, so no worker waits for another."""
+    """A count of like outcomes that one statement stored. It is only ever inserted, so no worker waits for another."""
 
     at = UTCDateTimeField()
     app = NameField(max_length=200, blank=True)
@@ -23,9 +23,9 @@ class Tally(models.Model):
     # If it is about a job.
     job_id = models.BigIntegerField(null=True)
     count = models.IntegerField()
-    # One of the events.
+    # One of the counted events, as an example.
     event_id = models.BigIntegerField(null=True)
-    # In microseconds, separated by spaces.
+    # Each attempt's run time and wait, in microseconds, separated by spaces.
     runs = models.TextField(default="", db_default="")
     waits = models.TextField(default="", db_default="")
 

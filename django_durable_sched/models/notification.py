@@ -7,7 +7,7 @@ from .fields import NameField, PayloadField, UTCDateTimeField
 
 
 class ParkedNotification(models.Model):
-    """A message that waits until its recipient takes it. `store.offers` explains how the workers go about that."""
+    """A message that waits until its recipient takes it. `store.notifications.offers` explains the protocol."""
 
     class State(models.TextChoices):
         PARKED = "parked", _("parked")

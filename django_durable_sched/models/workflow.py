@@ -11,14 +11,16 @@ ENDED = ("done", "failed")
 
 
 class StepRow(models.Model):
-    """A finished step, or a wait. Only the holder of its event's lease adds or ends one. See `store.waking`."""
+    """A finished step, or a wait. Only the holder of its event's lease adds or ends one."""
 
     # A cascade would make Django load every event that a site deletes. Pruning finds the steps that are left.
-    event = models.ForeignKey(OutboxEvent, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
+    event = models.ForeignKey(
+        OutboxEvent, models.DO_NOTHING, related_name="step_rows", db_constraint=False, db_index=False
+    )
     name = NameField(max_length=200)
     # "step", "sleep", "wait" or "gather".
     kind = models.CharField(max_length=10)
-    # While it is open: "unsettled", "waiting" or "woken". Then "done", or "failed" if it timed out or a child failed.
+    # While it is open: "dirty", "waiting" or "woken". Then "done", or "failed" if it timed out or a child failed.
     state = models.CharField(max_length=10)
     # As the codec wrote it. For a gather, a JSON list with the outcome of each child.
     value = models.TextField(null=True)  # noqa: DJ001
@@ -35,7 +37,7 @@ class StepRow(models.Model):
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["event", "name"], name="sched_step_name")]
         indexes = [
-            models.Index(fields=["id"], condition=Q(state="unsettled"), name="sched_step_unsettled"),
+            models.Index(fields=["id"], condition=Q(state="dirty"), name="sched_step_dirty"),
             models.Index(
                 fields=["tenant", "key", "until"], condition=Q(state="waiting", kind="wait"), name="sched_step_key"
             ),
@@ -54,14 +56,14 @@ class Resolution(models.Model):
     # As the codec wrote it.
     value = models.TextField()
     resolved_at = UTCDateTimeField()
-    # 1 until those who wait for it have been found, and then null.
-    unsettled = models.SmallIntegerField(null=True)
+    # 1 until the steps that wait for it have been found, and then null.
+    dirty = models.SmallIntegerField(null=True, db_column="unsettled")
 
     class Meta:
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["tenant", "key"], name="sched_key_name")]
         indexes = [
-            models.Index(fields=["id"], condition=Q(unsettled=1), name="sched_key_unsettled"),
+            models.Index(fields=["id"], condition=Q(dirty=1), name="sched_key_unsettled"),
             models.Index(fields=["resolved_at"], name="sched_key_age"),
         ]
 

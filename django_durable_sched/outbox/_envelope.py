@@ -7,7 +7,7 @@ from urllib.parse import quote
 from uuid import UUID
 
 from ..store.dialects.base import to_time
-from ..store.queue.leases import Claim
+from ..store.queue.claim import Claim
 
 
 def of(claim: Claim, payload: Any) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from ..schedules import read_zone
 from ..store import database
 from ..store.dialects.base import to_time
 from ..store.queue import leases
+from ..store.queue.claim import Claim
 from ..store.workflows import steps
 from . import _envelope, _waits
 from ._call import Call
@@ -44,6 +45,7 @@ class Event:
     """One attempt at an event. It is read-only."""
 
     __slots__ = (
+        "__weakref__",
         "_async_steps",
         "_atomic",
         "_batch",
@@ -56,14 +58,13 @@ class Event:
         "_payload",
         "_progress",
         "_result",
-        "_sentry_scopes",
         "_since",
         "_steps",
         "_task",
         "_told",
     )
 
-    def __init__(self, claim: leases.Claim, payload: Any, atomic: bool = False, control: Control | None = None) -> None:
+    def __init__(self, claim: Claim, payload: Any, atomic: bool = False, control: Control | None = None) -> None:
         self._claim = claim
         #: If its handler takes lists: the events of its call. The first stands for that call in the engine.
         self._batch: tuple[Event, ...] = ()
@@ -85,8 +86,6 @@ class Event:
         self._since = monotonic()
         #: What the attempt failed with, for those who hear of the failure.
         self._error: BaseException | None = None
-        #: The scopes in which `contrib.sentry` ran the attempt, for its report.
-        self._sentry_scopes: tuple[Any, Any] | None = None
         self._steps: Journal | None = None
         self._async_steps: tuple[asyncio.Future[None], ...] = ()
 

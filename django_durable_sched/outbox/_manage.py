@@ -15,8 +15,8 @@ from ..models import Job, OutboxEvent
 from ..store import database
 from ..store.queue import cancellations
 from ..store.queue.events import cancel as cancel_pending
-from ..store.queue.events import revive
 from ..store.workflows import children
+from ..store.workflows.retrying import revive
 from . import _origin
 
 

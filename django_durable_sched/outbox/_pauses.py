@@ -1,8 +1,6 @@
 """Pausing a queue, a topic or a tenant."""
 
 import json
-from dataclasses import dataclass
-from datetime import datetime
 from hashlib import sha256
 
 from .._core import conf, tenant_names, validate
@@ -10,24 +8,9 @@ from .._core.tenant_names import Tenant
 from ..exceptions import InvalidInput
 from ..models import PauseRule
 from ..store import Database, database
-from ..store.queue.pauses import AUDIT
+from ..store.queue.pauses import AUDIT, as_pause
+from ..store.queue.pauses import Pause as Pause
 from . import _audit, _origin
-
-
-@dataclass(frozen=True)
-class Pause:
-    """It holds the events that match each of `queue`, `topic` and `tenant` that is not None."""
-
-    queue: str | None
-    topic: str | None
-    tenant: str | None
-    since: datetime
-    #: Who paused it, if they said so with `jobs.acting_as`.
-    actor: str
-
-    def __str__(self) -> str:
-        given = {"queue": self.queue, "topic": self.topic, "tenant": self.tenant}
-        return ", ".join(f"{name} {value!r}" for name, value in given.items() if value is not None)
 
 
 def pause(*, queue: str | None = None, topic: str | None = None, tenant: Tenant | None = None) -> bool:
@@ -59,10 +42,6 @@ def pauses() -> list[Pause]:
     return list(map(as_pause, database().objects(PauseRule).filter(app=conf.get().app_name).order_by("id")))
 
 
-def as_pause(rule: PauseRule) -> Pause:
-    return Pause(rule.queue, rule.topic, rule.tenant, rule.since, rule.actor)
-
-
 def _rule(queue: str | None, topic: str | None, tenant: Tenant | None) -> PauseRule:
     if queue is None and topic is None and tenant is None:
         raise InvalidInput("Give a queue, a topic or a tenant. To hold everything, give topic='*'.")
@@ -76,6 +55,5 @@ def _rule(queue: str | None, topic: str | None, tenant: Tenant | None) -> PauseR
 
 def _record(db: Database, action: str, rule: PauseRule) -> None:
     change = _audit.Change({"queue": rule.queue, "topic": rule.topic, "tenant": rule.tenant}, rule.tenant or "")
-    # A site's `sched.*` handler was written before these topics existed, and did not ask for them.
     _audit.record(db, AUDIT + action, [change], db.now(), family=AUDIT)
     db.wake("events")  # also if nobody handles it: workers must hear of the pause

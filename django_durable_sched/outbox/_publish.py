@@ -132,8 +132,8 @@ def store_all(db: Database, new: Iterable[NewEvent]) -> int:
 def _each(template: NewEvent, payloads: Iterable[Any]) -> Iterator[NewEvent]:
     for payload in payloads:
         yield template._replace(uid=uids.fresh(), payload=codec.encode(payload))
-        if template.turn == Turn.UNSORTED:
-            # All of them commit together, so the mark on the first gets the whole line sorted.
+        if template.turn == Turn.DIRTY:
+            # All of them commit together, so the dirty flag of the first gets the whole group sorted.
             template = template._replace(turn=Turn.BEHIND.value)
 
 
@@ -160,7 +160,7 @@ def _checked(
         queue=conf.known_queue(queue, owner),
         priority=validate.integer(priority, "priority"),
         ordering_key=validate.name(ordering_key, "ordering_key", blank=True),
-        turn=Turn.UNSORTED.value if ordering_key else Turn.FRONT.value,
+        turn=Turn.DIRTY.value if ordering_key else Turn.FRONT.value,
         context=_origin.context(),
         run_at=None if run_at is None else validate.moment(run_at, "run_at"),
     )
@@ -207,7 +207,7 @@ def _timed(
         validate.MAX_DURATION if debounce.max_wait is None else validate.duration(debounce.max_wait, "max_wait")
     )
     return new._replace(
-        ordering_key=debounce._ordering_key(new.app, new.topic), turn=Turn.UNSORTED.value, debounce_until=until
+        ordering_key=debounce._ordering_key(new.app, new.topic), turn=Turn.DIRTY.value, debounce_until=until
     )
 
 

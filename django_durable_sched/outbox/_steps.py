@@ -12,14 +12,11 @@ from ..exceptions import InvalidInput
 from ..models.workflow import ENDED
 from ..store import database
 from ..store.dialects.base import in_own_transaction
-from ..store.queue.leases import Claim
+from ..store.queue.claim import Claim
 from ..store.workflows import steps
 from ..store.workflows.steps import Step, StepKind
 from .control import Cancelled, Control, LeaseLost, Suspended
 
-# The event's own column gets a copy of each step until it is this long, and always of those that the manual names.
-_COPIED_LENGTH = 8192
-_ALWAYS_COPIED = ("output", "children")
 _inside: ContextVar[tuple[int, str] | None] = ContextVar("durable_sched_step", default=None)
 _CALLS = {"step": "step", "sleep": "sleep", "wait": "wait_for", "gather": "gather"}
 
@@ -27,9 +24,8 @@ _CALLS = {"step": "step", "sleep": "sleep", "wait": "wait_for", "gather": "gathe
 class Journal:
     def __init__(self, claim: Claim, control: Control, *, atomic: bool) -> None:
         self.db, self.claim, self._control, self._atomic = database(), claim, control, atomic
-        self._stored, self._copied = ({}, 0) if claim.fresh else steps.read(self.db, claim.id)
+        self._stored = {} if claim.fresh else steps.read(self.db, claim.id)
         self._used: set[str] = set()
-        self._copies_needed: bool | None = None
         #: Set once it has begun to wait: when it is due if nothing wakes it.
         self.suspended_until: datetime | None = None
 
@@ -68,12 +64,10 @@ class Journal:
             _inside.reset(token)
 
     def finish(self, name: str, value: str) -> None:
-        copy = name in _ALWAYS_COPIED or self._copied + len(value) < _COPIED_LENGTH or self._needs_copies()
-        self.store(Step(name, "step", "done", value), copy=copy)
-        self._copied += len(name) + len(value) + 8 if copy else 0
+        self.store(Step(name, "step", "done", value))
 
-    def store(self, step: Step, *, hold: bool = True, copy: bool = False) -> Step:
-        if (id := steps.store(self.db, self.claim, step, hold=hold, copy=copy)) is None:
+    def store(self, step: Step, *, hold: bool = True) -> Step:
+        if (id := steps.store(self.db, self.claim, step, hold=hold)) is None:
             raise self.lost(step.name, "stored")
         return step._replace(id=id)
 
@@ -87,11 +81,6 @@ class Journal:
     def _step_around(self) -> str | None:
         event_id, name = _inside.get() or (None, None)
         return name if event_id == self.claim.id else None
-
-    def _needs_copies(self) -> bool:
-        if self._copies_needed is None:
-            self._copies_needed = steps.any_node_needs_copies(self.db)
-        return self._copies_needed
 
     def _refuse_misuse(self, name: str, kind: StepKind) -> None:
         what = f"{_CALLS[kind]} {name!r}"

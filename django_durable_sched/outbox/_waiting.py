@@ -11,10 +11,8 @@ from .._core.limits import Limit
 from .._present import human_time
 from ..models import Node, OutboxEvent
 from ..store import Database, database, fleet, versions
-from ..store.queue import leases, pauses
-from ..store.queue.dirty import WAITING
+from ..store.queue import pauses
 from ._manage import existing
-from ._pauses import as_pause
 from ._workflows import steps
 from .usage import Usage
 
@@ -36,11 +34,9 @@ class Reason:
 
 def why_waiting(event_id: int) -> list[Reason]:
     """Why an event has not started. A pending event has at least one reason, and any other has none."""
-    db, event = database(), existing(event_id, "payload", "errors", "steps")
+    db, event = database(), existing(event_id, "payload", "errors", "result")
     if event.state != "pending":
         return []
-    if event.lease_token is not None:
-        return [Reason("ordering_key", gettext("It is running now, in one batch with the first event of its key."))]
     nodes = fleet.live_nodes(db)
     able = handling(serving(nodes, event.app, event.queue), event.topic)
     now = db.now()
@@ -67,10 +63,10 @@ def handling(nodes: Sequence[Node], topic: str) -> list[Node]:
 def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
     if event.run_at <= now:
         return
-    if event.reason == WAITING:
+    if event.waits_for == OutboxEvent.WaitsFor.WORKFLOW:
         yield from _waits(event, now)
         return
-    if event.reason == leases.SNOOZED:
+    if event.waits_for == OutboxEvent.WaitsFor.SNOOZE:
         code, text = "snoozed", gettext("Its handler snoozed it. It is due %(relative)s, at %(exact)s.")
     elif event.attempts:
         code, text = "backoff", gettext("Attempt %(attempt)d failed. The next is due %(relative)s, at %(exact)s.")
@@ -113,12 +109,12 @@ def _ordering(db: Database, event: OutboxEvent) -> Iterator[Reason]:
         return
     # A range, because with `=` the planner may walk the primary key through all history.
     key = (event.ordering_key, event.ordering_key)
-    line = db.objects(OutboxEvent).filter(
+    group = db.objects(OutboxEvent).filter(
         tenant=event.tenant, ordering_key__gt="", ordering_key__range=key, finished_at=None
     )
-    ahead = line.order_by("ordering_key", "id").values_list("id", flat=True).first()
+    ahead = group.order_by("ordering_key", "id").values_list("id", flat=True).first()
     if ahead == event.id:  # it was retried while a later one ran
-        ahead = line.filter(state="running").values_list("id", flat=True).first()
+        ahead = group.filter(state="running").values_list("id", flat=True).first()
     if ahead is not None:
         text = gettext("Events with the ordering key “%(key)s” run one at a time, and another is ahead of it.")
         if event.debounce_until:
@@ -144,7 +140,9 @@ def _no_worker(event: OutboxEvent, nodes: Sequence[Node]) -> Reason:
 def _paused(db: Database, event: OutboxEvent) -> Iterator[Reason]:
     for rule in pauses.read(db, event.tenant).holding(event.app, event.queue, event.topic, event.tenant):
         text = gettext("It is held by the pause of %(what)s, since %(exact)s.")
-        yield Reason("paused", text % {"what": as_pause(rule), "exact": human_time.exact(rule.since)}, stuck=True)
+        yield Reason(
+            "paused", text % {"what": pauses.as_pause(rule), "exact": human_time.exact(rule.since)}, stuck=True
+        )
 
 
 def _limits(db: Database, event: OutboxEvent, now: datetime) -> Iterator[Reason]:

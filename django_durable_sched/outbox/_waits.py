@@ -45,14 +45,14 @@ def wait_for(journal: Journal, name: str, key: str, timeout: validate.Duration |
     db, step = journal.db, journal.begin(name, "wait")
     if not (step and step.state in ENDED):
         now, resolved_at, value = keys.look_up(db, journal.claim.tenant, step.key if step else key)
-        step = step or Step(str(name), "wait", "unsettled", key=key, until=None if limit is None else now + limit)
+        step = step or Step(str(name), "wait", "dirty", key=key, until=None if limit is None else now + limit)
         # By when the key was resolved, not by when a worker got round to the event.
         if resolved_at and resolved_at <= (step.until or NEVER):
             step = journal.store(step._replace(state="done", value=value))
         elif step.until and step.until <= now:
             step = journal.store(step._replace(state="failed"))
         else:
-            journal.store(step._replace(state="unsettled"))
+            journal.store(step._replace(state="dirty"))
             raise journal.suspend(step.until or NEVER)
     if step.state == "failed":
         raise WaitTimedOut(f"wait {step.name!r} timed out: the key {step.key!r} was not resolved in time")
@@ -84,7 +84,7 @@ def _publish_children(journal: Journal, name: str, calls: Iterable[Call]) -> Ste
     # Read first: a generator is the site's code, which may be slow, or take steps of its own.
     db, calls = journal.db, allowed(name, calls)
     with db.transaction():
-        step = journal.store(Step(name, "gather", "unsettled"), hold=False)
+        step = journal.store(Step(name, "gather", "dirty"), hold=False)
         if not _publish.store_all(db, _children(journal, step, calls)):
             return journal.store(step._replace(state="done", value="[]"))
         if not steps.adopt(db, journal.claim, step.id):
@@ -122,11 +122,11 @@ def allowed(name: str, given: Iterable[Call]) -> list[Call]:
 def _collect(journal: Journal, step: Step) -> Step:
     db, parent_id = journal.db, journal.claim.id
     if children.any_unfinished(db, parent_id, step.id):
-        return journal.store(step._replace(state="unsettled"))
+        return journal.store(step._replace(state="dirty"))
     if (found := children.outcomes(db, parent_id, step.id, MOST_RESULT_BYTES)) is None:
         raise Abort(f"the results of gather {step.name!r} are over 16 MiB in all. Have the children store their data.")
     if any(each.state in UNFINISHED for each in found):  # an operator has just retried one
-        return journal.store(step._replace(state="unsettled"))
+        return journal.store(step._replace(state="dirty"))
     value = json.dumps([each.text if each.state == "done" else each for each in found], ensure_ascii=False)
     failed = any(each.state != "done" for each in found)
     return journal.store(step._replace(state="failed" if failed else "done", value=value))

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from .._core import codec, tenant_names, validate
 from .._core.tenant_names import CURRENT, Tenant
 from ..models import StepRow
-from ..models.event import RESULT
 from ..models.workflow import ENDED
 from ..store import database
 from ..store.workflows import keys
@@ -23,7 +22,6 @@ class Step:
     kind: StepKind
     #: "failed": it timed out, or a child did not end done.
     state: Literal["waiting", "done", "failed"]
-    #: None for a step that the first release stored.
     created_at: datetime | None = None
     #: For `wait_for`.
     key: str = ""
@@ -44,11 +42,9 @@ def resolve(key: str, value: Any = None, *, tenant: Tenant = CURRENT) -> bool:
 
 def steps(event_id: int) -> list[Step]:
     """An event's steps and waits, in the order in which it reached them."""
-    event = existing(event_id, "payload", "errors")
+    event = existing(event_id, "payload", "errors", "result")
     rows = database().objects(StepRow).filter(event=event).order_by("id")
-    own = list(map(_step, rows.values("name", "kind", "state", "created_at", "key", "until", "total", "finished")))
-    names, copied = {RESULT, *(step.name for step in own)}, event.steps if isinstance(event.steps, dict) else ()
-    return [*(Step(name, "step", "done") for name in copied if name not in names), *own]
+    return list(map(_step, rows.values("name", "kind", "state", "created_at", "key", "until", "total", "finished")))
 
 
 def _step(row: Any) -> Step:

@@ -36,7 +36,7 @@ class Unreachable(SchedError, Explained):
 
 
 class Control:
-    """An attempt's line to its worker. This one leads nowhere."""
+    """Sends progress and receives cancellation. This default does neither."""
 
     #: Whether the event is known to be cancelled.
     cancelled = False

@@ -6,9 +6,9 @@ from hashlib import sha256
 from typing import Any
 
 from .. import signals
+from ..models import CooldownRow
 from ..store import database
-from ..store.dialects.base import NO_TIME
-from ..store.queue import rates
+from ..store.dialects.base import LONG_AGO, NO_TIME
 from ._event import Event
 
 #: After this long with nothing but refusals, nobody is held. Each wait lets only a few events use an attempt, so a
@@ -19,18 +19,21 @@ _STREAK_GAP = timedelta(hours=2)
 
 
 class Cooldown:
-    """Three stored timers, as one attempt found them: the `wait`, the `streak` of refusals, and our `patience`."""
+    """An endpoint's cooldown, as one attempt found it."""
 
     def __init__(self, name: str, event: Event) -> None:
-        self._db, self._name, self._event = database(), name, event
+        self._db, self._event = database(), event
+        self._name = sha256(f"cooldown\0wait\0{name}".encode()).hexdigest()  # it is stored, so it may not change
         self._read()
 
     def remaining(self) -> timedelta:
         """How long the event should wait. Zero: it may go ahead."""
-        if not (self._left["wait"] and self._left["patience"]):
+        wait: timedelta = self._row.wait_until - self._now
+        patience: timedelta = self._row.patience_until - self._now
+        if min(wait, patience) <= NO_TIME:
             return NO_TIME
         # It grows with the streak, or refusals that ask for a second each would rewrite the backlog every second.
-        return max(self._left["wait"], (PATIENCE - self._left["patience"]) / 10)
+        return max(wait, (PATIENCE - patience) / 10)
 
     def start(self, duration: timedelta) -> None:
         """Record a refusal, for which the attempt is about to fail. A longer wait that is under way stands."""
@@ -44,8 +47,8 @@ class Cooldown:
 
     def end_streak(self) -> None:
         """Record a success. The wait stands, since the request may have been sent before it began."""
-        if self._left["streak"]:
-            self._write(streak=NO_TIME)
+        if self._row.streak_until > self._now:
+            self._db.objects(CooldownRow).filter(name=self._name).update(streak_until=self._now)
 
     def _start_after_failure(self, duration: timedelta, event: Event, **kwargs: Any) -> None:
         if event is self._event:
@@ -56,22 +59,13 @@ class Cooldown:
         with self._db.engine_transaction(patient=True):
             self._db.lock(f"cooldown:{self._name}")
             self._read()
-            wait = max(duration, self._left["wait"])
-            patience = self._left["patience"] if self._left["streak"] else PATIENCE
-            self._write(wait=wait, streak=wait + _STREAK_GAP, patience=patience)
+            row, now = self._row, self._now
+            if row.streak_until <= now:
+                row.patience_until = now + PATIENCE
+            row.wait_until = max(now + duration, row.wait_until)
+            row.streak_until = row.wait_until + _STREAK_GAP
+            self._db.upsert(row)
 
     def _read(self) -> None:
-        now = self._now = self._db.now()
-        timers = {self._allowance(timer): timer for timer in ("wait", "streak", "patience")}
-        windows = rates.read(self._db, timers, now)
-        self._left = {timer: (windows[stored].free_at(1) or now) - now for stored, timer in timers.items()}
-
-    def _write(self, **timers: timedelta) -> None:
-        windows = {}
-        for timer, left in timers.items():
-            window = windows[self._allowance(timer)] = rates.Window()
-            window.add(1, self._now + left)
-        rates.write(self._db, windows)
-
-    def _allowance(self, timer: str) -> rates.Allowance:
-        return sha256(f"cooldown\0{timer}\0{self._name}".encode()).hexdigest(), ""
+        self._now, stored = self._db.now(), self._db.objects(CooldownRow).filter(name=self._name).first()
+        self._row = stored or CooldownRow(self._name, LONG_AGO, LONG_AGO, LONG_AGO)

@@ -18,8 +18,8 @@ from ._event import running
 from ._failed import EventFailed
 from ._manage import by_id
 
-# The most seconds between two looks: at a file, at a server, and while we would hear of the end. Only a worker says so,
-# and not whoever cancels a pending event.
+# The most seconds between two polls: on SQLite, on PostgreSQL, and there while we listen for a NOTIFY. Polling goes on
+# while we listen, because cancelling a pending event sends none.
 _FILE, _SERVER, _LISTENING = 0.02, 0.1, 0.5
 
 
@@ -72,7 +72,7 @@ class _Waiter:
             if first:
                 self._refuse_a_blind_transaction()
             return False
-        if (event := row.only("state", "reason", "errors", "steps").first()) is None:
+        if (event := row.only("state", "reason", "errors", "result").first()) is None:
             raise EventFailed(self._id, "deleted", "it was pruned, or its transaction has not committed")
         if event.state in UNFINISHED:  # it was retried between the two reads
             return False
@@ -84,12 +84,12 @@ class _Waiter:
         return True
 
     def pause(self) -> float:
-        """The seconds until the next look."""
+        """The seconds until the next poll."""
         db, waited = database(), monotonic() - self._since
         if waited >= self._seconds:
             raise TimeoutError(f"event {self._id} is still {self._state} after {self._seconds:g} s")
         most = _FILE if not db.server else _LISTENING if ends_of(db).listening else _SERVER
-        # Soon at first: a commit that was under way when we began to listen sends no word.
+        # Soon at first: a commit that was under way when we began to listen sends no NOTIFY.
         return min(max(waited, 0.002), most, self._seconds - waited)
 
     def _refuse_a_blind_transaction(self) -> None:

@@ -13,7 +13,7 @@ from .._core import codec, conf, registry, tenant_names, tracebacks, validate
 from .._core.tenant_names import Tenant
 from ..exceptions import InvalidInput
 from ..store import database
-from ..store.queue.leases import Claim
+from ..store.queue.claim import Claim
 from ..store.workflows import keys
 from ._call import Call
 from ._event import Event, running

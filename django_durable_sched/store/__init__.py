@@ -1,4 +1,4 @@
-"""All locking and batch SQL. `base` and its two dialects hold what differs; the other modules, the statements."""
+"""All locking and batch SQL. `dialects` holds what differs between databases, and each other folder one subject."""
 
 from collections.abc import Callable
 from functools import cache

@@ -15,3 +15,7 @@ RESOLUTION = "durable_sched_resolution"
 STEP = "durable_sched_steprow"
 TALLY = "durable_sched_tally"
 TOTAL = "durable_sched_total"
+
+# Two fields whose columns have other names. A rename would break the site's publishers while `migrate` runs.
+DIRTY = "unsettled"
+ISOLATED = "alone"

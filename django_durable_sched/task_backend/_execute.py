@@ -47,7 +47,7 @@ class Runner(ABC):
         # Our own `call` would only add a stand-in for the event that this is.
         call = Task.call if _calls.is_ours(run.task) else type(run.task).call
         try:
-            value = run.result()._return_value if run.returned else call(run.task, *run.args(), **run.call.kwargs)
+            value = call(run.task, *run.args(), **run.call.kwargs)
         except _PASSED_ON:
             raise
         except BaseException as error:
@@ -61,7 +61,7 @@ class Runner(ABC):
         run = await _call(blocks, self._start, event)
         blocks = _signals.is_heard(signals.task_finished)
         try:
-            value = run.result()._return_value if run.returned else await run.task.func(*run.args(), **run.call.kwargs)
+            value = await run.task.func(*run.args(), **run.call.kwargs)
         except _PASSED_ON:
             raise
         except BaseException as error:
@@ -71,7 +71,7 @@ class Runner(ABC):
 
     def _start(self, event: "Event") -> "_Run":
         run = _Run(event, *self.resolve(event._claim, event.payload))
-        if not run.returned and (run.logged or _signals.is_heard(signals.task_started)):
+        if run.logged or _signals.is_heard(signals.task_started):
             signals.task_started.send_robust(self.sender(), task_result=run.result())
         return run
 
@@ -118,17 +118,11 @@ class Runner(ABC):
 class _Run:
     """One call of a task. Its result object is only built if someone is to see it."""
 
-    __slots__ = ("_result", "call", "event", "logged", "returned", "task")
+    __slots__ = ("_result", "call", "event", "logged", "task")
 
     def __init__(self, event: "Event", task: "Task[Any, Any]", call: _calls.Payload) -> None:
         self.event, self.task, self.call, self.logged = event, task, call, _signals.is_logged()
-        self._result: _Result | None = None
-        self.returned = False
-        if not event._claim.fresh:
-            row = event._row()
-            self._result = _results.of(row, task, call)
-            # The first release stored the value by itself, and its worker may have died before acknowledging it.
-            self.returned = _results.STEP in (row.steps or {})
+        self._result: _Result | None = None if event._claim.fresh else _results.of(event._row(), task, call)
 
     def result(self) -> "_Result":
         if self._result is None:

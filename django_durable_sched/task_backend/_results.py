@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from asgiref.sync import sync_to_async
 
 from .. import outbox
-from .._core import codec, registry, validate
+from .._core import registry, validate
 from ..outbox import Abort
 from ._calls import Payload
 from ._framework import GenericResult, Task, TaskError, TaskResult, TaskResultDoesNotExist, TaskResultStatus
@@ -21,9 +21,6 @@ if TYPE_CHECKING:
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-
-#: The step that holds the return value.
-STEP = "return value"
 
 _STATUSES = {
     "pending": TaskResultStatus.READY,
@@ -126,8 +123,7 @@ def of(row: "OutboxEvent", task: "Task[Any, Any]", call: Payload) -> DurableResu
         worker_ids=_worker_ids(row.worker, row.attempts),
         event_id=row.id,
     )
-    if stored := (row.steps or {}).get(STEP):
-        change(result, _return_value=codec.decode(stored))
+    change(result, _return_value=row.result)
     return result
 
 

@@ -61,7 +61,7 @@ def test_a_handler_that_leaks_is_recycled_and_no_event_is_repeated(site, topic):
     wait_for_states(done=8)
     assert sorted(Ledger.objects.values_list("value", flat=True)) == list(range(8))
     assert 1 < len(set(Ledger.objects.values_list("pid", flat=True))) < 8
-    assert set(OutboxEvent.objects.values_list("attempts", "alone")) == {(1, False)}
+    assert set(OutboxEvent.objects.values_list("attempts", "isolated")) == {(1, False)}
     assert " WARNING " not in scheduler.output
 
 

@@ -91,7 +91,7 @@ def test_an_event_that_runs_alone_is_not_blamed_when_another_kills_its_worker(si
 @pytest.mark.once
 def test_once_keeps_to_its_grace(site):
     event = outbox.publish("held")
-    OutboxEvent.objects.update(alone=True)
+    OutboxEvent.objects.update(isolated=True)
     scheduler = site.start("runscheduler", "--once", "--grace", "0.2")
     started()
 

@@ -24,7 +24,7 @@ LEASE = timedelta(seconds=30)
 
 
 def rows():
-    return list(OutboxEvent.objects.order_by("id").values_list("state", "attempts", "lease_token", "alone"))
+    return list(OutboxEvent.objects.order_by("id").values_list("state", "attempts", "lease_token", "isolated"))
 
 
 def claim_a_line(length):
@@ -33,7 +33,7 @@ def claim_a_line(length):
     outbox.publish_many("work", range(length), ordering_key="k")
     ordering.sort(database())
     [head] = claim(database())
-    return head, lambda: batch_members.claim_riders(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
+    return head, lambda: batch_members.claim(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -126,7 +126,7 @@ def test_a_rider_stays_with_its_batch_when_its_job_moves_to_another_tenant(sim):
     jobs.trigger("j", tenant="a"), jobs.trigger("j", tenant="a")
     ordering.sort(database())
     [head] = claim(database())
-    assert batch_members.claim_riders(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
+    assert batch_members.claim(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
 
     owned._move(database(), job, "b")
 

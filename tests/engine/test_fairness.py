@@ -178,7 +178,7 @@ def test_a_long_line_that_was_published_one_by_one_is_sorted_without_waiting_for
     settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"POLL_INTERVAL": 600}
     outbox.publish("blocked", ordering_key="long")
     outbox.publish_many("work", range(20_000), ordering_key="long")
-    OutboxEvent.objects.update(turn=OutboxEvent.Turn.UNSORTED)
+    OutboxEvent.objects.update(turn=OutboxEvent.Turn.DIRTY)
     outbox.publish("work", ordering_key="another")
 
     join(start_worker(stop_when_idle=True))

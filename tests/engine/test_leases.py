@@ -83,7 +83,7 @@ def test_only_a_crash_alone_counts(sim):
         claim_all()
         sim.outage(seconds=31)
         rescue.rescue_expired(database())
-        history.append((reloaded(event).state, event.attempts, event.alone))
+        history.append((reloaded(event).state, event.attempts, event.isolated))
 
     assert history == [("pending", 0, True), ("pending", 1, True), ("dead", 2, True)]
     assert "died" in event.reason

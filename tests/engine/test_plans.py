@@ -14,9 +14,8 @@ from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Daily, Every
 from django_durable_sched.store import database
 from django_durable_sched.store.jobs import fires
-from django_durable_sched.store.monitoring.survey import survey
 from django_durable_sched.store.queue import batch_members, events, leases, ordering, ready
-from django_durable_sched.store.tables import KEY, STEP
+from django_durable_sched.store.tables import RESOLUTION, STEP
 from django_durable_sched.store.workflows import waking
 from tests.support.engine import prune
 from tests.support.stories import reloaded
@@ -107,8 +106,6 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
         assert tick(db).rows == 11
     with reading_little("sort"):
         assert ordering.sort(db).cleared == 2
-    with reading_little("survey"):
-        assert len(survey(db, ["work", "other.*"]).groups) == 3
     with reading_little("look"):
         _, [heads] = ready.look(db, [ready.Page(ready.before("work"), "work", 64)], pauses=True)
     keys = [head.key for head in heads if head.key.queue == "default" and head.run_at <= sim.now]
@@ -150,7 +147,7 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
 def test_no_wait_reads_the_other_workflows(sim, statistics):
     db = database()
     if connection.vendor == "postgresql":
-        db.execute(f"TRUNCATE {TABLES[1]}, {STEP}, {KEY} CASCADE")
+        db.execute(f"TRUNCATE {TABLES[1]}, {STEP}, {RESOLUTION} CASCADE")
     add_events(sim.now, "flow", days=9)
     add_events(sim.now, "child", state="'done'", finished_at="%(now)s", parent_id="1", gather_id="1")
     for kind, state in (("sleep", "waiting"), ("wait", "waiting"), ("step", "done")):
@@ -160,7 +157,7 @@ def test_no_wait_reads_the_other_workflows(sim, statistics):
             now=sim.now,
         )
     db.execute(
-        f"{SERIES} INSERT INTO {KEY} (tenant, key, value, resolved_at, unsettled)"
+        f"{SERIES} INSERT INTO {RESOLUTION} (tenant, key, value, resolved_at, unsettled)"
         " SELECT '', 'old' || i, 'null', %(now)s, NULL FROM n",
         now=sim.now,
     )
@@ -172,7 +169,7 @@ def test_no_wait_reads_the_other_workflows(sim, statistics):
 
     with reading_little("wait"):
         assert sim.drain() == 2
-        assert waking.mark_childless(db, 0) is None
+        assert waking.flag_childless(db, 0) is None
     with reading_little("wake and gather"):
         outbox.resolve("go"), outbox.pause(topic="child")
         assert sim.drain() == 2
@@ -201,7 +198,7 @@ def test_no_step_along_a_line_reads_the_rest_of_it(sim, statistics):
     with reading_little("pass on"):
         _, second = batch_members.pass_on(db, first, None, 0, lane, lease=lease, token=8)
     with reading_little("riders"):
-        assert len(batch_members.claim_riders(db, {second: 10}, lambda head, key: True, lease)[second]) == 10
+        assert len(batch_members.claim(db, {second: 10}, lambda head, key: True, lease)[second]) == 10
 
 
 def test_a_claim_from_a_position_does_not_read_what_is_before_it(sim):

@@ -34,13 +34,13 @@ def test_a_line_goes_on_when_the_site_deletes_its_first_events(sim, runs, monkey
 def test_suspicion_ends_with_an_ordinary_failure_or_a_manual_retry(lenient_sim):
     outbox.handler("fails")(lambda event: 1 / 0)
     failing, cancelled = outbox.publish("fails"), outbox.publish("unhandled")
-    OutboxEvent.objects.update(alone=True)
+    OutboxEvent.objects.update(isolated=True)
     outbox.cancel(cancelled.id)
 
     lenient_sim.drain()
     outbox.retry(cancelled.id)
 
-    assert [(reloaded(event).state, event.alone) for event in (failing, cancelled)] == [("pending", False)] * 2
+    assert [(reloaded(event).state, event.isolated) for event in (failing, cancelled)] == [("pending", False)] * 2
 
 
 def test_a_claim_whose_answer_is_lost_kills_no_event(start_worker, monkeypatch):

@@ -17,7 +17,7 @@ def rows_read():
 @pytest.mark.postgres
 @pytest.mark.parametrize("state", ["pending", "in line", "done", "dead"])
 def test_a_report_and_a_chart_read_their_windows_and_not_the_table(clock, monkeypatch, state):
-    for window in ("WINDOW", "GROUPS_WINDOW", "SCATTERED_WINDOW"):
+    for window in ("WINDOW", "LANES_WINDOW", "SCATTERED_WINDOW"):
         monkeypatch.setattr(stats, window, 20)
     outbox.publish_many("work", range(EVENTS), ordering_key="key" if state == "in line" else "")
     if state in ("done", "dead"):

@@ -107,7 +107,7 @@ def test_one_key_wakes_all_who_wait_and_a_rolled_back_one_nobody(sim, monkeypatc
 
     assert sim.drain() == 5
     assert [event.result for event in outbox.find()] == [{"by": "ada"}] * 5
-    assert not Resolution.objects.get().unsettled
+    assert not Resolution.objects.get().dirty
 
 
 def test_a_timeout_that_is_not_caught_is_dead_at_once_and_stays_a_timeout(sim):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import sentry_sdk
 from sentry_sdk.integrations import Integration
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from ...outbox import Event
 
 __all__ = ["DurableSchedIntegration"]
+
+#: The scopes in which each attempt ran, for the report of its death, which is made after they are left.
+_scopes: "WeakKeyDictionary[Event, tuple[Scope, Scope]]" = WeakKeyDictionary()
 
 
 class DurableSchedIntegration(Integration):
@@ -69,7 +73,7 @@ def _around_attempt(event: "Event") -> Iterator[None]:
             error = raised
             raise
         finally:
-            event._sentry_scopes = scope, sentry_sdk.get_current_scope().fork()  # while that still has the span
+            _scopes[event] = scope, sentry_sdk.get_current_scope().fork()  # while that still has the span
             ending = _ending(event, error)
             if ending in ("ok", "cancelled"):
                 integration._check_in(event, "ok")
@@ -91,7 +95,7 @@ def _ending(event: "Event", error: BaseException | None) -> str:
 def _on_dead(event: "Event", **kwargs: Any) -> None:
     if integration := _enabled():
         # After a timeout or a crash, this is not the process that ran the attempt.
-        isolation, current = event._sentry_scopes or (integration._scope_for(event), sentry_sdk.get_current_scope())
+        isolation, current = _scopes.get(event) or (integration._scope_for(event), sentry_sdk.get_current_scope())
         with use_isolation_scope(isolation), use_scope(current):
             _reports.send(event)
             integration._check_in(event, "error")

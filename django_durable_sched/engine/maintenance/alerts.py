@@ -137,7 +137,7 @@ def _raise_due(db: Database, mail: bool) -> int:
     published = []
     for alert in due:
         payload, topic = _payload(db, alert, names.get(alert.job_id), alert.count), ALERTS + alert.kind
-        # A site's `sched.*` handler was written before these topics existed, and did not ask for them.
+        # A wider pattern, such as `sched.*`, does not ask for alerts.
         if registry.asked_for(topic, ALERTS):
             published.append(
                 events.NewEvent(uids.fresh(), topic, codec.encode(payload), alert.tenant, "", app, conf.default_queue())

@@ -15,7 +15,7 @@ from ..processes.loop import Loop
 from . import declarations, pruning, rescue
 from .watch import Lookout
 
-# A prune goes on from where the last one ended. After this many, it looks again at the rows that those had to leave.
+# A prune goes on from where the last one ended. After this many, it goes back for the rows that had to be left.
 _PRUNES_BETWEEN_FULL_ONES = 30
 #: A task that has failed this often in a row makes the health check fail.
 _KEEPS_FAILING = 3
@@ -38,7 +38,7 @@ class Maintenance(Loop):
         self._lookout = Lookout(db)
         self._progress: pruning.Progress = {}
         self._prune_count = 0
-        self._next_line, self._next_gather = ("", ""), 0
+        self._next_group, self._next_gather = ("", ""), 0
         self._last_beat = self._prune_at = self._review_at = self._rescue_from = monotonic()
         self._beat_at = 0.0
 
@@ -111,7 +111,7 @@ class Maintenance(Loop):
             retire = steady and self._leads()
             self._try("Syncing declared jobs", lambda: declarations.review(self.db, self._heartbeat, retire=retire))
             if self._leads():
-                self._try("Checking ordering keys", self._check_lines)
+                self._try("Checking ordering keys", self._check_groups)
                 self._try("Checking gathers", self._check_gathers)
 
     def _rescue_ended_workers(self) -> None:
@@ -122,15 +122,15 @@ class Maintenance(Loop):
             self._on_rescue()
 
     def _expire(self) -> Iterator[int]:
-        """Workers do this as they look for work, but there may be none, or none with a free thread."""
+        """Workers do this as they poll, but there may be none, or none with a free thread."""
         if events.any_expired(self.db):
             yield from iter(lambda: events.expire(self.db), 0)
 
-    def _check_lines(self) -> None:
-        self._next_line = ordering.mark_leaderless(self.db, self._next_line) or ("", "")
+    def _check_groups(self) -> None:
+        self._next_group = ordering.flag_leaderless(self.db, self._next_group) or ("", "")
 
     def _check_gathers(self) -> None:
-        self._next_gather = waking.mark_childless(self.db, self._next_gather) or 0
+        self._next_gather = waking.flag_childless(self.db, self._next_gather) or 0
 
     def _prune(self) -> Iterator[int]:
         full = self._prune_count % _PRUNES_BETWEEN_FULL_ONES == 0

@@ -6,10 +6,10 @@ from datetime import datetime
 from django.db import Error
 
 from ..._core import conf
+from ...models import CooldownRow, RateWindow
 from ...store import Database
 from ...store.dialects.base import LONG_AGO
 from ...store.monitoring import totals
-from ...store.queue import rates
 from ...store.retention import pruning
 from ...store.workflows import keys
 from . import alerts
@@ -50,7 +50,8 @@ def due(db: Database, progress: Progress, *, full: bool = True) -> list[Iterator
         for app, (finished, dead) in kept.items()
         if oldest and oldest < (before := now - (dead if history.dead else finished))
     ]
-    return [*histories, rates.prune(db), totals.prune(db, now, full=full), *ownerless]
+    lapsed = pruning.lapsed(db, RateWindow, "expires_at"), pruning.lapsed(db, CooldownRow, "wait_until", "streak_until")
+    return [*histories, *lapsed, totals.prune(db, now, full=full), *ownerless]
 
 
 def in_turn(tasks: list[Iterator[int]]) -> Iterator[int]:

@@ -7,7 +7,7 @@ from functools import partial
 from ..._core import conf, tracebacks
 from ...store import Database, fleet
 from ...store.batching import BATCH
-from ...store.queue import batch_members, leases
+from ...store.queue import leases
 from ...store.queue.leases import Failure
 from ..errors import HandlerStopped
 from ..processes import background, heartbeat
@@ -59,8 +59,7 @@ def _rescue(db: Database, worker: str | None, *, stopped: bool = False) -> None:
                 if limit == 1 or (claim.alone and worker is None)
             ]
             blamed = {failure.claim.id for failure in failures}
-            riders = batch_members.lock_riders(db, [claim for claim, _ in lost])
-            if bystanders := [claim for claim, _ in lost if claim.id not in blamed] + riders:
+            if bystanders := [claim for claim, _ in lost if claim.id not in blamed]:
                 leases.refund(db, bystanders, why, suspect=not stopped)
             states = leases.fail(db, failures) if failures else {}
             db.wake("events")

@@ -7,13 +7,13 @@ import logging
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from http.client import HTTPException
-from time import monotonic
 from urllib.request import urlopen
 
 from django.utils.encoding import iri_to_uri
 
 from ... import health
 from ..._core import conf
+from ..._core.throttle import Throttle
 from ...store import Database
 from ...store.monitoring import alerts as stored
 from ..processes.connections import one_line, urgent
@@ -32,7 +32,7 @@ _MOST_AT_ONCE: dict[stored.Duty, int] = {"mail_at": 8, "check_at": 1}
 class Lookout:
     def __init__(self, db: Database) -> None:
         self._db, self._threads = db, {duty: ThreadPool("watch", self._serve) for duty in _MOST_AT_ONCE}
-        self._complained_at: dict[str, float] = {}
+        self._complaints = Throttle(600)
 
     def review(self) -> Iterator[int]:
         db, settings = self._db, conf.get()
@@ -85,6 +85,5 @@ class Lookout:
                 self._complain("HEARTBEAT_URL cannot be fetched", error)
 
     def _complain(self, complaint: str, error: Exception) -> None:
-        if monotonic() > self._complained_at.get(complaint, -3600) + 600:
-            self._complained_at[complaint] = monotonic()
+        if self._complaints.allows(complaint):
             logger.warning("%s: %s: %s", complaint, type(error).__name__, one_line(error))

@@ -11,6 +11,7 @@ from time import monotonic
 from django.db import InterfaceError, InternalError, OperationalError
 
 from ..._core import registry
+from ..._core.throttle import Throttle
 from ...outbox._event import running
 from ...store import Database, all_databases, database, fleet
 from ...store.dialects.server import Capacity
@@ -41,7 +42,7 @@ class Gate:
 
     def __init__(self, db: Database) -> None:
         self._db, self._lock = db, threading.Lock()
-        self._roomy, self._closed_until, self._logged_at = False, 0.0, -3600.0
+        self._roomy, self._closed_until, self._warnings = False, 0.0, Throttle()
 
     def connect(self, open_connection: Callable[[], None], *, first: bool) -> tuple[Capacity, bool]:
         """Connect, or raise `NoConnection`. Return what the server said, and whether the connection may be kept.
@@ -79,8 +80,7 @@ class Gate:
         return NoConnection(f"no connection to database {self._db.alias!r}: {why}", self._db.alias)
 
     def _logged(self, refusal: NoConnection) -> NoConnection:
-        if monotonic() > self._logged_at + 60:
-            self._logged_at = monotonic()
+        if self._warnings.allows():
             logger.warning("Running fewer handlers at once, to keep under max_connections: %s", refusal)
         return refusal
 

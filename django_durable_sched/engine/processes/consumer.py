@@ -19,9 +19,9 @@ MOST_AT_ONE_INSTANT = 200_000
 
 
 class Poll(NamedTuple):
-    """What one look for work came to."""
+    """The result of one poll."""
 
-    #: It got somewhere, so the next look may find more.
+    #: It got somewhere, so the next poll may find more.
     progress: bool = False
     #: Work is due, and others hold it.
     contended: bool = False

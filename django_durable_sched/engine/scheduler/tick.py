@@ -44,7 +44,7 @@ def _tick_app(db: Database, app: str) -> Ticked:
         now = db.now()
         due = fires.claim_due(db, app, now, BATCH)
         if len(due) == BATCH and _is_long_due(due[-1], now):
-            # First, since planning stops when its time is up. Our own locks do not hide a job from the second look.
+            # First, since planning stops when its time is up. Our own locks do not hide a job from the second query.
             newly_due = fires.claim_due(db, app, now, BATCH // 2, since=now - NEWLY_DUE)
             due = list({job.id: job for job in [*newly_due, *due]}.values())
         if not due:

@@ -22,7 +22,7 @@ from ...outbox._event import Event, running
 from ...outbox.control import Cancelled, Control, LeaseLost, Suspended
 from ...store import Database
 from ...store.queue import leases
-from ...store.queue.leases import Claim
+from ...store.queue.claim import Claim
 from ..errors import NoConnection
 from ..processes.backoff import persistently
 from ..processes.sessions import Guard, connect_ahead

@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from datetime import timedelta
 from typing import Any
 
 from ..._core import codec, tracebacks
 from ..._core.registry import Handler
+from ...models import OutboxEvent
 from ...outbox import RetryLater, Snooze
 from ...outbox._event import Event
 from ...outbox.control import Control, Unreachable
 from ...store import Database
 from ...store.dialects.base import to_time
 from ...store.queue import leases
-from ...store.queue.leases import Claim, Failure
+from ...store.queue.claim import Claim
+from ...store.queue.leases import Failure
 from ..processes.backoff import persistently
 from ..processes.connections import refusal_behind
 from . import outcomes, repeats
@@ -57,7 +58,8 @@ def fail(db: Database, handler: Handler, events: Sequence[Event], error: BaseExc
     """For two events or more. Storing any of these outcomes also ends those that are to be cancelled."""
     first, claims = events[0], [event._claim for event in events]
     if isinstance(error, Snooze):
-        _put_back(db, claims, error.after)
+        snoozed = [outcomes.put_off(claim, error.after, OutboxEvent.WaitsFor.SNOOZE) for claim in claims]
+        persistently(db, lambda: leases.fail(db, snoozed))
     elif isinstance(error, RetryLater | Unreachable):
         _fail_all(db, handler, events, error)
     elif refusal := refusal_behind(error):
@@ -84,9 +86,9 @@ def _split(db: Database, claims: Sequence[Claim], why: str, *, to: int | None = 
     return NOTHING
 
 
-def _put_back(db: Database, claims: Sequence[Claim], after: timedelta | None = None, **how: Any) -> None:
-    """No attempt is used. Without `after`, each keeps its place in its lane."""
-    failures = [Failure(each, None, to_time(each.run_at) if after is None else after, False, **how) for each in claims]
+def _put_back(db: Database, claims: Sequence[Claim], **how: Any) -> None:
+    """No attempt is used. Each keeps its place in its lane."""
+    failures = [Failure(each, None, to_time(each.run_at), False, **how) for each in claims]
     persistently(db, lambda: leases.fail(db, failures))
 
 

@@ -10,7 +10,7 @@ from time import monotonic
 from ..._core import conf, registry
 from ..._core.registry import Handler
 from ...store import Database
-from ...store.queue import batch_members, leases
+from ...store.queue import leases
 from ..processes.consumer import Consumer, Poll
 from ..processes.heartbeat import Heartbeat
 from ..processes.recycling import NO_RECYCLING, Recycling
@@ -121,7 +121,7 @@ class Worker(Consumer):
             # It may have found the server full. A worker that can claim must renew, and one that cannot must not claim.
             self._renewer.step()
         for token, until in self._unanswered.copy().items():
-            batch_members.hand_back_token(self.db, self._heartbeat.node.id, token)
+            leases.hand_back_token(self.db, self._heartbeat.node.id, token)
             if monotonic() > until:
                 del self._unanswered[token]
         self._children.trim()

@@ -10,12 +10,13 @@ from django.dispatch import Signal
 from ... import signals
 from ..._core import clock, tracebacks
 from ..._core.registry import Handler
+from ...models import OutboxEvent
 from ...outbox import Snooze, retries
 from ...outbox._event import Event
 from ...outbox.control import Cancelled, LeaseLost, Suspended, Unreachable
 from ...store import Database
 from ...store.queue import leases
-from ...store.queue.dirty import WAITING
+from ...store.queue.claim import Claim
 from ...store.queue.leases import Failure
 from ..errors import HandlerStopped
 from ..processes.backoff import persistently
@@ -79,16 +80,23 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
     elif event._control.cancelled or isinstance(error, Cancelled):
         return _cancelled(event, error)
     elif until := event._suspended_until(error):
-        return Outcome("failed", Failure(event._claim, None, until, False, WAITING, event._kept()))
+        return Outcome("failed", put_off(event._claim, until, OutboxEvent.WaitsFor.WORKFLOW, event._kept()))
     elif isinstance(error, Snooze):
-        return Outcome("failed", Failure(event._claim, None, error.after, alone=False, kept=event._kept()))
+        return Outcome("failed", put_off(event._claim, error.after, OutboxEvent.WaitsFor.SNOOZE, event._kept()))
     elif (refusal := refusal_behind(error)) and handler.max_attempts > 1:
         note_refusal(handler, refusal.alias)
-        put_off = Failure(event._claim, None, timedelta(0), bool(event._claim.alone), NO_CONNECTION)
-        return Outcome("failed", put_off, refusal.alias)
+        again = Failure(event._claim, None, timedelta(0), bool(event._claim.alone), NO_CONNECTION)
+        return Outcome("failed", again, refusal.alias)
     else:
         return _fail(db, handler, event, error)
     return NOTHING
+
+
+def put_off(
+    claim: Claim, until: timedelta | datetime, waits_for: OutboxEvent.WaitsFor, kept: leases.Kept | None = None
+) -> Failure:
+    reason = "its handler snoozed it" if waits_for == OutboxEvent.WaitsFor.SNOOZE else "its workflow is waiting"
+    return Failure(claim, None, until, False, reason, kept, waits_for=waits_for)
 
 
 def note_refusal(handler: Handler, alias: str) -> None:

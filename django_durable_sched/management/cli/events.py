@@ -35,7 +35,7 @@ class Events(Subcommand):
             _show(_existing(options.id, options.tenant), out)
             return
         found = _matching(options, options.state, audit=options.topic is not None)
-        events = list(found.defer("payload", "errors", "steps", "output", "context")[: options.limit + 1])
+        events = list(found.defer("payload", "errors", "result", "output", "context")[: options.limit + 1])
         shown = events[: options.limit]
         out.json_list(map(display.event_json, paging.each(OutboxEvent, (event.id for event in shown))))
         display.event_table(out, shown, "No events.")
@@ -81,7 +81,7 @@ class _OnEvents(Subcommand):
         for batch in out.progress(list(batches(ids)), "Events"):
             with db.atomic():
                 # Locked first, so that an event which a worker has claimed meanwhile is not reported as changed.
-                events = db.objects(OutboxEvent).filter(id__in=batch, state=self.state, lease_token=None).order_by("id")
+                events = db.objects(OutboxEvent).filter(id__in=batch, state=self.state).order_by("id")
                 locked = list(events.select_for_update(no_key=True).values_list("id", flat=True))
                 self.act_on_many(db.objects(OutboxEvent).filter(id__in=locked))
             changed += locked
@@ -120,12 +120,7 @@ class Cancel(_OnEvents):
             return super()._all(options, out)
 
         def running() -> set[int]:
-            riding = _matching(options, "pending", audit=True).exclude(lease_token=None)
-            return {
-                id
-                for rows in (_matching(options, "running", audit=True), riding)
-                for id in rows.values_list("id", flat=True)
-            }
+            return set(_matching(options, "running", audit=True).values_list("id", flat=True))
 
         # Read before and after: meanwhile, a running event may fail and be pending, and a pending one may start.
         before = running()

@@ -5,18 +5,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta, timezone
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from django.db import Error, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ..._core import clock
-
-if TYPE_CHECKING:
-    from .server import Server
+from .server import Server
 
 #: With its name, the ordering key of a job whose runs may not overlap.
-JOB_LINE = "sched.job:"
+JOB_GROUP = "sched.job:"
 #: Set it on a transaction that the engine opens around a handler.
 AROUND_HANDLER = "durable_sched_around_handler"
 NO_TIME = timedelta(0)
@@ -168,7 +166,7 @@ class Database(ABC):
 
     @abstractmethod
     def wake(self, what: Wake) -> None:
-        """After the commit, tell sleeping nodes to look. It is only a hint: they poll as well."""
+        """After the commit, wake sleeping nodes. It is only a hint: they poll as well."""
 
     @abstractmethod
     def up_since(self) -> datetime | None:
@@ -189,20 +187,12 @@ class Database(ABC):
     def appended(self, column: str, item: str, most: int) -> str:
         """A JSON array with one more item, and without its first if it has `most` already."""
 
-    @abstractmethod
-    def with_key(self, column: str, key: str, text: str) -> str:
-        """A JSON object, which may be null, with one key set to a string. All three are expressions."""
-
-    @abstractmethod
-    def text_at(self, column: str, key: str) -> str:
-        """The string under a key of a JSON object."""
-
     def announce_ends(self, ids: Sequence[int]) -> Fragment:
         """A condition that is true, and makes a statement that ends events tell any process that waits for one."""
         return Fragment("true", {})
 
     @abstractmethod
-    def in_line(self, tenant: str, key: str, direction: str = "ASC") -> str:
+    def in_group(self, tenant: str, key: str, direction: str = "ASC") -> str:
         """Ends a WHERE clause: the unfinished events of one ordering key, in order, from the index that has them so."""
 
     def elapsed_sql(self) -> str:

@@ -154,12 +154,6 @@ class PostgreSQL(Database):
     def appended(self, column: str, item: str, most: int) -> str:
         return f"CASE WHEN jsonb_array_length({column}) < {most} THEN {column} ELSE {column} - 0 END || {item}"
 
-    def with_key(self, column: str, key: str, text: str) -> str:
-        return f"coalesce({column}, '{{}}') || jsonb_build_object({key}::text, {text}::text)"
-
-    def text_at(self, column: str, key: str) -> str:
-        return f"({column} ->> '{key}')"
-
     def announce_ends(self, ids: Sequence[int]) -> Fragment:
         # A NOTIFY makes commits queue for one lock, so it is only sent if `Server.listen_for_ends` holds this one.
         sql = f"""(
@@ -168,7 +162,7 @@ class PostgreSQL(Database):
         ) IS NOT NULL"""
         return Fragment(sql, {"ended": f"{min(ids)} {max(ids)}"})
 
-    def in_line(self, tenant: str, key: str, direction: str = "ASC") -> str:
+    def in_group(self, tenant: str, key: str, direction: str = "ASC") -> str:
         # BETWEEN keeps the key in the sort order. With `=`, the planner may walk the primary key through all history.
         order = f"ordering_key {direction}, id {direction}"
         theirs = f"tenant = {tenant} AND ordering_key BETWEEN {key} AND {key}"

@@ -3,15 +3,15 @@
 import select
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from django.db import connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.version import get_version_tuple
 
 from ..tables import CANCELLATION, EVENT
-from .base import Database
 
 # libpq waits for hours, by default, on a server that vanished without closing the socket.
 _LIBPQ_TIMEOUTS = {
@@ -63,8 +63,20 @@ class Capacity(NamedTuple):
         )
 
 
+class _Database(Protocol):
+    """What `Server` uses of the dialect that owns it."""
+
+    alias: str
+
+    @property
+    def connection(self) -> BaseDatabaseWrapper: ...
+    def query(self, sql: str, **params: Any) -> list[tuple[Any, ...]]: ...
+    def execute(self, sql: str, **params: Any) -> int: ...
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+
 class Server:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: _Database) -> None:
         self._db = db
 
     @cached_property

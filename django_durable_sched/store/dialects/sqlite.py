@@ -101,13 +101,7 @@ class SQLite(Database):
         kept = f"CASE WHEN json_array_length({column}) < {most} THEN {column} ELSE json_remove({column}, '$[0]') END"
         return f"json_insert({kept}, '$[#]', json({item}))"
 
-    def with_key(self, column: str, key: str, text: str) -> str:
-        return f"json_patch(coalesce({column}, '{{}}'), json_object({key}, '' || {text}))"
-
-    def text_at(self, column: str, key: str) -> str:
-        return f"""json_extract({column}, '$."{key}"')"""
-
-    def in_line(self, tenant: str, key: str, direction: str = "ASC") -> str:
+    def in_group(self, tenant: str, key: str, direction: str = "ASC") -> str:
         # Given the other wording, each version's planner may start from the index's own `> ''`.
         test = f"= {key}" if self.connection.get_database_version() >= (3, 45) else f"BETWEEN {key} AND {key}"
         theirs, order = f"tenant = {tenant} AND ordering_key {test}", f"ordering_key {direction}, id {direction}"

@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..batching import BATCH, batches
-from ..dialects.base import JOB_LINE, ColumnType, Database, columns_of, to_time
+from ..dialects.base import JOB_GROUP, ColumnType, Database, columns_of, to_time
 from ..queue import tallies
-from ..queue.dirty import MARK
+from ..queue.dirty import flags
 from ..queue.ordering import UNSTARTED
 from ..tables import EVENT, JOB
 
@@ -134,7 +134,7 @@ def insert(
                 %(now)s, CASE WHEN fire.state <> 'pending' THEN %(now)s END, %(context)s,
                 {"true" if asked_for else "NULL"},
                 job.name, job.tenant, job.project, job.app, job.topic, job.payload, job.queue, job.priority,
-                CASE WHEN job.overlap = 'allow' THEN '' ELSE '{JOB_LINE}' || job.name END,
+                CASE WHEN job.overlap = 'allow' THEN '' ELSE '{JOB_GROUP}' || job.name END,
                 CASE WHEN job.overlap = 'allow' THEN 0 ELSE 1 END
             FROM {given.sql} CROSS JOIN {JOB} job WHERE job.id = fire.job_id
             ORDER BY fire.scheduled_for
@@ -157,7 +157,7 @@ def replace_earlier(db: Database, newest: Sequence[tuple[int, datetime]], now: d
     earlier = f"job_id = given.job AND finished_at IS NULL AND period <> '' AND scheduled_for < newest AND {UNSTARTED}"
     source = db.join_each(given.sql, EVENT, f"{earlier} ORDER BY finished_at LIMIT {BATCH} {db.SKIP_LOCKED}")
     sql = f"""
-        UPDATE {EVENT} SET state = 'skipped', reason = %(reason)s, finished_at = %(now)s, {MARK}
+        UPDATE {EVENT} SET state = 'skipped', reason = %(reason)s, finished_at = %(now)s, {flags()}
         WHERE id {db.ids_in(f"SELECT e.id FROM {source}")} RETURNING job_id
     """
     reason = "a later fire replaced it, since overlap is 'replace'"

@@ -9,19 +9,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ..._core.validate import MAX_INTEGER
 from ..dialects.base import Database, columns_of, to_time
-from ..queue.ready import IN_GIVEN_LANE, KEY
+from ..queue.ready import IN_A_LANE, IN_GIVEN_LANE, KEY, LaneKey, before, span
 from ..tables import EVENT, JOB, LEADER, NOTIFICATION
-from .survey import GROUP_KEY, IN_A_GROUP, Group
 
 #: The most rows that one count reads.
 WINDOW = 10_000
-#: The most rows that the groups of all queues share.
-GROUPS_WINDOW = 20_000
+#: The most rows that the counts of all lanes share.
+LANES_WINDOW = 20_000
 #: For rows that lie far apart, where each costs a page.
 SCATTERED_WINDOW = 2000
 _DUE_JOBS = 100
-_IN_GROUP = f"{IN_A_GROUP} AND " + " AND ".join(f"{name} = given.{name}" for name in GROUP_KEY)
 
 
 @dataclass(frozen=True)
@@ -92,55 +91,44 @@ def due_since(db: Database, scope: Counted, now: datetime) -> datetime | None:
     return min((max(to_time(moment) for moment in row if moment) for row in rows), default=None)
 
 
-def ready(db: Database, scope: Counted, groups: Sequence[Group], now: datetime) -> list[Backlog]:
-    """What a worker could claim now, for each of the groups that has any."""
-    source, params, window = _in_groups(db, [group for group in groups if group.run_at <= now], "run_at <= %(now)s")
-    sql = f"""
-        SELECT e.topic, e.queue, e.app, count(*), {_tally(db, scope.sql)} FROM {source}
-        GROUP BY e.topic, e.queue, e.app, e.alone, e.priority
-    """
-    return [
-        Backlog(topic, queue, app, Count(count, seen < window), to_time(since))
-        for topic, queue, app, seen, count, since in db.query(sql, **params, **scope.params, now=now)
-    ]
-
-
-class Share(NamedTuple):
-    topic: str
-    queue: str
-    tenant: str
+class LaneCount(NamedTuple):
+    key: LaneKey
     events: Count
     since: datetime
     first_id: int
 
 
-def ready_by_tenant(db: Database, scope: Counted, groups: Sequence[Group], now: datetime) -> list[Share]:
-    """The same window as `ready`, split by tenant."""
-    due = [group for group in groups if group.run_at <= now]
-    if scope.tenant is None:
-        source, params, window = _in_groups(db, due, "run_at <= %(now)s")
-    else:  # its own lanes, so that a small tenant is not lost behind a large one
-        window = max(min(GROUPS_WINDOW // max(len(due), 1), WINDOW), 2)
-        lanes = [(*group.key, scope.tenant) for group in due] or [("", "", "", False, 0, "")]
-        given = db.rows("given", columns_of(KEY, lanes))
-        rest = f"{IN_GIVEN_LANE} AND run_at <= %(now)s ORDER BY run_at, id LIMIT {window}"
-        source, params = db.join_each(given.sql, EVENT, rest), given.params
-    group = "e.topic, e.queue, e.app, e.alone, e.priority"
+def due_lanes(db: Database, scope: Counted, now: datetime) -> list[LaneCount]:
+    """What a worker could claim now. It costs a little for each lane, and the same for any number of events."""
+    start = 0, span("*")[1], MAX_INTEGER, *before("")
+    everything = db.rows("span", columns_of({"n": "int", "high": "text", "size": "int", **KEY}, [start]))
     sql = f"""
-        SELECT e.topic, e.queue, e.tenant, min(e.id), sum(count(*)) OVER (PARTITION BY {group}), {_tally(db, "true")}
-        FROM {source} GROUP BY {group}, e.tenant
+        {db.lanes_sql(everything.sql, IN_A_LANE, KEY)}
+        SELECT {", ".join(KEY)} FROM lane e WHERE run_at <= %(now)s AND {scope.sql}
     """
-    return [
-        Share(topic, queue, tenant, Count(count, seen < window), to_time(since), first)
-        for topic, queue, tenant, first, seen, count, since in db.query(sql, **params, now=now)
-    ]
+    keys = list(map(LaneKey._make, db.query(sql, **everything.params, **scope.params, now=now)))
+    first = _count_lanes(db, keys, now)
+    # Most lanes are short, so the few that filled their share of the window now get all of it.
+    again = _count_lanes(db, [lane.key for lane in first if not lane.events.exact], now)
+    return [lane for lane in first if lane.events.exact] + again
 
 
-def in_line(db: Database, scope: Counted, now: datetime) -> list[Backlog]:
-    """Ordered events that are not at the front of their line. With no worker to sort the lines, that is all of them."""
+def ready(db: Database, scope: Counted, now: datetime) -> list[Backlog]:
+    """`due_lanes`, with all tenants and priorities together."""
+    found: dict[tuple[str, str, str], Backlog] = {}
+    for lane in due_lanes(db, scope, now):
+        key = lane.key.topic, lane.key.queue, lane.key.app
+        other = found.get(key) or Backlog(*key, Count(), None)
+        found[key] = Backlog(*key, other.events + lane.events, min(other.since or lane.since, lane.since))
+    return list(found.values())
+
+
+def behind_others(db: Database, scope: Counted, now: datetime) -> list[Backlog]:
+    """Events that are not at the front of their ordering group. With no worker to sort, that is all of them."""
+    behind = f"{scope.sql} AND state = 'pending' AND turn <> 0 AND run_at <= %(now)s"
     sql = f"""
-        SELECT topic, queue, app, count(*), {_tally(db, f"{scope.sql} AND turn <> 0 AND run_at <= %(now)s")} FROM (
-            SELECT topic, queue, app, tenant, turn, run_at, created_at FROM {EVENT}
+        SELECT topic, queue, app, count(*), {_count_and_oldest(db, behind)} FROM (
+            SELECT topic, queue, app, tenant, state, turn, run_at, created_at FROM {EVENT}
             WHERE ordering_key > '' AND finished_at IS NULL {"" if scope.tenant is None else "AND tenant = %(tenant)s"}
             ORDER BY tenant, ordering_key, id LIMIT {SCATTERED_WINDOW}
         ) e GROUP BY topic, queue, app
@@ -192,19 +180,19 @@ def parked(db: Database, scope: Counted, old_before: datetime) -> tuple[Count, C
     return Count(count, seen < WINDOW), Count(old, seen_old < WINDOW), to_time(oldest)
 
 
-def _in_groups(db: Database, groups: Sequence[Group], when: str) -> tuple[str, dict[str, Any], int]:
-    """A FROM clause with the first events `e` of each group that meet `when`, its parameters, and their limit."""
-    window = max(min(GROUPS_WINDOW // max(len(groups), 1), WINDOW), 2)
-    # No topic is empty, so with no groups this finds nothing, and the number of statements stays the same.
-    given = db.rows("given", columns_of(GROUP_KEY, [group.key for group in groups] or [("", "", "", False, 0)]))
-    return (
-        db.join_each(given.sql, EVENT, f"{_IN_GROUP} AND {when} ORDER BY run_at, id LIMIT {window}"),
-        given.params,
-        window,
-    )
+def _count_lanes(db: Database, keys: Sequence[LaneKey], now: datetime) -> list[LaneCount]:
+    window = max(min(LANES_WINDOW // max(len(keys), 1), WINDOW), 2)
+    # No topic is empty, so with no lanes this finds nothing, and the number of statements stays the same.
+    given = db.rows("given", columns_of({"n": "int", **KEY}, [(n, *key) for n, key in enumerate(keys or [before("")])]))
+    source = db.join_each(given.sql, EVENT, f"{IN_GIVEN_LANE} AND run_at <= %(now)s ORDER BY run_at, id LIMIT {window}")
+    sql = f"SELECT n, min(e.id), {_count_and_oldest(db, 'true')} FROM {source} GROUP BY n"
+    return [
+        LaneCount(keys[n], Count(count, count < window), to_time(since), first_id)
+        for n, first_id, count, since in db.query(sql, **given.params, now=now)
+    ]
 
 
-def _tally(db: Database, counted: str) -> str:
+def _count_and_oldest(db: Database, counted: str) -> str:
     # A backfilled event's run_at lies long before anyone could have run it.
     since = "CASE WHEN e.created_at > e.run_at THEN e.created_at ELSE e.run_at END"
     return f"count(*) FILTER (WHERE {counted}), {db.time(f'min({since}) FILTER (WHERE {counted})')}"

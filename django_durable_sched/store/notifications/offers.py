@@ -2,7 +2,7 @@
 
 A recipient is due when one of their parked rows has an `offer_at` that has come. Whoever then gets their `OfferLease`
 offers the oldest row, outside any transaction, and stores the answer as it gives the lease up. Taking the lease moves
-the recipient's time to that oldest row, and finishing a row passes it on to the next, so a long line costs the due
+the recipient's time to that oldest row, and finishing a row passes it on to the next, so a long backlog costs the due
 index one entry.
 """
 
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ...models import ParkedNotification
 from ..dialects.base import Database, columns_of, to_time
 from ..tables import NOTIFICATION, OFFER_LEASE
-from .parking import OURS, PARKED, oldest_id, ours, update_lines
+from .parking import OURS, PARKED, oldest_id, ours, update_backlogs
 
 #: How many recipients the sweep looks at in one go.
 PAGE = 500
@@ -86,8 +86,8 @@ def lease(
         """
         won = [recipient for (recipient,) in db.query(sql, **free.params, token=token)]
         # The oldest row stays due, so that a lease which runs out needs no rescue.
-        update_lines(db, won, "offer_at = NULL", where="offer_at IS NOT NULL")
-        update_lines(db, won, f"offer_at = {now}, urgent = true", first=True)
+        update_backlogs(db, won, "offer_at = NULL", where="offer_at IS NOT NULL")
+        update_backlogs(db, won, f"offer_at = {now}, urgent = true", first=True)
     return [oldest[recipient] for recipient in won]
 
 
@@ -139,7 +139,7 @@ def put_off(db: Database, declined: Sequence[tuple[int, datetime | None, datetim
 
 
 def mark_busy(db: Database, recipients: Sequence[str]) -> None:
-    update_lines(db, recipients, "busy = true", where="NOT busy")
+    update_backlogs(db, recipients, "busy = true", where="NOT busy")
 
 
 def waiting(db: Database, after: str) -> list[Recipient]:
@@ -156,8 +156,10 @@ def waiting(db: Database, after: str) -> list[Recipient]:
 def make_due(db: Database, recipients: Sequence[str]) -> None:
     """Have recipients offered their rows, twins included, behind any new messages."""
     with db.engine_transaction():
-        update_lines(db, recipients, "awaits_sweep = false", where="awaits_sweep")
-        update_lines(db, recipients, f"offer_at = {db.now_sql()}, urgent = urgent AND offer_at IS NOT NULL", first=True)
+        update_backlogs(db, recipients, "awaits_sweep = false", where="awaits_sweep")
+        update_backlogs(
+            db, recipients, f"offer_at = {db.now_sql()}, urgent = urgent AND offer_at IS NOT NULL", first=True
+        )
         db.wake("notifications")
 
 

@@ -1,4 +1,4 @@
-"""Parking, finishing and pruning notifications. `store.offers` has the workers' side."""
+"""Parking, finishing and pruning notifications. `offers` has the workers' side."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -50,10 +50,10 @@ def ours() -> dict[str, Any]:
 
 def oldest_id(recipient: str) -> str:
     """Select the id of a recipient's oldest parked row."""
-    return f"SELECT id FROM {NOTIFICATION} WHERE {_line(recipient)} LIMIT 1"
+    return f"SELECT id FROM {NOTIFICATION} WHERE {_backlog(recipient)} LIMIT 1"
 
 
-def _line(recipient: str, where: str = "true") -> str:
+def _backlog(recipient: str, where: str = "true") -> str:
     # Given `=`, the planner may walk the whole table by id, expecting to meet the recipient soon.
     theirs = f"recipient >= {recipient} AND recipient <= {recipient}"
     return f"finished_at IS NULL AND {PARKED} AND {OURS} AND {theirs} AND {where} ORDER BY recipient, id"
@@ -114,7 +114,7 @@ def finish(
 def hurry(db: Database, recipients: Iterable[str], where: str = "true") -> int:
     """Make an offer due at once to each recipient that has a parked row, and return how many have."""
     count = sum(
-        update_lines(db, batch, f"offer_at = {db.now_sql()}, urgent = true", where=where, first=True)
+        update_backlogs(db, batch, f"offer_at = {db.now_sql()}, urgent = true", where=where, first=True)
         for batch in batches(set(recipients))
     )
     if count:
@@ -122,7 +122,7 @@ def hurry(db: Database, recipients: Iterable[str], where: str = "true") -> int:
     return count
 
 
-def update_lines(
+def update_backlogs(
     db: Database, recipients: Sequence[str], changes: str, *, where: str = "true", first: bool = False, **params: Any
 ) -> int:
     """Change the recipients' parked rows that meet a condition, or only the first such row of each.
@@ -132,7 +132,7 @@ def update_lines(
     if not recipients:
         return 0
     given = db.rows("given", {"who": ("text", recipients)})
-    chosen = _line("given.who", where) + f" {'LIMIT 1' if first else ''} {db.SKIP_LOCKED}"
+    chosen = _backlog("given.who", where) + f" {'LIMIT 1' if first else ''} {db.SKIP_LOCKED}"
     ids = db.ids_in(f"SELECT e.id FROM {db.join_each(given.sql, NOTIFICATION, chosen)}")
     return db.execute(f"UPDATE {NOTIFICATION} SET {changes} WHERE id {ids}", **given.params, **ours(), **params)
 

@@ -1,7 +1,7 @@
-"""Claiming the events that wait behind a running one of their ordering key, with no sort in between.
+"""Claiming the events that wait behind a running one of their ordering group, with no sort in between.
 
-An index allows one running row for a key. So in a batch the others *ride*: they stay pending, and carry the token of
-the running one. Nobody else can claim them while it runs, and their outcomes are stored in one statement with its own.
+In a batch, the members run beside the group's first event, and keep their place behind it. Their outcomes are stored
+in one statement with its own.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,26 +9,24 @@ from datetime import timedelta
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..batching import BATCH
 from ..dialects.base import Database, Fragment, columns_of
 from ..tables import EVENT
 from . import leases, tallies
-from .dirty import UNCLAIMED
-from .leases import Claim, Kept
+from .claim import Claim, claim_columns
+from .leases import Kept
 from .ready import KEY, LaneKey
 
 
 class _Queued(NamedTuple):
     id: int
-    token: int | None
     may_start: bool
     lane: LaneKey
 
 
-def claim_riders(
+def claim(
     db: Database, wanted: Mapping[Claim, int], fits: Callable[[Claim, LaneKey], bool], lease: timedelta
 ) -> dict[Claim, list[Claim]]:
-    """For running events of one claim: up to so many of those behind each, as far as the first that cannot ride."""
+    """For running events of one claim: up to so many of those behind each, as far as the first that cannot join."""
     lines = {}
     for head, queued in _behind(db, wanted).items():
         ids = lines[head] = list[int]()
@@ -42,36 +40,16 @@ def claim_riders(
     given, first = db.rows("given", {"wanted": ("int", ids)}), next(iter(wanted))
     free = f"SELECT id FROM {EVENT} WHERE id = wanted AND {_may_start(db)} {db.SKIP_LOCKED}"
     sql = f"""
-        UPDATE {EVENT} SET {leases.taking(db, lease)}, turn = 2,
+        UPDATE {EVENT} SET state = 'running', {leases.taking(db, lease)}, turn = 2,
             max_attempts = (SELECT max_attempts FROM {EVENT} WHERE id = %(first)s)
-        WHERE id {db.ids_in(f"SELECT ({free}) FROM {given.sql}")} RETURNING {leases.claim_columns(db)}
+        WHERE id {db.ids_in(f"SELECT ({free}) FROM {given.sql}")} RETURNING {claim_columns(db)}
     """
     rows = db.query(sql, **given.params, token=first.token, worker=first.worker, first=first.id)
     taken = {claim.id: claim for claim in map(Claim._make, rows)}
-    riders = {head: [taken.pop(id) for id in takewhile(taken.__contains__, line)] for head, line in lines.items()}
+    members = {head: [taken.pop(id) for id in takewhile(taken.__contains__, line)] for head, line in lines.items()}
     if taken:  # they are behind one that someone holds
         leases.hand_back(db, list(taken.values()))
-    return riders
-
-
-def lock_riders(db: Database, heads: Sequence[Claim]) -> list[Claim]:
-    """The events that ride with some running ones, for whoever ends those claims in their worker's place."""
-    if not (keyed := [head for head in heads if head.ordering_key]):
-        return []
-    # Not only the next: events that were retried, or committed late, may have come between them.
-    source, params = _following(db, keyed, 2 * BATCH)
-    if not (ids := [id for (id,) in db.query(f"SELECT e.id FROM {source} WHERE lease_token = token", **params)]):
-        return []
-    given = db.among(ids)
-    sql = f"SELECT {leases.claim_columns(db)} FROM {EVENT} WHERE id {given.sql} {db.SKIP_LOCKED}"
-    return list(map(Claim._make, db.query(sql, **given.params)))
-
-
-def hand_back_token(db: Database, worker: str, token: int) -> None:
-    """Return whatever a claim took whose answer never arrived."""
-    with db.engine_transaction():
-        if heads := leases.with_token(db, worker, token):
-            leases.hand_back(db, [*heads, *lock_riders(db, heads)])
+    return members
 
 
 def pass_on(
@@ -83,7 +61,7 @@ def pass_on(
     """
     params = {**{f"lane_{name}": value for name, value in lane._asdict().items()}, "line": claim.ordering_key}
     params |= {"done": claim.id, "token": token, "worker": claim.worker}
-    first = f"SELECT id FROM {EVENT} WHERE id <> %(done)s AND {db.in_line('%(lane_tenant)s', '%(line)s')} LIMIT 1"
+    first = f"SELECT id FROM {EVENT} WHERE id <> %(done)s AND {db.in_group('%(lane_tenant)s', '%(line)s')} LIMIT 1"
     # In a CASE, so that the planner has only the id to go by.
     alike = f"CASE WHEN {' AND '.join(f'{name} = %(lane_{name})s' for name in KEY)} THEN 1 END = 1"
     following = f"SELECT id FROM {EVENT} WHERE id = ({first}) AND {alike} AND {_may_start(db)} {db.SKIP_LOCKED}"
@@ -95,18 +73,18 @@ def pass_on(
         with db.transaction():
             found = db.query(following, **params)
             update, given = leases.acknowledgement(
-                db, [claim], [kept], [seconds], wait=False, line_goes_on="true" if found else "false"
+                db, [claim], [kept], [seconds], wait=False, group_goes_on="true" if found else "false"
             )
             [(ours,)] = tallies.ending(db, update.sql, update.params, [claim], given, each=False)
-            take = f"{take} WHERE id = ({following}) RETURNING {leases.claim_columns(db)}"
+            take = f"{take} WHERE id = ({following}) RETURNING {claim_columns(db)}"
             return bool(ours), Claim._make(db.query(take, **params)[0]) if ours and found else None
     update, _ = leases.acknowledgement(
-        db, [claim], [kept], [seconds], wait=False, line_goes_on="EXISTS (SELECT FROM following)"
+        db, [claim], [kept], [seconds], wait=False, group_goes_on="EXISTS (SELECT FROM following)"
     )
     # Reading `ended` makes that change first, so the index never sees two running rows.
     sql = f"""
         WITH following AS ({following}), {tallies.counting(db, update.sql, 1)}, taken AS (
-            {take} WHERE id = (SELECT following.id FROM following, ended) RETURNING {leases.claim_columns(db)}
+            {take} WHERE id = (SELECT following.id FROM following, ended) RETURNING {claim_columns(db)}
         ) SELECT taken.* FROM ended LEFT JOIN taken ON true
     """
     rows = db.query(sql, **update.params, **params)
@@ -115,7 +93,7 @@ def pass_on(
 
 def _may_start(db: Database) -> str:
     # Debounced events wait for the sorter, which merges them.
-    return f"{UNCLAIMED} AND run_at <= {db.now_sql()} AND debounce_until IS NULL AND {leases.unexpired(db)}"
+    return f"state = 'pending' AND run_at <= {db.now_sql()} AND debounce_until IS NULL AND {leases.unexpired(db)}"
 
 
 def _behind(db: Database, wanted: Mapping[Claim, int]) -> dict[Claim, list[_Queued]]:
@@ -125,17 +103,15 @@ def _behind(db: Database, wanted: Mapping[Claim, int]) -> dict[Claim, list[_Queu
     heads = list(wanted)
     source, params = _following(db, heads, max(wanted.values()))
     found: list[list[_Queued]] = [[] for _ in heads]
-    sql = f"SELECT n, e.id, lease_token, {_may_start(db)}, {', '.join(KEY)} FROM {source} ORDER BY e.id"
-    for n, id, token, may_start, *lane in db.query(sql, **params):
-        found[n].append(_Queued(id, token, may_start, LaneKey._make(lane)))
+    sql = f"SELECT n, e.id, {_may_start(db)}, {', '.join(KEY)} FROM {source} ORDER BY e.id"
+    for n, id, may_start, *lane in db.query(sql, **params):
+        found[n].append(_Queued(id, may_start, LaneKey._make(lane)))
     return dict(zip(heads, found, strict=True))
 
 
 def _following(db: Database, heads: Sequence[Claim], most: int) -> Fragment:
-    """A join of running events, each with its number `n` and its `token`, to the first others `e` of their keys."""
-    rows = [(n, head.id, head.token, head.tenant, head.ordering_key) for n, head in enumerate(heads)]
-    given = db.rows(
-        "line", columns_of({"n": "int", "head": "int", "token": "int", "whose": "text", "name": "text"}, rows)
-    )
-    rest = f"id <> head AND {db.in_line('whose', 'name')} LIMIT {most}"
+    """A join of running events, each with its number `n`, to the first others `e` of their keys."""
+    rows = [(n, head.id, head.tenant, head.ordering_key) for n, head in enumerate(heads)]
+    given = db.rows("line", columns_of({"n": "int", "head": "int", "whose": "text", "name": "text"}, rows))
+    rest = f"id <> head AND {db.in_group('whose', 'name')} LIMIT {most}"
     return Fragment(db.join_each(given.sql, EVENT, rest), given.params)

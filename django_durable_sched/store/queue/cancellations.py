@@ -1,6 +1,6 @@
 """Requests to stop running events.
 
-The worker that holds the event hears of a request at its next look, and `leases` honours it. A request can also
+The worker that holds the event hears of a request at its next poll. A request can also
 commit just after its event has stopped running, so whichever worker finds one of those settles it.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from ..batching import BATCH
 from ..dialects.base import Database
 from ..tables import CANCELLATION, EVENT
-from .dirty import MARK, UNCLAIMED
+from .dirty import flags
 
 ANY = f"EXISTS (SELECT 1 FROM {CANCELLATION})"
 
@@ -37,22 +37,23 @@ def any_requested(db: Database, ids: Sequence[int]) -> bool:
 
 def review(db: Database) -> tuple[set[int], int]:
     """Settle the requests whose events are not running. Return the ids of those that are, and how many it settled."""
-    claimed = "state = 'running' OR (state = 'pending' AND lease_token IS NOT NULL)"
-    states = db.query(f"SELECT event_id, (SELECT {claimed} FROM {EVENT} WHERE id = event_id) FROM {CANCELLATION}")
+    states = db.query(
+        f"SELECT event_id, (SELECT state = 'running' FROM {EVENT} WHERE id = event_id) FROM {CANCELLATION}"
+    )
     others = [id for id, runs in states if not runs]
     return {id for id, runs in states if runs}, _settle(db, others[:BATCH]) if others else 0
 
 
 def _settle(db: Database, ids: list[int]) -> int:
     given = db.rows("given", {"wanted": ("int", ids)})
-    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND {UNCLAIMED} {db.SKIP_LOCKED}"
+    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND state = 'pending' {db.SKIP_LOCKED}"
     over = f"""
         SELECT event_id FROM {CANCELLATION} WHERE event_id = wanted
-            AND NOT EXISTS (SELECT 1 FROM {EVENT} WHERE id = wanted AND state || '' IN ('pending', 'running'))
+            AND NOT EXISTS (SELECT 1 FROM {EVENT} WHERE id = wanted AND state IN ('pending', 'running'))
     """
     reason = reason_for(f"{EVENT}.id")
     cancel = f"""
-        UPDATE {EVENT} SET state = 'cancelled', finished_at = {db.now_sql()}, reason = {reason}, {MARK}
+        UPDATE {EVENT} SET state = 'cancelled', finished_at = {db.now_sql()}, reason = {reason}, {flags()}
         WHERE id {db.ids_in(f"SELECT ({pending}) FROM {given.sql} WHERE {reason_for('wanted')} IS NOT NULL")}
     """
     settled = f"SELECT ({over} {db.SKIP_IN_USE}) FROM {given.sql}"

@@ -1,26 +1,40 @@
-"""Part of every UPDATE that finishes an event or makes it pending: in SQL, and for the ORM.
+"""Dirty flags: how a change of an event's state asks for the work that must follow it.
 
-It marks the row for `ordering.sort` if it has an ordering key, and for `waking.settle` if it has a parent or children.
+The transaction that ends an event cannot tell who is next in its ordering group, or whether its parent may wake, since
+it does not see other open transactions. So it only flags its own row, for `ordering.sort` and `workflows.waking`.
 """
 
 from django.db.models import Case, When
 
-#: The `reason` of an event that waits, from then until its next failure or its end.
-WAITING = "its workflow is waiting"
-#: Pending, and not riding in the batch of a running event: see `lines`.
-UNCLAIMED = "state || '' = 'pending' AND lease_token IS NULL"
+from ..tables import DIRTY, EVENT, RESOLUTION, STEP
+
+#: The rows that `waking.settle` has yet to see.
+DIRTY_EVENTS = f"{EVENT} e WHERE {DIRTY} = 1"
+DIRTY_KEYS = f"{RESOLUTION} WHERE {DIRTY} = 1"
+DIRTY_STEPS = f"{STEP} step WHERE state = 'dirty'"
+#: An expression with one bit for each of those three that has any rows.
+WORKFLOW_FLAGS = " + ".join(
+    f"CASE WHEN (SELECT id FROM {rows} ORDER BY id LIMIT 1) IS NULL THEN 0 ELSE {1 << n} END"
+    for n, rows in enumerate((DIRTY_EVENTS, DIRTY_KEYS, DIRTY_STEPS))
+)
 
 
-def mark(*, stays_in_front: str = "false", concerns_parent: str = "parent_id > 0", line_goes_on: str = "false") -> str:
-    """`line_goes_on`: another event of its key is running, and will leave the mark."""
+def flags(*, waits_for: str = "NULL", concerns_parent: str = "parent_id > 0", group_goes_on: str = "false") -> str:
+    """Part of every UPDATE that finishes an event or makes it pending. The arguments are SQL expressions.
+
+    A workflow that waits keeps the front of its ordering group. `group_goes_on`: another event of the group is
+    running, and will set the flag when it ends.
+    """
     return f"""
-        turn = CASE WHEN ordering_key = '' OR {stays_in_front} THEN 0 WHEN {line_goes_on} THEN 2 ELSE 1 END,
-        unsettled = CASE WHEN {concerns_parent} OR gathers THEN 1 END
+        waits_for = {waits_for},
+        turn = CASE WHEN ordering_key = '' OR {waits_for} = 'workflow' THEN 0 WHEN {group_goes_on} THEN 2 ELSE 1 END,
+        {DIRTY} = CASE WHEN {concerns_parent} OR gathers THEN 1 END
     """
 
 
-MARK = mark()
-MARKED = {
+#: The same, for `QuerySet.update`.
+FLAGS = {
+    "waits_for": None,
     "turn": Case(When(ordering_key="", then=0), default=1),
-    "unsettled": Case(When(parent_id__gt=0, then=1), When(gathers=True, then=1)),
+    "dirty": Case(When(parent_id__gt=0, then=1), When(gathers=True, then=1)),
 }

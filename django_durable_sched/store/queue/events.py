@@ -1,21 +1,19 @@
 """Inserting published events, and changing those that no worker holds."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db.models import QuerySet
 
 from ..._core import uids
-from ...models import Cancellation, Job, OutboxEvent, StepRow
+from ...models import Job, OutboxEvent
 from ..batching import BATCH
-from ..dialects.base import JOB_LINE, ColumnType, Database, columns_of, to_time
+from ..dialects.base import JOB_GROUP, ColumnType, Database, columns_of, to_time
 from ..tables import EVENT
-from ..workflows import children
 from . import tallies
-from .dirty import MARK, MARKED
+from .dirty import FLAGS, flags
 from .ordering import UNSTARTED
 
 Turn = OutboxEvent.Turn
@@ -96,8 +94,8 @@ def put_off(db: Database, call: NewEvent) -> int | None:
     None: that event has started or is held, so the call needs one of its own. `ordering.sort` merges the two if it can.
     While the caller's transaction holds the row, no worker claims it, so the run starts after the call's commit.
     """
-    line = db.in_line("%(tenant)s", "%(ordering_key)s", "DESC")
-    last = f"SELECT id FROM {EVENT} WHERE {line} LIMIT 1"
+    group = db.in_group("%(tenant)s", "%(ordering_key)s", "DESC")
+    last = f"SELECT id FROM {EVENT} WHERE {group} LIMIT 1"
     copied = ", ".join(f"{name} = %({name})s" for name in ("payload", "context", "queue", "priority", "project"))
     sql = f"""
         UPDATE {EVENT} SET {copied}, expires_at = %(expires_at)s, created_at = {db.now_sql()},
@@ -110,11 +108,11 @@ def put_off(db: Database, call: NewEvent) -> int | None:
 def expire(db: Database) -> int:
     """Make a batch of the events that have not started in time missed, and return how many."""
     late = f"""
-        SELECT id FROM {EVENT} WHERE {_CAN_EXPIRE} AND expires_at <= {db.now_sql()} AND lease_token IS NULL
+        SELECT id FROM {EVENT} WHERE {_CAN_EXPIRE} AND expires_at <= {db.now_sql()}
         ORDER BY expires_at LIMIT {BATCH}
     """
     sql = f"""
-        UPDATE {EVENT} SET state = 'missed', reason = 'it expired before it could start', {MARK},
+        UPDATE {EVENT} SET state = 'missed', reason = 'it expired before it could start', {flags()},
             finished_at = {db.now_sql()}
         WHERE id {db.ids_in(f"{late} {db.SKIP_LOCKED}")}
     """
@@ -131,36 +129,8 @@ def any_expired(db: Database) -> bool:
 
 
 def cancel(events: QuerySet[OutboxEvent], now: datetime, reason: str) -> int:
-    """Cancel those of the events that are pending, and in no running batch."""
-    unclaimed = events.filter(state="pending", lease_token=None)
-    return unclaimed.update(state="cancelled", finished_at=now, reason=reason, **MARKED)
-
-
-def revive(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
-    """Make finished events pending, with a fresh set of attempts, and so too the children that failed them.
-
-    Their errors and finished steps stay.
-    """
-    requests, gathers = db.objects(Cancellation), children.unfixed_gathers(db, events)
-    fresh = {"state": "pending", "attempts": 0, "reason": "", "alone": False, "batch_limit": None, "begun": True}
-    with db.transaction() if gathers else nullcontext():
-        # A request may have come too late for the run that it was meant for. It must not stop the next.
-        requests.filter(event_id__in=events.values("id")).delete()
-        revived = events.update(**fresh, started_at=None, finished_at=None, progress=None, **MARKED | changes)
-        for step_id, parent_id in gathers.items():
-            step = db.objects(StepRow).filter(id=step_id)
-            step.update(state="woken", value=None)  # first: while we hold it, nobody else counts its children
-            theirs = db.objects(OutboxEvent).filter(parent_id=parent_id, gather_id=step_id)
-            requests.filter(event_id__in=theirs.filter(finished_at=None).values("id")).delete()
-            revive(
-                db,
-                theirs.exclude(state__in=("pending", "running", "done")),
-                run_at=db.now(),
-                counted=None,
-                unsettled=None,
-            )
-            step.update(finished=theirs.filter(counted=True).count())
-    return revived
+    """Cancel those of the events that are pending."""
+    return events.filter(state="pending").update(state="cancelled", finished_at=now, reason=reason, **FLAGS)
 
 
 def with_uids(db: Database, wanted: Sequence[str]) -> QuerySet[OutboxEvent]:
@@ -181,13 +151,13 @@ def follow_topic(db: Database, job: Job, old_topic: str) -> None:
     db.objects(OutboxEvent).filter(job=job, topic=old_topic).exclude(state="done").update(topic=job.topic)
 
 
-def line_up(db: Database, job: Job) -> None:
-    """Put the unfinished events of a job that stops allowing overlaps in its line, so that the next waits for them."""
+def stop_overlapping(db: Database, job: Job) -> None:
+    """Put the unfinished events of a job that stops allowing overlaps in its ordering group, so that the next waits."""
     unfinished = db.objects(OutboxEvent).filter(job=job, finished_at=None, ordering_key="")
-    key = JOB_LINE + job.name
-    unfinished.filter(state="pending").update(ordering_key=key, turn=Turn.UNSORTED)
-    # A line has room for one at its front. The latest to start is the likeliest to be the last to end.
-    in_line = db.objects(OutboxEvent).filter(tenant=job.tenant, ordering_key=key, ordering_key__gt="", finished_at=None)
-    if not in_line.filter(turn=Turn.FRONT).exists():
+    key = JOB_GROUP + job.name
+    unfinished.filter(state="pending").update(ordering_key=key, turn=Turn.DIRTY)
+    # A group has room for one event at its front. The latest to start is the likeliest to be the last to end.
+    group = db.objects(OutboxEvent).filter(tenant=job.tenant, ordering_key=key, ordering_key__gt="", finished_at=None)
+    if not group.filter(turn=Turn.FRONT).exists():
         latest = unfinished.filter(state="running").order_by("-id").values("id")[:1]
         unfinished.filter(id__in=latest, state="running").update(ordering_key=key)

@@ -13,17 +13,14 @@ from typing import Any, NamedTuple
 from django.db.models import Count
 
 from ...models import OutboxEvent
-from ...models.event import RESULT
 from ..dialects.base import Columns, ColumnType, Database, Fragment, columns_of, to_time
 from ..tables import EVENT
 from . import cancellations, tallies
-from .dirty import WAITING, mark
+from .claim import Claim, claim_columns
+from .dirty import flags
 from .ready import FROM, FROM_POSITION, START, LaneKey, Position
 
-# A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
-INLINE_BYTES = 4096
 KEPT_ERRORS = 100
-SNOOZED = "its handler snoozed it"
 _LET_GO = "lease_token = NULL, lease_until = NULL"
 _ASKED = cancellations.reason_for(f"{EVENT}.id")
 _FAILED: Mapping[str, ColumnType] = {
@@ -39,42 +36,8 @@ _FAILED: Mapping[str, ColumnType] = {
     "free": "bool",
     "batch_limit": "int",
     "called": "bool",
+    "waits_for": "text",
 }
-
-
-class Claim(NamedTuple):
-    """A running event, as the database sent it. `outbox.Event` decodes a column when a handler asks for it."""
-
-    id: int
-    token: int
-    topic: str
-    payload: str | None
-    attempt: int
-    alone: bool
-    run_at: Any
-    uid: str
-    tenant: str
-    project: str
-    app: str
-    ordering_key: str
-    job_id: int | None
-    job_name: str
-    scheduled_for: Any
-    period: str
-    zone: str
-    missed_count: int
-    created_at: Any
-    context: str | None
-    queue: str
-    priority: int
-    #: None if it cannot expire.
-    expires_at: Any
-    #: No earlier attempt has stored errors or steps.
-    fresh: bool
-    worker: str
-    started_at: Any
-    parent_id: int | None
-    batch_limit: int | None
 
 
 class Kept(NamedTuple):
@@ -95,7 +58,7 @@ class Failure(NamedTuple):
     #: Its next attempt is to run in a process of its own.
     alone: bool
     #: Why, if there is no error.
-    reason: str = SNOOZED
+    reason: str = ""
     kept: Kept | None = None
     #: It ends as cancelled, even if no request for that is stored.
     cancelled: bool = False
@@ -105,19 +68,7 @@ class Failure(NamedTuple):
     batch_limit: int | None = None
     #: False: its handler was not called, so it can still expire.
     called: bool = True
-
-
-def claim_columns(db: Database) -> str:
-    # No `IS NULL` here: in a RETURNING clause, SQLite 3.40 gets it wrong.
-    return f"""
-        {EVENT}.id, lease_token, topic, CASE WHEN {db.byte_length("payload")} <= {INLINE_BYTES} THEN payload END,
-        attempts, alone, {db.time("run_at")}, CAST(uid AS text), tenant, project, app, ordering_key,
-        coalesce(job_id, audited_job_id), job_name, {db.time("scheduled_for")}, period, zone, missed_count,
-        {db.time("created_at")}, CAST(context AS text), queue, priority,
-        {db.time("CASE WHEN begun THEN NULL ELSE expires_at END")},
-        CASE WHEN attempts > 1 OR begun THEN false ELSE errors = '[]' AND coalesce(steps, '{{}}') = '{{}}' END,
-        worker, {db.time("started_at")}, parent_id, batch_limit
-    """
+    waits_for: OutboxEvent.WaitsFor | None = None
 
 
 class Quota(NamedTuple):
@@ -201,20 +152,21 @@ def acknowledgement(
     seconds: Sequence[float],
     *,
     wait: bool,
-    line_goes_on: str = "state = 'pending' AND turn = 2",
+    group_goes_on: str = "turn = 2",
 ) -> tuple[Fragment, Columns]:
-    """The UPDATE of `acknowledge`, and the columns that it joins to. By default, only a rider leaves no mark."""
+    """The UPDATE of `acknowledge`, and the columns that it joins to. A batch member leaves the flag to its first."""
     given = dict(tallies.columns(claims, seconds or [0] * len(claims), ["done"] * len(claims)))
-    changes = f"state = 'done', finished_at = {db.now_sql()}, reason = '', {mark(line_goes_on=line_goes_on)}, {_LET_GO}"
+    changes = (
+        f"state = 'done', finished_at = {db.now_sql()}, reason = '', {flags(group_goes_on=group_goes_on)}, {_LET_GO}"
+    )
     told = Fragment("true", {})
     if any(kept):
         given["result"] = "text", [(each and each.result) or None for each in kept]
         given["progress"] = "json", list(map(_progress, kept))
         given["printed"] = "text", [each and each.output for each in kept]
-        with_result = db.with_key("steps", repr(RESULT), "held.result")
         changes += f""",
             progress = coalesce(held.progress, {EVENT}.progress), output = coalesce(printed, output),
-            steps = CASE WHEN held.result IS NULL THEN steps ELSE {with_result} END
+            result = held.result
         """
         told = db.announce_ends([claim.id for claim in claims])
     held = _held(db, claims, **given)
@@ -245,11 +197,13 @@ def hand_back(db: Database, claims: Sequence[Claim], *, wait: bool = True) -> in
     return returned
 
 
-def with_token(db: Database, worker: str, token: int) -> list[Claim]:
-    """Whatever a claim took whose answer never arrived."""
+def hand_back_token(db: Database, worker: str, token: int) -> None:
+    """Return whatever a claim took whose answer never arrived."""
     ours = "state = 'running' AND worker = %(worker)s AND lease_token = %(token)s"
     sql = f"SELECT {claim_columns(db)} FROM {EVENT} WHERE {ours} {db.SKIP_LOCKED}"
-    return list(map(Claim._make, db.query(sql, worker=worker, token=token)))
+    with db.engine_transaction():
+        if claims := list(map(Claim._make, db.query(sql, worker=worker, token=token))):
+            hand_back(db, claims)
 
 
 def refund(db: Database, claims: Sequence[Claim], reason: str, *, suspect: bool) -> None:
@@ -278,8 +232,9 @@ def fail(
             free or not error,
             batch_limit,
             called,
+            waits_for and waits_for.value,
         )
-        for claim, error, retry_in, alone, reason, kept, cancelled, free, batch_limit, called in failures
+        for claim, error, retry_in, alone, reason, kept, cancelled, free, batch_limit, called, waits_for in failures
     ]
     claims = [each.claim for each in failures]
     # Nobody timed an attempt whose worker died.
@@ -299,7 +254,7 @@ def fail(
             finished_at = CASE WHEN {ends} THEN %(now)s END, progress = coalesce(failed.progress, {EVENT}.progress),
             output = coalesce(failed.output, {EVENT}.output),
             run_at = CASE WHEN {ends} THEN run_at ELSE failed.retry_at END, {_LET_GO},
-            {mark(stays_in_front=f"(failed.reason = '{WAITING}' AND failed.asked IS NULL)")}
+            {flags(waits_for=f"CASE WHEN NOT ({ends}) THEN failed.waits_for END")}
         FROM (SELECT given.*, {cancellations.reason_for("given.id")} AS asked FROM {given.sql}) failed
         WHERE {EVENT}.id = failed.id AND lease_token = failed.token AND {_patience(db, wait)} AND {told.sql}
     """
@@ -338,7 +293,7 @@ def _given_back(db: Database, reason: str) -> str:
     return f"""
         attempts = attempts - 1, state = CASE WHEN {_ASKED} IS NULL THEN 'pending' ELSE 'cancelled' END,
         finished_at = CASE WHEN {_ASKED} IS NOT NULL THEN {db.now_sql()} END, reason = coalesce({_ASKED}, {reason}),
-        {mark(stays_in_front=f"({EVENT}.reason = '{WAITING}' AND {_ASKED} IS NULL)")}
+        {flags(waits_for=f"CASE WHEN {_ASKED} IS NULL THEN waits_for END")}
     """
 
 

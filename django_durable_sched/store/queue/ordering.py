@@ -1,9 +1,9 @@
-"""Running the events of an ordering key one at a time, in order.
+"""Running the events of an ordering group, those that share a tenant and an ordering key, one at a time and in order.
 
-Only the event at the front of its line (`turn` 0) can be claimed, and a unique index allows one for each key. Nobody
+Only the event at the front of its group (`turn` 0) can be claimed, and a unique index allows one in each group. Nobody
 who publishes or finishes an event works out who is next, since they cannot see each other's open transactions. They
-only mark their own row as unsorted (`turn` 1), in the statement that changes it. One sorter at a time then takes the
-marks, and afterwards reads the lines that they belong to: so every committed change is seen by some later sort.
+only flag their own row as dirty (`turn` 1), in the statement that changes it. One sorter at a time then takes the
+flagged rows, and afterwards reads their groups: so every committed change is seen by some later sort.
 """
 
 from collections.abc import Collection
@@ -12,38 +12,32 @@ from typing import NamedTuple
 from ..batching import BATCH
 from ..dialects.base import Database, columns_of, to_time
 from ..tables import EVENT
-from .dirty import WAITING
 
-#: No handler has been called for it. It is worded so that it matches no partial index.
-UNSTARTED = "state || '' = 'pending' AND attempts = 0 AND begun IS NULL"
-# A rider that comes to the front has no running event before it. Its rescue missed it, as when the site held its row.
-_DISMOUNTED = """,
-    attempts = CASE WHEN lease_token IS NULL THEN attempts ELSE attempts - 1 END,
-    begun = CASE WHEN lease_token IS NULL THEN begun ELSE true END, lease_token = NULL, lease_until = NULL
-"""
+#: No handler has been called for it.
+UNSTARTED = "state = 'pending' AND attempts = 0 AND begun IS NULL"
 
 _Key = tuple[str, str]
 
 
 class Sorted(NamedTuple):
-    #: How many marks were cleared.
+    #: How many flags were cleared.
     cleared: int = 0
     #: The events that came to the front.
     promoted: Collection[int] = ()
 
 
 def sort(db: Database) -> Sorted:
-    """Bring the first event of some changed lines to the front."""
+    """Bring the first event of some changed groups to the front."""
     with db.engine_transaction():
-        if not db.lock("lines", wait=False):
+        if not db.lock("ordering", wait=False):
             return Sorted()
-        marked = f"SELECT id, tenant, ordering_key, debounce_until IS NOT NULL FROM {EVENT} WHERE turn = 1"
-        if not (marks := db.query(f"{marked} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}")):
+        dirty = f"SELECT id, tenant, ordering_key, debounce_until IS NOT NULL FROM {EVENT} WHERE turn = 1"
+        if not (flagged := db.query(f"{dirty} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}")):
             return Sorted()
-        unmerged = _merge(db, {(tenant, key) for _, tenant, key, debounced in marks if debounced})
-        promoted, unsettled = _advance(db, {(tenant, key) for _, tenant, key, _ in marks} - unmerged)
+        unmerged = _merge(db, {(tenant, key) for _, tenant, key, debounced in flagged if debounced})
+        promoted, blocked = _advance(db, {(tenant, key) for _, tenant, key, _ in flagged} - unmerged)
         cleared = [
-            id for id, tenant, key, _ in marks if (tenant, key) not in unsettled and (tenant, key) not in unmerged
+            id for id, tenant, key, _ in flagged if (tenant, key) not in blocked and (tenant, key) not in unmerged
         ]
         _set_turn(db, set(cleared) - promoted, 2)
         if promoted:
@@ -51,8 +45,8 @@ def sort(db: Database) -> Sorted:
     return Sorted(len(cleared), promoted)
 
 
-def mark_leaderless(db: Database, after: _Key) -> _Key | None:
-    """Mark the lines in the next page that have nobody at their front, as when a site deletes the first event.
+def flag_leaderless(db: Database, after: _Key) -> _Key | None:
+    """Flag the groups in the next page that have nobody at their front, as when a site deletes the first event.
 
     Return where the next page begins, or None at the end.
     """
@@ -63,8 +57,8 @@ def mark_leaderless(db: Database, after: _Key) -> _Key | None:
     """
     if not (keys := db.query(sql, tenant=after[0], key=after[1])):
         return None
-    firsts = [first for _, first, front in _lines(db, set(keys)) if first is not None and front is None]
-    if _set_turn(db, firsts, 1, f"turn {db.IS} 2"):
+    firsts = [first for _, first, front in _groups(db, set(keys)) if first is not None and front is None]
+    if _set_turn(db, firsts, 1, "turn = 2"):
         db.wake("events")
     return keys[-1] if len(keys) == BATCH else None
 
@@ -76,18 +70,18 @@ def _merge(db: Database, keys: Collection[_Key]) -> set[_Key]:
     """
     if not keys:
         return set()
-    given = db.rows("line", columns_of({"whose": "text", "name": "text"}, list(keys)))
-    source = db.join_each(given.sql, EVENT, f"{UNSTARTED} AND {db.in_line('whose', 'name')} LIMIT {BATCH}")
-    lines: dict[_Key, list[int]] = {}
+    given = db.rows("wanted", columns_of({"whose": "text", "name": "text"}, list(keys)))
+    source = db.join_each(given.sql, EVENT, f"{UNSTARTED} AND {db.in_group('whose', 'name')} LIMIT {BATCH}")
+    groups: dict[_Key, list[int]] = {}
     for tenant, key, id in db.query(
         f"SELECT whose, name, e.id FROM {source} ORDER BY e.created_at, e.id", **given.params
     ):
-        lines.setdefault((tenant, key), []).append(id)
-    held = db.held_by_others(EVENT, [id for ids in lines.values() if len(ids) > 1 for id in ids])
-    for ids in lines.values():
+        groups.setdefault((tenant, key), []).append(id)
+    held = db.held_by_others(EVENT, [id for ids in groups.values() if len(ids) > 1 for id in ids])
+    for ids in groups.values():
         if len(ids) > 1 and held.isdisjoint(ids):
             _keep_the_last(db, ids)
-    return {key for key, ids in lines.items() if not held.isdisjoint(ids)}
+    return {key for key, ids in groups.items() if not held.isdisjoint(ids)}
 
 
 def _keep_the_last(db: Database, ids: list[int]) -> None:
@@ -105,28 +99,31 @@ def _keep_the_last(db: Database, ids: list[int]) -> None:
 
 
 def _advance(db: Database, keys: Collection[_Key]) -> tuple[set[int], set[_Key]]:
-    """Return the events that came to the front, and the lines that must be looked at again."""
-    lines = [(key, first, front) for key, first, front in _lines(db, keys) if first not in (None, front)]
-    pending = f"state {db.IS} 'pending'"
+    """Return the events that came to the front, and the groups that must be sorted again."""
+    groups = [(key, first, front) for key, first, front in _groups(db, keys) if first not in (None, front)]
+    pending = "state = 'pending'"
     # An earlier event was retried, or committed late. It takes the front, unless the one there is running or
-    # is a workflow that waits: that one leaves a mark when it ends.
+    # is a workflow that waits: that one sets the flag when it ends.
     stepped_back = _set_turn(
-        db, {front for _, _, front in lines if front is not None}, 2, f"{pending} AND reason <> '{WAITING}'"
+        db,
+        {front for _, _, front in groups if front is not None},
+        2,
+        f"{pending} AND coalesce(waits_for, '') <> 'workflow'",
     )
-    next_up = {first: key for key, first, front in lines if front is None or front in stepped_back}
-    promoted = _set_turn(db, next_up, 0, pending, also=_DISMOUNTED)
-    # Someone holds the first event, perhaps to cancel it. If they roll back they leave no mark, so ours must stay.
+    next_up = {first: key for key, first, front in groups if front is None or front in stepped_back}
+    promoted = _set_turn(db, next_up, 0, pending)
+    # Someone holds the first event, perhaps to cancel it. If they roll back they set no flag, so ours must stay.
     return promoted, {key for first, key in next_up.items() if first not in promoted}
 
 
-def _lines(db: Database, keys: Collection[_Key]) -> list[tuple[_Key, int, int | None]]:
+def _groups(db: Database, keys: Collection[_Key]) -> list[tuple[_Key, int, int | None]]:
     """For each key, the id of its first unfinished event and of the one at the front."""
     if not keys:
         return []
-    given = db.rows("line", columns_of({"whose": "text", "name": "text"}, list(keys)))
+    given = db.rows("wanted", columns_of({"whose": "text", "name": "text"}, list(keys)))
     sql = f"""
-        SELECT whose, name, (SELECT id FROM {EVENT} WHERE {db.in_line("whose", "name")} LIMIT 1), (
-            SELECT id FROM {EVENT} WHERE ordering_key > '' AND (state = 'running' OR (state = 'pending' AND turn = 0))
+        SELECT whose, name, (SELECT id FROM {EVENT} WHERE {db.in_group("whose", "name")} LIMIT 1), (
+            SELECT id FROM {EVENT} WHERE ordering_key > '' AND turn = 0 AND state IN ('pending', 'running')
                 AND tenant = whose AND ordering_key = name
         )
         FROM {given.sql}
@@ -134,13 +131,13 @@ def _lines(db: Database, keys: Collection[_Key]) -> list[tuple[_Key, int, int | 
     return [((tenant, name), first, front) for tenant, name, first, front in db.query(sql, **given.params)]
 
 
-def _set_turn(db: Database, ids: Collection[int], turn: int, where: str = "true", *, also: str = "") -> set[int]:
+def _set_turn(db: Database, ids: Collection[int], turn: int, where: str = "true") -> set[int]:
     """Return the ids that were changed. A row that someone holds is passed over."""
     if not ids:
         return set()
     given = db.rows("given", {"id": ("int", list(ids))})
     sql = f"""
-        UPDATE {EVENT} SET turn = {turn} {also} WHERE id IN (
+        UPDATE {EVENT} SET turn = {turn} WHERE id IN (
             SELECT (SELECT id FROM {EVENT} e WHERE e.id = given.id AND {where} {db.SKIP_LOCKED}) FROM {given.sql}
         ) RETURNING id
     """

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
 
 from ..._core import registry
 from ...models import PauseRule
@@ -12,6 +14,26 @@ from ..tables import PAUSE
 AUDIT, ALERTS = "sched.work.", "sched.alert."
 #: Ids are never used again, so this changes whenever a pause comes or goes.
 FINGERPRINT = f"(SELECT coalesce(sum(id), 0) * 1000003 + count(*) FROM {PAUSE})"
+
+
+@dataclass(frozen=True)
+class Pause:
+    """It holds the events that match each of `queue`, `topic` and `tenant` that is not None."""
+
+    queue: str | None
+    topic: str | None
+    tenant: str | None
+    since: datetime
+    #: Who paused it, if they said so with `jobs.acting_as`.
+    actor: str
+
+    def __str__(self) -> str:
+        given = {"queue": self.queue, "topic": self.topic, "tenant": self.tenant}
+        return ", ".join(f"{name} {value!r}" for name, value in given.items() if value is not None)
+
+
+def as_pause(rule: PauseRule) -> Pause:
+    return Pause(rule.queue, rule.topic, rule.tenant, rule.since, rule.actor)
 
 
 class Pauses:

@@ -1,7 +1,7 @@
 """The recent starts under each rate limit. Whoever writes them holds the limit's lock."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta, timezone
 
 from ..dialects.base import Database, columns_of
@@ -64,13 +64,3 @@ def write(db: Database, windows: Mapping[Allowance, Window]) -> None:
         ON CONFLICT (name, tenant) DO UPDATE SET starts = excluded.starts, expires_at = excluded.expires_at
     """
     db.execute(sql, **given.params)
-
-
-def prune(db: Database) -> Iterator[int]:
-    """Delete the windows in which nothing has counted for an hour."""
-    old = f"SELECT id FROM {RATE} WHERE expires_at < {db.now_sql(timedelta(hours=-1))} LIMIT 2000"
-    # Reading first keeps an idle node from taking SQLite's write lock.
-    while db.query(old) and (
-        deleted := db.execute(f"DELETE FROM {RATE} WHERE id {db.ids_in(f'{old} {db.SKIP_IN_USE}')}")
-    ):
-        yield deleted

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 from ..._core import registry, validate
 from ..dialects.base import LONG_AGO, ColumnType, Database, Fragment, columns_of, to_time
 from ..tables import EVENT
-from ..workflows import waking
 from . import cancellations
+from .dirty import WORKFLOW_FLAGS
 from .events import NEXT_EXPIRY
 from .pauses import FINGERPRINT
 
-#: The condition of the index by lane.
-IN_A_LANE = "state = 'pending' AND turn < 1 AND attempts >= 0"
+IN_A_LANE = "state = 'pending' AND turn = 0"
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -78,7 +77,7 @@ def look(db: Database, pages: Sequence[Page], *, pauses: bool) -> tuple[Prospect
     sql = f"""
         {db.lanes_sql(spans.sql, IN_A_LANE, KEY)}
         SELECT {db.time(db.now_sql())}, (SELECT id FROM {EVENT} WHERE turn = 1 ORDER BY id LIMIT 1),
-            {db.time(NEXT_EXPIRY)}, {FINGERPRINT if pauses else "NULL"}, {cancellations.ANY}, {waking.MARKS},
+            {db.time(NEXT_EXPIRY)}, {FINGERPRINT if pauses else "NULL"}, {cancellations.ANY}, {WORKFLOW_FLAGS},
             {db.elapsed_sql()},
             e.n, {_KEY_COLUMNS}, {db.time("e.run_at")}, e.id
         FROM (SELECT 1) AS always LEFT JOIN lane e ON true

@@ -3,13 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..dialects.base import Columns, ColumnType, Database, columns_of, to_time
 from ..tables import EVENT, TALLY
-
-if TYPE_CHECKING:
-    from .leases import Claim
+from .claim import Claim
 
 _MICROSECOND = timedelta(microseconds=1)
 _TYPES: dict[str, ColumnType] = {
@@ -38,7 +36,7 @@ class Trouble(NamedTuple):
     event_id: int | None = None
 
 
-def columns(claims: Sequence["Claim"], seconds: Sequence[float], outcomes: Sequence[str]) -> Columns:
+def columns(claims: Sequence[Claim], seconds: Sequence[float], outcomes: Sequence[str]) -> Columns:
     """What `ending` needs among the rows that its statement joins to. An outcome holds unless the event has ended."""
     # A backfilled event's run_at lies long before anyone could have run it.
     spans = [(claim.started_at, max(claim.run_at, claim.created_at)) for claim in claims]
@@ -51,7 +49,7 @@ def columns(claims: Sequence["Claim"], seconds: Sequence[float], outcomes: Seque
 
 
 def ending(
-    db: Database, update: str, params: dict[str, Any], claims: Sequence["Claim"], given: Columns, *, each: bool
+    db: Database, update: str, params: dict[str, Any], claims: Sequence[Claim], given: Columns, *, each: bool
 ) -> list[tuple[Any, ...]]:
     """Run an UPDATE of claimed events that joins to the `given` columns.
 
@@ -90,7 +88,7 @@ def note(db: Database, troubles: Iterable[Trouble]) -> None:
     _add(db, [(*key, count, examples[key], "", "") for key, count in counts.items()])
 
 
-def _grouped(claims: Sequence["Claim"], given: Columns, states: dict[int, str]) -> list[tuple[Any, ...]]:
+def _grouped(claims: Sequence[Claim], given: Columns, states: dict[int, str]) -> list[tuple[Any, ...]]:
     groups: dict[tuple[str, ...], list[tuple[int, int, int]]] = defaultdict(list)
     for claim, run, wait, outcome in zip(claims, given["run"][1], given["wait"][1], given["outcome"][1], strict=True):
         if state := states.get(claim.id):

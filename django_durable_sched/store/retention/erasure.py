@@ -30,7 +30,7 @@ def rows(
     db: Database, chosen: QuerySet[Any], first: Callable[[str, dict[str, Any]], object] | None = None
 ) -> Iterator[int]:
     """Yield the size of each batch. `first` is given a test for its ids, with the parameters, before they go."""
-    model, after = chosen.model, 0
+    model, after = chosen.model, -(2**63)  # a migrated step's id is negative
     table, keys = model._meta.db_table, references.to(db, model)
     # Rows that come meanwhile are left for another pass, or a flood could keep this one from ever ending.
     chosen = chosen.filter(id__lte=db.objects(model).aggregate(last=Max("id"))["last"] or 0)

@@ -8,7 +8,7 @@ from django.db.models import Max, Model, Q
 
 from ...models import Application, Job, OutboxEvent, ParkedNotification, PruneMark
 from ..dialects.base import Database, to_time
-from ..tables import EVENT, JOB, STEP
+from ..tables import DIRTY, EVENT, JOB, STEP
 from . import references
 
 PRUNE_BATCH = 2000
@@ -31,7 +31,7 @@ class History(NamedTuple):
 
 def _events(state: str) -> History:
     # A fire stays while its period lasts in some zone.
-    where = "turn <> 1 AND unsettled IS NULL AND (keep_until IS NULL OR keep_until <= %(now)s)"
+    where = f"turn <> 1 AND {DIRTY} IS NULL AND (keep_until IS NULL OR keep_until <= %(now)s)"
     # A child stays while its parent may read it, or may be retried.
     where += f" AND coalesce((SELECT state FROM {EVENT} parent WHERE parent.id = {EVENT}.parent_id), 'done') = 'done'"
     proves = "CASE WHEN period <> '' THEN scheduled_for END"
@@ -92,7 +92,7 @@ def prune(db: Database, history: History, app: str, since: datetime, before: dat
             found = db.query(select, since=since, before=before, now=now, app=app)
             ids = [id for id, _ in found]
             if ids and (keys or history.model is Job):
-                # A trigger, or a row of the site's, may have committed between the first look and the lock.
+                # A trigger, or a row of the site's, may have committed between the first read and the lock.
                 given = db.rows("given", {"id": ("int", ids)})
                 again = f"SELECT id FROM {table} WHERE id IN (SELECT id FROM {given.sql}) AND {wanted}"
                 ids = [id for (id,) in db.query(again, **given.params, now=now)]
@@ -106,11 +106,21 @@ def prune(db: Database, history: History, app: str, since: datetime, before: dat
 
 
 def orphaned_steps(db: Database) -> Iterator[int]:
-    """Delete the steps of events that the site, or the first release, deleted. Ids are never used twice."""
+    """Delete the steps of events that the site deleted. Ids are never used twice."""
     older = f"event_id < coalesce((SELECT min(id) FROM {EVENT}), {2**63 - 1})"
     batch = f"SELECT id FROM {STEP} WHERE {older} ORDER BY event_id LIMIT {PRUNE_BATCH}"
     while db.query(batch):
         yield db.execute(f"DELETE FROM {STEP} WHERE id {db.ids_in(batch)}")
+
+
+def lapsed(db: Database, model: type[Model], *times: str) -> Iterator[int]:
+    """Delete the rows, of rates or cooldowns, whose `times` all passed an hour ago."""
+    table, key, before = model._meta.db_table, model._meta.pk.column, db.now_sql(timedelta(hours=-1))
+    old = f"SELECT {key} FROM {table} WHERE {' AND '.join(f'{time} < {before}' for time in times)} LIMIT {PRUNE_BATCH}"
+    delete = f"DELETE FROM {table} WHERE {key} {db.ids_in(f'{old} {db.SKIP_IN_USE}')}"
+    # Reading first keeps an idle node from taking SQLite's write lock.
+    while db.query(old) and (deleted := db.execute(delete)):
+        yield deleted
 
 
 def _delete(db: Database, history: History, app: str, ids: list[int]) -> None:

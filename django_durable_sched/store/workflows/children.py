@@ -1,18 +1,13 @@
-"""The children of gathers: reading their outcomes, cancelling them, and finding those to retry."""
+"""The children of gathers: reading their results, and cancelling them."""
 
 import json
 from collections.abc import Collection
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
-
-from ...models import OutboxEvent, StepRow
-from ...models.event import RESULT
-from ...models.workflow import ENDED
 from ..dialects.base import Database
 from ..queue import cancellations
-from ..queue.dirty import UNCLAIMED, mark
-from ..tables import EVENT, STEP
+from ..queue.dirty import flags
+from ..tables import DIRTY, EVENT, STEP
 
 #: The most children that one statement cancels.
 _AT_ONCE = 5000
@@ -44,13 +39,13 @@ def any_unfinished(db: Database, parent_id: int, step_id: int) -> bool:
 
 def outcomes(db: Database, parent_id: int, step_id: int, most_bytes: int) -> list[ChildResult] | None:
     """In the order of the gather's calls. None: their results are larger than that in all."""
-    result, theirs = db.text_at("steps", RESULT), f"{EVENT} WHERE parent_id = %(parent)s AND gather_id = %(step)s"
-    sql = f"SELECT child_ids, (SELECT sum({db.byte_length(result)}) FROM {theirs}) FROM {STEP} WHERE id = %(step)s"
+    theirs = f"{EVENT} WHERE parent_id = %(parent)s AND gather_id = %(step)s"
+    sql = f"SELECT child_ids, (SELECT sum({db.byte_length('result')}) FROM {theirs}) FROM {STEP} WHERE id = %(step)s"
     [(ids, size)] = db.query(sql, parent=parent_id, step=step_id)
     if (size or 0) > most_bytes:
         return None
     # Each reason may be a thousand bytes, and there may be a hundred thousand.
-    sql = f"SELECT id, state, CASE WHEN state = 'done' THEN {result} ELSE substr(reason, 1, 300) END FROM {theirs}"
+    sql = f"SELECT id, state, CASE WHEN state = 'done' THEN result ELSE substr(reason, 1, 300) END FROM {theirs}"
     found = {row[0]: ChildResult._make(row) for row in db.query(sql, parent=parent_id, step=step_id)}
     return [found.get(id) or ChildResult(id, "deleted", "") for id in json.loads(ids)]
 
@@ -71,7 +66,7 @@ def cancel(db: Database, parent_ids: Collection[int]) -> tuple[int, bool]:
     """Cancel a batch of each generation below some cancelled events, whose rows the caller holds.
 
     Return how many children it reached, and whether those were the last. One that is running, or held, is asked to
-    stop. One that has children of its own is marked, so `waking.settle` comes back for whatever this leaves below it.
+    stop. One that has children of its own is flagged, so `waking.settle` cancels whatever this leaves below it.
     """
     given = db.rows("given", {"parent": ("int", list(parent_ids))})
     unasked = f"parent_id = given.parent AND finished_at IS NULL AND {cancellations.reason_for(f'{EVENT}.id')} IS NULL"
@@ -79,10 +74,10 @@ def cancel(db: Database, parent_ids: Collection[int]) -> tuple[int, bool]:
     if not (ids := [id for (id,) in db.query(f"SELECT e.id FROM {source} LIMIT {_AT_ONCE}", **given.params)]):
         return 0, True
     given = db.rows("given", {"wanted": ("int", ids)})
-    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND {UNCLAIMED} {db.SKIP_LOCKED}"
+    pending = f"SELECT id FROM {EVENT} WHERE id = wanted AND state = 'pending' {db.SKIP_LOCKED}"
     sql = f"""
         UPDATE {EVENT} SET state = 'cancelled', finished_at = {db.now_sql()}, reason = %(reason)s,
-            {mark(concerns_parent="unsettled = 1")}
+            {flags(concerns_parent=f"{DIRTY} = 1")}
         WHERE id {db.ids_in(f"SELECT ({pending}) FROM {given.sql}")} RETURNING id, gathers
     """
     cancelled = dict(db.query(sql, **given.params, reason=_REASON))
@@ -94,12 +89,3 @@ def cancel(db: Database, parent_ids: Collection[int]) -> tuple[int, bool]:
         cancel(db, parents)
     db.wake("events")
     return len(ids) - len(others), len(ids) < _AT_ONCE and not others
-
-
-def unfixed_gathers(db: Database, parents: QuerySet[OutboxEvent]) -> dict[int, int]:
-    """The gathers of some events whose outcome a retry may change: each step's id, with its event's."""
-    steps = db.objects(StepRow)
-    later = steps.filter(event=OuterRef("event"), id__gt=OuterRef("id"))
-    unfixed = Q(~Exists(later), state="failed") | ~Q(state__in=ENDED)
-    found = steps.filter(unfixed, kind="gather", event__in=parents.filter(gathers=True).values("id"))
-    return dict(found.values_list("id", "event_id"))

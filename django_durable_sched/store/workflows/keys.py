@@ -8,13 +8,13 @@ from django.db.models import Exists, Min, OuterRef, Q
 from ...models import OutboxEvent, Resolution, StepRow
 from ..batching import BATCH
 from ..dialects.base import Database, to_time
-from ..tables import RESOLUTION
+from ..tables import DIRTY, RESOLUTION
 
 
 def resolve(db: Database, tenant: str, key: str, value: str) -> bool:
     """False: the key was resolved already."""
     sql = f"""
-        INSERT INTO {RESOLUTION} (tenant, key, value, resolved_at, unsettled)
+        INSERT INTO {RESOLUTION} (tenant, key, value, resolved_at, {DIRTY})
         VALUES (%(tenant)s, %(key)s, %(value)s, {db.now_sql()}, 1) ON CONFLICT (tenant, key) DO NOTHING
     """
     return bool(db.execute(sql, tenant=tenant, key=key, value=value))
@@ -36,7 +36,7 @@ def prune(db: Database, before: datetime) -> Iterator[int]:
     Any unfinished event may turn out to be a workflow, and a dead one that has steps may be retried. Finding the
     oldest reads all of those, so this is not for every minute.
     """
-    old = db.objects(Resolution).filter(resolved_at__lt=before, unsettled=None)
+    old = db.objects(Resolution).filter(resolved_at__lt=before, dirty=None)
     if not old.exists():
         return
     events = db.objects(OutboxEvent).filter(created_at__lt=before)

@@ -1,22 +1,16 @@
-"""The steps and waits of an event, each in a row of its own, so that one costs the same however many came before.
-
-The first release kept them in the event's `steps` column, and its nodes look nowhere else. So that is still read,
-and gets a copy of each step while it is small, or while one of those nodes is about.
-"""
+"""The steps and waits of an event, each in a row of its own, so that one costs the same however many came before."""
 
 import json
-from contextlib import nullcontext
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from ...models import Node
 from ..dialects.base import Database, to_time
 from ..queue import cancellations
-from ..queue.leases import INLINE_BYTES, Claim
+from ..queue.claim import INLINE_BYTES, Claim
 from ..tables import EVENT, STEP
 
 StepKind = Literal["step", "sleep", "wait", "gather"]
-State = Literal["unsettled", "waiting", "woken", "done", "failed"]
+State = Literal["dirty", "waiting", "woken", "done", "failed"]
 _OURS = f"{EVENT}.id = %(event)s AND lease_token = %(token)s"
 
 
@@ -31,18 +25,13 @@ class Step(NamedTuple):
     id: int = 0
 
 
-def read(db: Database, event_id: int) -> tuple[dict[str, Step], int]:
-    """An event's steps by name, in the order in which they were stored, and the length of the column's copy."""
+def read(db: Database, event_id: int) -> dict[str, Step]:
+    """An event's steps by name."""
     sql = f"""
         SELECT name, kind, state, CASE WHEN {db.byte_length("value")} <= {INLINE_BYTES} THEN value END, key,
             {db.time("until")}, id FROM {STEP} WHERE event_id = %(id)s
-        UNION ALL SELECT '', '', '', CAST(steps AS text), '', NULL, 0 FROM {EVENT} WHERE id = %(id)s ORDER BY 7
     """
-    rows = [Step._make((*row, to_time(until), id)) for *row, until, id in db.query(sql, id=event_id)]
-    column = next((row.value for row in rows if not row.id), None) or "{}"
-    own = {row.name: row for row in rows if row.id}
-    copied = {name: Step(name, "step", "done", value) for name, value in (json.loads(column) or {}).items()}
-    return {name: step for name, step in copied.items() if name not in own} | own, len(column)
+    return {row[0]: Step._make((*row, to_time(until), id)) for *row, until, id in db.query(sql, id=event_id)}
 
 
 def value_of(db: Database, step: Step) -> str:
@@ -57,27 +46,19 @@ def may_go_on(db: Database, claim: Claim) -> bool | None:
     return next((reason is None for (reason,) in db.query(sql, event=claim.id, token=claim.token)), None)
 
 
-def store(db: Database, claim: Claim, step: Step, *, hold: bool = True, copy: bool = False) -> int | None:
+def store(db: Database, claim: Claim, step: Step, *, hold: bool = True) -> int | None:
     """Add a step, or change the state and value of one, and return its id. None: the lease was lost.
 
-    With `copy`, its value goes in the event's own column too. Without `hold`, the event's row is not locked, and the
-    lease may be lost before the commit: `adopt` must then follow.
+    Without `hold`, the event's row is not locked, and the lease may be lost before the commit: `adopt` must follow.
     """
-    params = {**step._asdict(), "event": claim.id, "token": claim.token}
-    ours = f"SELECT id, tenant FROM {EVENT} WHERE {_OURS} {db.LOCKED if hold else ''}"
-    update = f"UPDATE {EVENT} SET steps = {db.with_key('steps', '%(name)s', '%(value)s')} WHERE {_OURS}"
-    apart = copy and not db.CHANGES_IN_WITH
     sql = f"""
-        WITH ours AS ({f"{update} RETURNING id, tenant" if copy and not apart else ours})
+        WITH ours AS (SELECT id, tenant FROM {EVENT} WHERE {_OURS} {db.LOCKED if hold else ""})
         INSERT INTO {STEP} (event_id, tenant, name, kind, state, value, key, until, created_at)
         SELECT id, tenant, %(name)s, %(kind)s, %(state)s, %(value)s, %(key)s, %(until)s, {db.now_sql()}
         FROM ours WHERE true
         ON CONFLICT (event_id, name) DO UPDATE SET state = excluded.state, value = excluded.value RETURNING id
     """
-    with db.transaction() if apart else nullcontext():
-        if apart:
-            db.execute(update, **params)
-        return next((id for (id,) in db.query(sql, **params)), None)
+    return next((id for (id,) in db.query(sql, **step._asdict(), event=claim.id, token=claim.token)), None)
 
 
 def adopt(db: Database, claim: Claim, step_id: int) -> bool:
@@ -88,7 +69,3 @@ def adopt(db: Database, claim: Claim, step_id: int) -> bool:
     db.execute(sql, ids=json.dumps(ids), total=len(ids), step=step_id)
     # Last, because its lease cannot be renewed while we hold the event's row.
     return bool(db.execute(f"UPDATE {EVENT} SET gathers = true WHERE {_OURS}", event=claim.id, token=claim.token))
-
-
-def any_node_needs_copies(db: Database) -> bool:
-    return db.objects(Node).filter(format=1).exists()

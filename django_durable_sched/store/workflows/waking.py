@@ -1,10 +1,10 @@
 """Waking the workflows whose wait is over.
 
 A wait is stored, a key is resolved and a child finishes in transactions that cannot see each other, so none of them
-decides whether a wait is over. Each marks its own row as unsettled. One worker at a time then takes the marks, and
+decides whether a wait is over. Each flags its own row as dirty. One worker at a time then takes the flagged rows, and
 afterwards reads what they concern: so every committed change is seen by some later pass.
 
-A mark on a child or a key is passed on to the step that waits for it. An unsettled step becomes `woken`, with its event
+The flag of a child or a key is passed on to the step that waits for it. A dirty step becomes `woken`, with its event
 due now, or `waiting`. The handler works out the outcome for itself, so waking it too often does no harm.
 """
 
@@ -15,42 +15,32 @@ from typing import NamedTuple
 
 from ..batching import BATCH
 from ..dialects.base import Database, columns_of
-from ..queue.dirty import WAITING
-from ..tables import EVENT, RESOLUTION, STEP
+from ..queue.dirty import DIRTY_EVENTS, DIRTY_KEYS, DIRTY_STEPS
+from ..tables import DIRTY, EVENT, RESOLUTION, STEP
 from . import children
 
 _MOST_WAITERS = 5000
-_EVENTS, _KEYS, _STEPS = (
-    f"{EVENT} e WHERE unsettled = 1",
-    f"{RESOLUTION} WHERE unsettled = 1",
-    f"{STEP} step WHERE state = 'unsettled'",
-)
-#: An expression with one bit for each of those three that has any rows.
-MARKS = " + ".join(
-    f"CASE WHEN (SELECT id FROM {marked} ORDER BY id LIMIT 1) IS NULL THEN 0 ELSE {1 << n} END"
-    for n, marked in enumerate((_EVENTS, _KEYS, _STEPS))
-)
 
 
 class Settled(NamedTuple):
-    #: How many rows were seen to.
+    #: How many dirty flags were cleared or passed on.
     cleared: int = 0
     #: The events that are now due.
     woken: Collection[int] = ()
 
 
-def settle(db: Database, marks: int) -> Settled:
-    """Deal with a batch of each kind of mark. Nothing here waits for a row that someone holds."""
+def settle(db: Database, flags: int) -> Settled:
+    """Handle a batch of each kind of dirty row in `flags`, which is `WORKFLOW_FLAGS`. It waits for no lock."""
     with db.engine_transaction():
         if not db.lock("workflows", wait=False):
             return Settled()
-        passed_on = (_from_events(db) if marks & 1 else 0) + (_from_keys(db) if marks & 2 else 0)
+        passed_on = (_from_events(db) if flags & 1 else 0) + (_from_keys(db) if flags & 2 else 0)
         cleared, woken = _wake(db)
     return Settled(passed_on + cleared, woken)
 
 
-def mark_childless(db: Database, after: int) -> int | None:
-    """Mark the gathers in the next page that wait for nothing, as when a site has deleted their last child.
+def flag_childless(db: Database, after: int) -> int | None:
+    """Flag the gathers in the next page that wait for nothing, as when a site has deleted their last child.
 
     Return where the next page begins, or None at the end.
     """
@@ -59,14 +49,14 @@ def mark_childless(db: Database, after: int) -> int | None:
         WHERE state = 'waiting' AND kind = 'gather' AND id > %(after)s ORDER BY id LIMIT {BATCH}
     """
     page = db.query(sql, after=after)
-    if _mark(db, [id for id, waits in page if not waits]):
+    if _flag(db, [id for id, waits in page if not waits]):
         db.wake("events")
     return page[-1][0] if len(page) == BATCH else None
 
 
 def _from_events(db: Database) -> int:
     sql = f"""
-        SELECT id, state, gather_id, gathers, counted FROM {_EVENTS}
+        SELECT id, state, gather_id, gathers, counted FROM {DIRTY_EVENTS}
             AND {_ours_or_gone(db, STEP, "e.gather_id")} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}
     """
     if not (rows := db.query(sql)):
@@ -78,13 +68,13 @@ def _from_events(db: Database) -> int:
     for _, state, step_id, _, counted in rows:
         if step_id:  # also if that is no change: it may have been retried, and have finished again, since the last pass
             counts[step_id] += (state not in ("pending", "running")) - bool(counted)
-    marks = [(id, 1 if id in kept else None, state not in ("pending", "running")) for id, state, *_ in rows]
-    given = db.rows("given", columns_of({"wanted": "int", "stays": "int", "ended": "bool"}, marks))
-    sql = f"UPDATE {EVENT} SET unsettled = stays, counted = nullif(ended, false) FROM {given.sql} WHERE id = wanted"
+    changes = [(id, 1 if id in kept else None, state not in ("pending", "running")) for id, state, *_ in rows]
+    given = db.rows("given", columns_of({"wanted": "int", "stays": "int", "ended": "bool"}, changes))
+    sql = f"UPDATE {EVENT} SET {DIRTY} = stays, counted = nullif(ended, false) FROM {given.sql} WHERE id = wanted"
     db.execute(sql, **given.params)
     if counts:
         given = db.rows("given", columns_of({"wanted": "int", "more": "int"}, list(counts.items())))
-        state = "CASE WHEN state = 'waiting' THEN 'unsettled' ELSE state END"
+        state = "CASE WHEN state = 'waiting' THEN 'dirty' ELSE state END"
         sql = f"UPDATE {STEP} SET finished = finished + more, state = {state} FROM {given.sql} WHERE id = wanted"
         db.execute(sql, **given.params)
     return len(rows) - len(kept) + stopped
@@ -92,24 +82,24 @@ def _from_events(db: Database) -> int:
 
 def _from_keys(db: Database) -> int:
     waits = "state = 'waiting' AND kind = 'wait' AND tenant = resolved.tenant AND key = resolved.key"
-    batch = f"(SELECT id, tenant, key FROM {_KEYS} ORDER BY id LIMIT {BATCH}) resolved"
+    batch = f"(SELECT id, tenant, key FROM {DIRTY_KEYS} ORDER BY id LIMIT {BATCH}) resolved"
     source = db.join_each(batch, STEP, f"{waits} ORDER BY until LIMIT {_MOST_WAITERS}")
-    marked = _mark(db, [id for (id,) in db.query(f"SELECT e.id FROM {source} LIMIT {_MOST_WAITERS}")])
+    flagged = _flag(db, [id for (id,) in db.query(f"SELECT e.id FROM {source} LIMIT {_MOST_WAITERS}")])
     # Only this pass makes a step `waiting`, and only if it does not see the key: so a key with none left is done with.
     matched = (
         f"SELECT resolved.id FROM {batch} WHERE (SELECT 1 FROM {STEP} WHERE {waits} ORDER BY until LIMIT 1) IS NULL"
     )
-    return marked + db.execute(f"UPDATE {RESOLUTION} SET unsettled = NULL WHERE id {db.ids_in(matched)}")
+    return flagged + db.execute(f"UPDATE {RESOLUTION} SET {DIRTY} = NULL WHERE id {db.ids_in(matched)}")
 
 
 def _wake(db: Database) -> tuple[int, list[int]]:
-    # The step of an event that is still running stays marked, since that event is about to be put off.
-    parked = _ours_or_gone(db, EVENT, "step.event_id", "state || '' <> 'running'")
+    # The step of an event that is still running stays dirty, since that event is about to be put off.
+    at_rest = _ours_or_gone(db, EVENT, "step.event_id", "state <> 'running'")
     sql = f"""
         SELECT id, event_id, name, finished, total, CASE WHEN kind = 'gather'
             THEN NOT {children.unfinished("step.event_id", "step.id")}
             ELSE (SELECT 1 FROM {RESOLUTION} WHERE tenant = step.tenant AND key = step.key) IS NOT NULL END
-        FROM {_STEPS} AND {parked} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}
+        FROM {DIRTY_STEPS} AND {at_rest} ORDER BY id LIMIT {BATCH} {db.SKIP_LOCKED}
     """
     if not (rows := db.query(sql)):
         return 0, []
@@ -128,20 +118,20 @@ def _wake(db: Database) -> tuple[int, list[int]]:
         sql = f"""
             UPDATE {EVENT} SET progress = coalesce(so_far, progress),
                 run_at = CASE WHEN ends AND run_at > {db.now_sql()} THEN {db.now_sql()} ELSE run_at END
-            FROM {given.sql} WHERE id = wanted AND state || '' = 'pending' AND reason = %(reason)s
+            FROM {given.sql} WHERE id = wanted AND state = 'pending' AND waits_for = 'workflow'
         """
-        db.execute(sql, **given.params, reason=WAITING)
+        db.execute(sql, **given.params)
     if woken := [id for id, over, _ in changes.values() if over]:
         db.wake("events")
     return len(rows), woken
 
 
-def _mark(db: Database, step_ids: list[int]) -> int:
+def _flag(db: Database, step_ids: list[int]) -> int:
     if not step_ids:
         return 0
     given = db.rows("given", {"wanted": ("int", step_ids)})
-    waiting = f"SELECT id FROM {STEP} WHERE id = wanted AND state || '' = 'waiting' {db.SKIP_LOCKED}"
-    sql = f"UPDATE {STEP} SET state = 'unsettled' WHERE id {db.ids_in(f'SELECT ({waiting}) FROM {given.sql}')}"
+    waiting = f"SELECT id FROM {STEP} WHERE id = wanted AND state = 'waiting' {db.SKIP_LOCKED}"
+    sql = f"UPDATE {STEP} SET state = 'dirty' WHERE id {db.ids_in(f'SELECT ({waiting}) FROM {given.sql}')}"
     return db.execute(sql, **given.params)
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from ...._core import conf
-from ....store.queue.leases import Claim
+from ....store.queue.claim import Claim
 from .lane import Batch, Lane, Work, batch_size
 
 
@@ -16,8 +16,6 @@ def group_of(lane: Lane) -> Hashable:
 
 def room_for_riders(lane: Lane, claims: Sequence[Claim], quota: int) -> Iterator[tuple[Claim, int]]:
     """Share what a claim left of a lane's quota among its ordering keys."""
-    if any(limit.per is None for limit in lane.limits):  # a `Concurrency` counts running rows, and would miss riders
-        return
     heads = [claim for claim in claims if claim.ordering_key]
     each, more = divmod(quota - len(claims), len(heads) or 1)
     for n, head in enumerate(heads):

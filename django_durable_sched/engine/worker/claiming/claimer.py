@@ -14,6 +14,7 @@ from ....models import Node
 from ....store import Database, versions
 from ....store.dialects.base import to_time
 from ....store.queue import batch_members, cancellations, events, leases, ordering, pauses, ready
+from ....store.queue.claim import Claim
 from ....store.queue.ready import LaneKey
 from ....store.workflows import waking
 from ...processes.heartbeat import Heartbeat
@@ -277,7 +278,7 @@ class Claimer:
         claims = leases.claim(self._db, asked, self._now, worker=worker, lease=lease, token=token)
         if len(quotas) == 1:
             return dict.fromkeys(quotas, claims)
-        by_key: dict[tuple[object, ...], list[leases.Claim]] = {lane.key: [] for lane in quotas}
+        by_key: dict[tuple[object, ...], list[Claim]] = {lane.key: [] for lane in quotas}
         for claim in claims:
             by_key[claim.topic, claim.queue, claim.app, claim.alone, claim.priority, claim.tenant].append(claim)
         return {lane: by_key[lane.key] for lane in quotas}
@@ -296,10 +297,10 @@ class Claimer:
             held = key.alone or self._pauses.holding(key.app, key.queue, key.topic, key.tenant)
             return None if held else self._serves(key)
 
-        def fits(head: leases.Claim, key: LaneKey) -> bool:
+        def fits(head: Claim, key: LaneKey) -> bool:
             return handler_of(key) is lanes[head].handler
 
-        for head, riders in batch_members.claim_riders(self._db, wanted, fits, conf.get().worker_lease).items():
+        for head, riders in batch_members.claim(self._db, wanted, fits, conf.get().worker_lease).items():
             claims[lanes[head]] += riders
         return claims
 

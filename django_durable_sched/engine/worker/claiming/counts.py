@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from time import monotonic
 
+from ...._core.throttle import Throttle
 from ....outbox.usage import Share
 from ...processes.sessions import Guard, Sessions
 from ...processes.thread_pool import ThreadPool
@@ -29,7 +30,7 @@ class Counts:
         self._wanted: dict[Share, None] = {}
         self._asking: dict[Share, float] = {}
         self._answers: deque[tuple[Share, int]] = deque()
-        self._logged_at = -60.0
+        self._errors = Throttle()
 
     @property
     def fresh_for(self) -> float:
@@ -94,8 +95,7 @@ class Counts:
             with guard():
                 return limit.count_for(tenant)
         except (Exception, SystemExit):
-            level = logging.ERROR if monotonic() > self._logged_at + 60 else logging.DEBUG
-            self._logged_at = monotonic() if level == logging.ERROR else self._logged_at
+            level = logging.ERROR if self._errors.allows() else logging.DEBUG
             logger.log(
                 level, "The count of %s failed for tenant %r, whose events wait", limit.id, tenant, exc_info=True
             )

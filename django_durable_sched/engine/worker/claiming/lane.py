@@ -8,7 +8,7 @@ from itertools import count
 
 from ...._core.registry import Handler
 from ....outbox.control import Control, Progress
-from ....store.queue.leases import Claim
+from ....store.queue.claim import Claim
 from ....store.queue.ready import START, Head
 
 Seniority = tuple[int, datetime]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ...._core import clock, conf
 from ....outbox.usage import Share, Usage
 from ....store import Database
-from ....store.queue.leases import Claim
+from ....store.queue.claim import Claim
 from .counts import SLOW_AFTER, Counts
 from .lane import Lane, State
 from .order import SHORT

@@ -13,6 +13,7 @@ from ....outbox.control import Control, Progress
 from ....store import Database
 from ....store.dialects.base import AROUND_HANDLER
 from ....store.queue import cancellations, leases
+from ....store.queue.claim import Claim
 from .. import attempt, writer
 from ..claiming.lane import Work
 from ..controls import PROGRESS_EVERY
@@ -66,7 +67,7 @@ class CallingThreadExecutor(Executor):
 class _Direct(Control):
     """No loop runs beside the handler, so it reads and writes for itself. An async one cannot, and does without."""
 
-    def __init__(self, db: Database, claims: Sequence[leases.Claim]) -> None:
+    def __init__(self, db: Database, claims: Sequence[Claim]) -> None:
         self._db, self._claims, self._write_at = db, claims, 0.0
 
     def ask(self) -> bool:

@@ -16,7 +16,8 @@ from ...._core import registry, tracebacks
 from ....outbox._event import Event, running
 from ....outbox.control import Control, Progress
 from ....store import Database, database
-from ....store.queue.leases import Claim, Kept
+from ....store.queue.claim import Claim
+from ....store.queue.leases import Kept
 from ...errors import CancelledBySignal, TimedOut
 from ...processes import connections
 from ...processes.recycling import Recycling

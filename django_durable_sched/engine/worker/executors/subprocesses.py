@@ -23,7 +23,7 @@ from ....outbox.control import Control
 from ....outbox.output import Tail
 from ....store import Database
 from ....store.dialects.base import to_time
-from ....store.queue.leases import Claim
+from ....store.queue.claim import Claim
 from ...errors import HandlerStopped
 from ...processes import spawn
 from ...processes.backoff import persistently

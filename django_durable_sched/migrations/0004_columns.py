@@ -1,0 +1,64 @@
+from django.db import migrations, models
+from django.db.models import Q
+
+from ..models.fields import PayloadField, UTCDateTimeField
+from ._online import LockTables, RequireStoppedNodes
+
+
+class Migration(migrations.Migration):
+    """The site's web processes go on publishing meanwhile, so every column of an event keeps its name."""
+
+    dependencies = [("durable_sched", "0003_indexes")]
+
+    operations = [
+        RequireStoppedNodes(),
+        LockTables("outboxevent", "node"),
+        migrations.RemoveField("node", "format"),
+        migrations.AddField("outboxevent", "result", PayloadField(blank=True, null=True, verbose_name="result")),
+        migrations.AddField(
+            "outboxevent",
+            "waits_for",
+            models.CharField(
+                blank=True, choices=[("snooze", "Snooze"), ("workflow", "Workflow")], max_length=10, null=True
+            ),
+        ),
+        migrations.CreateModel(
+            "CooldownRow",
+            [
+                ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("wait_until", UTCDateTimeField()),
+                ("streak_until", UTCDateTimeField()),
+                ("patience_until", UTCDateTimeField()),
+            ],
+            {"default_permissions": ()},
+        ),
+        migrations.SeparateDatabaseAndState(
+            state_operations=[
+                migrations.AlterField(
+                    "steprow",
+                    "event",
+                    models.ForeignKey(
+                        "durable_sched.outboxevent",
+                        models.DO_NOTHING,
+                        related_name="step_rows",
+                        db_constraint=False,
+                        db_index=False,
+                    ),
+                ),
+                migrations.RemoveIndex("outboxevent", "sched_event_unsettled"),
+                migrations.RemoveField("outboxevent", "unsettled"),
+                migrations.AddField(
+                    "outboxevent", "dirty", models.SmallIntegerField(blank=True, db_column="unsettled", null=True)
+                ),
+                migrations.AddIndex(
+                    "outboxevent", models.Index(fields=["id"], condition=Q(dirty=1), name="sched_event_unsettled")
+                ),
+                migrations.RemoveIndex("resolution", "sched_key_unsettled"),
+                migrations.RemoveField("resolution", "unsettled"),
+                migrations.AddField("resolution", "dirty", models.SmallIntegerField(db_column="unsettled", null=True)),
+                migrations.AddIndex(
+                    "resolution", models.Index(fields=["id"], condition=Q(dirty=1), name="sched_key_unsettled")
+                ),
+            ]
+        ),
+    ]
