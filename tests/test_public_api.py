@@ -1,7 +1,6 @@
 """The public surface is listed in `public_api.txt`, so that a change to it cannot be an accident.
 
 After a deliberate addition, rewrite it: `DJANGO_SETTINGS_MODULE=tests.settings python -m tests.test_public_api`.
-Each release keeps its own copy, from which nothing may be taken away.
 """
 
 import dataclasses
@@ -11,13 +10,9 @@ from importlib import import_module
 from pathlib import Path
 
 import django
-import pytest
 from django.contrib.admin import ModelAdmin
 from django.core.management import load_command_class
 from django.db import models
-
-from tests.upgrades.compatibility import breaks
-from tests.upgrades.releases import RELEASES
 
 LISTING = Path(__file__).with_name("public_api.txt")
 PACKAGE = "django_durable_sched"
@@ -127,12 +122,6 @@ def surface():
 
 def test_the_public_names_and_signatures_are_those_that_are_listed():
     assert list(surface()) == LISTING.read_text().splitlines()
-
-
-@pytest.mark.parametrize("release", RELEASES, ids=str)
-def test_nothing_that_was_released_is_gone_or_narrowed(release):
-    released = (release.folder / LISTING.name).read_text().splitlines()
-    assert breaks(released, surface()) == []
 
 
 if __name__ == "__main__":

@@ -23,16 +23,6 @@ def site_settings(settings, tmp_path):
     return settings
 
 
-@pytest.fixture
-def empty_database(django_db_blocker):
-    with (
-        django_db_blocker.unblock(),
-        databases.new(connection.settings_dict) as database,
-        databases.as_default(database),
-    ):
-        yield database
-
-
 @pytest.fixture(scope="session")
 def _migrated_dump():
     """Loads and migrates each release's dump once."""

@@ -11,7 +11,7 @@ from .releases import PACKAGE
 
 
 def note(what, **details):
-    line = json.dumps({"what": what, "code": running_code(), **details})
+    line = json.dumps({"what": what, **details})
     with open(settings.LEDGER, "a") as file:
         file.write(f"{line}\n")
 

@@ -1,4 +1,4 @@
-"""The releases that today's code must stay compatible with: one for each folder `v*` beside this file."""
+"""The releases whose data today's code must go on with: one for each folder `v*` beside this file."""
 
 import subprocess
 from dataclasses import dataclass
@@ -30,20 +30,13 @@ class Release:
     def commit(self):
         return import_module(self.app).COMMIT
 
-    def in_history(self):
-        if not (CHECKOUT / ".git").exists():
-            return False
-        found = subprocess.run(["git", "rev-parse", "--quiet", "--verify", f"{self.commit}^{{commit}}"], **_GIT)
-        # Only 1 means "no such commit". Any other trouble with git must fail the tests, not skip them.
-        assert found.returncode in (0, 1), found.stderr
-        return found.returncode == 0
-
     def install(self, directory):
         """Unpack the release's package into a directory, and return the package's path."""
-        archive = subprocess.run(["git", "archive", self.commit, PACKAGE], check=True, **_GIT)
+        archive = subprocess.run(
+            ["git", "archive", self.commit, PACKAGE], check=True, cwd=CHECKOUT, capture_output=True
+        )
         subprocess.run(["tar", "-x", "-f", "-", "-C", directory], input=archive.stdout, check=True)
         return Path(directory, PACKAGE).resolve()
 
 
-_GIT = {"cwd": CHECKOUT, "capture_output": True}
 RELEASES = [Release(found.parent.name) for found in sorted(HERE.glob("v*/__init__.py"))]

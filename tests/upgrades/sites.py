@@ -1,4 +1,4 @@
-"""Setting up a `Site` so that a release and today's code can both run it."""
+"""Setting up a `Site` for a release to write its data, or for today's code to go on with it."""
 
 from .releases import PACKAGE
 
