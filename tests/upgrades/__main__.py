@@ -1,4 +1,4 @@
-"""`python -m tests.upgrades v0_1_0` has that release run its `write.py`, and keeps what it stored and reads back."""
+"""`python -m tests.upgrades v0_2_0` has that release run its `write.py`, and keeps what it stored and reads back."""
 
 import argparse
 import re
@@ -18,8 +18,8 @@ def record(release, like):
     with TemporaryDirectory() as temporary, databases.new(like) as database:
         directory = Path(temporary).resolve()
         with Site(directory / "site", database) as site:
-            sites.set_up(site, release.app, directory / "ledger", release.install(directory))
-            site.run("migrate")
+            sites.set_up(site, release, directory / "ledger", release.install(directory))
+            site.run("migrate", "--run-syncdb")
             site.run(release.folder / "write.py")
             texts = {"sql": databases.dump(database), "json": site.run(HERE / "readings.py").stdout}
     # Tracebacks name files, and where those were is no part of the record.
@@ -34,6 +34,8 @@ def main():
     parser = argparse.ArgumentParser(prog=f"{Path(sys.executable).name} -m {__package__}", description=__doc__)
     parser.add_argument("release", choices=releases)
     release = releases[parser.parse_args().release]
+    if any(release.folder.glob("*.sql")):
+        parser.error(f"{release} has its dumps, which must never change once they are committed.")
     record(release, {"ENGINE": "django.db.backends.sqlite3"})
     with Postgres() as server:
         record(release, server.django_settings())

@@ -1,6 +1,7 @@
-import runpy
+import sys
 from contextlib import ExitStack
 from functools import cache
+from importlib import import_module
 
 import pytest
 from django.core.management import call_command
@@ -16,9 +17,9 @@ def release(request):
 
 
 @pytest.fixture
-def site_settings(settings, tmp_path):
-    """This process has the settings of the sites."""
-    for name, value in (sites.SETTINGS | {"LEDGER": str(tmp_path / "ledger")}).items():
+def site_settings(release, settings, tmp_path):
+    """This process has the settings of the release's site."""
+    for name, value in sites.settings_of(release, tmp_path / "ledger").items():
         setattr(settings, name, value)
     return settings
 
@@ -40,12 +41,18 @@ def _migrated_dump():
 
 
 @pytest.fixture
-def upgraded(release, _migrated_dump, site_settings, django_db_blocker):
+def site_code(release, site_settings):
+    """The site's `jobs` module. It is imported anew for each test, with which its registrations end."""
+    yield (module := import_module(f"{release.app}.jobs"))
+    del sys.modules[module.__name__]
+
+
+@pytest.fixture
+def upgraded(release, _migrated_dump, site_code, django_db_blocker):
     """This process is the release's site after an upgrade: its data, migrated, and its `jobs`, on today's code."""
     with (
         django_db_blocker.unblock(),
         databases.new(_migrated_dump(release), copy=True) as database,
         databases.as_default(database),
     ):
-        runpy.run_module(f"{release.app}.jobs")  # An import would register its handlers for the first test alone.
         yield database

@@ -30,6 +30,15 @@ class Release:
     def commit(self):
         return import_module(self.app).COMMIT
 
+    @property
+    def durable_sched(self):
+        """The keys that its site sets in `DURABLE_SCHED`, beyond those of every site."""
+        return getattr(import_module(self.app), "DURABLE_SCHED", {})
+
+    @property
+    def batch_members(self):
+        return getattr(import_module(self.app), "BATCH_MEMBERS", ())
+
     def install(self, directory):
         """Unpack the release's package into a directory, and return the package's path."""
         archive = subprocess.run(

@@ -12,10 +12,14 @@ SETTINGS = {
 PROMPT_RESCUE = {"WORKER_LEASE": 5}
 
 
-def set_up(site, app, ledger, package=None):
-    """Install `app` and nothing else of the tests', which may need newer code. `package` replaces today's."""
+def settings_of(release, ledger):
+    return SETTINGS | {"DURABLE_SCHED": SETTINGS["DURABLE_SCHED"] | release.durable_sched, "LEDGER": str(ledger)}
+
+
+def set_up(site, release, ledger, package=None):
+    """Install the release's app and no other of the tests', which may need newer code. `package` replaces today's."""
     if package:
         # The site's directory is first on its PYTHONPATH.
         (site.path / PACKAGE).symlink_to(package)
-    bare = {"INSTALLED_APPS": [PACKAGE, app], "MIDDLEWARE": [], "TEMPLATES": [], "ROOT_URLCONF": None}
-    return site.configure(**SETTINGS, **bare, LEDGER=str(ledger))
+    bare = {"INSTALLED_APPS": [PACKAGE, release.app], "MIDDLEWARE": [], "TEMPLATES": [], "ROOT_URLCONF": None}
+    return site.configure(**settings_of(release, ledger), **bare)

@@ -249,7 +249,7 @@ def test_what_was_stored_is_pruned_in_its_time(sim):
 def test_a_real_worker_finishes_all_that_was_left(release, upgraded, make_site, site_settings):
     """By the real clock, on any day since, all of it is overdue. Nothing is fired, so the day makes no difference."""
     left = set(OutboxEvent.objects.filter(state__in=["pending", "running"]).values_list("id", flat=True))
-    site = sites.set_up(make_site(upgraded), release.app, site_settings.LEDGER)
+    site = sites.set_up(make_site(upgraded), release, site_settings.LEDGER)
     site.configure(durable_sched=sites.PROMPT_RESCUE).start("runscheduler", "--only", "worker")
 
     done = OutboxEvent.objects.filter(id__in=left, state="done")
