@@ -1,68 +1,88 @@
-"""`migrate` on a million events of the last release, while that release's own publishers and node keep working."""
+"""`migrate` from the tables of 0.2, with a million events in them, while a web process goes on publishing."""
 
 import json
 import os
-import subprocess
 import sys
-import tempfile
+import threading
 import time
-from contextlib import ExitStack
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import django
+import psycopg
 from django.core.management import call_command
 
 from benchmarks import common, ours
-from tests.support.process import Process
 from tests.support.waiting import wait_until
-from tests.upgrades.releases import CHECKOUT, RELEASES
 
-EVENTS = "durable_sched_outboxevent"
-WEB = "benchmarks.released.web"
-#: One publisher for each.
-ORDERING_KEYS = ("", "", "line")
+EVENTS, STEPS = "durable_sched_outboxevent", "durable_sched_steprow"
+LAST_MIGRATION_OF_THE_RELEASE = "0003"
+GAP = 0.005
+#: The publishes before the migration, which show how long one takes anyway.
+WARM_UP = 200
+
+# Of each hundred events, 10 are pending, 1 is dead and the rest are done. 40 have a result, and 6 have two steps.
+FILL = f"""
+    INSERT INTO {EVENTS} (uid, topic, payload, tenant, queue, state, attempts, steps, run_at, created_at, finished_at)
+    SELECT gen_random_uuid(), 'topic-' || mod(i, 7), json_build_object('order', i)::text, 'tenant-' || mod(i, 97),
+        'default', state, (state <> 'pending')::int, nullif(steps || result, '{{}}'), at, at,
+        CASE WHEN state <> 'pending' THEN at END
+    FROM generate_series(1, %s::int) i, mod(i, 100) share, LATERAL (
+        SELECT now() - (%s::int - i) * interval '1 second' AS at,
+            CASE WHEN share < 10 THEN 'pending' WHEN share = 10 THEN 'dead' ELSE 'done' END AS state,
+            CASE WHEN share IN (9, 10) OR share >= 96 THEN %s::jsonb ELSE '{{}}' END AS steps,
+            CASE WHEN share >= 60 THEN jsonb_build_object('return value', json_build_object('invoice', i)::text)
+                ELSE '{{}}' END AS result
+    ) mix
+"""
+TWO_STEPS = {"charge": json.dumps({"id": "ch_" + "0" * 24, "amount": 1999}), "email": "null"}
+# 0.2 gave each step a row as well. The events of one tenant in ten stand for those of 0.1, which did not.
+FILL_STEPS = f"""
+    INSERT INTO {STEPS} (event_id, tenant, name, kind, state, value, key, created_at)
+    SELECT id, tenant, step.key, 'step', 'done', step.value, '', created_at
+    FROM {EVENTS}, jsonb_each_text(steps - 'return value') step WHERE tenant NOT LIKE '%0' ORDER BY id
+"""
+# The statement of 0.2's `publish`. Today's code could not be relied on to work before its migration.
+PUBLISH = f"""
+    INSERT INTO {EVENTS} (created_at, run_at, uid, topic, payload, tenant, queue)
+    VALUES (now(), now(), %s, 'noop', 'null', 'live', 'default') RETURNING id
+"""
 
 
-class Released:
-    """Runs modules on the last release's package, which `python -m` finds first in the working directory."""
-
-    def __init__(self, directory):
-        self.directory, self.package = Path(directory), RELEASES[-1].install(directory)
-        self._options = {"cwd": directory, "env": os.environ | {"PYTHONPATH": str(CHECKOUT)}}
-
-    def run(self, *arguments):
-        subprocess.run([sys.executable, "-m", *arguments], check=True, **self._options)
-
-    def start(self, name, *arguments):
-        return Process([sys.executable, "-m", *arguments], self.directory / f"{name}.log", **self._options)
-
-
-def fill(released, n):
-    """Nine in ten have finished. The rest are due in a day."""
-    released.run("django", "migrate", "--verbosity", "0")
-    released.run(WEB, "fill", str(n))
-    ours.sql(f"UPDATE {EVENTS} SET state = 'done', attempts = 1, finished_at = now() WHERE mod(id, 10) > 0")
+def fill(n):
+    call_command("migrate", "durable_sched", LAST_MIGRATION_OF_THE_RELEASE, verbosity=0)
+    ours.sql(FILL, n, n, json.dumps(TWO_STEPS))
+    ours.sql(FILL_STEPS)
     ours.sql("VACUUM ANALYZE")
     ours.sql("CHECKPOINT")
 
 
-def done():
-    return ours.sql(f"SELECT count(*) FROM {EVENTS} WHERE tenant = 'live' AND state = 'done'")[0][0]
+def publish_until(stop, url, publishes):
+    """Note when each began and ended."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        while not stop.wait(GAP):
+            began = time.perf_counter()
+            connection.execute(PUBLISH, [uuid4()])
+            publishes.append((began, time.perf_counter()))
 
 
-def wait_for_done(count, node):
-    wait_until(lambda: done() >= count, 300, interval=0.5, message=lambda: node.output)
+def check(n, published):
+    """A migration that was quick because it lost something does not count."""
+    from django_durable_sched import outbox
+    from django_durable_sched.models import OutboxEvent
+
+    if (found := OutboxEvent.objects.count()) != n + published:
+        sys.exit(f"upgrade: expected {n + published} events, found {found}")
+    for event in OutboxEvent.objects.filter(id__lte=n).order_by("-id")[:1000]:
+        share = (number := event.payload["order"]) % 100
+        result = {"invoice": number} if share >= 60 else None
+        steps = sorted(TWO_STEPS) if share in (9, 10) or share >= 96 else []
+        if (event.result, sorted(step.name for step in outbox.steps(event.id))) != (result, steps):
+            sys.exit(f"upgrade: event {event.id} has lost its result or its steps")
 
 
 def migrations():
     return ours.sql("SELECT count(*) FROM django_migrations")[0][0]
-
-
-def publishes_of(publisher):
-    """When each began and ended. A publish that failed has ended its process."""
-    if publisher.stop() != 0:
-        sys.exit(f"upgrade: a publisher failed:\n{publisher.output}")
-    return json.loads(publisher.output.splitlines()[-1])
 
 
 def longest_ms(publishes):
@@ -71,30 +91,26 @@ def longest_ms(publishes):
 
 def main():
     url, n = common.arguments(1_000_000)
-    os.environ.update(BENCH_DATABASE_URL=url, DJANGO_SETTINGS_MODULE="benchmarks.released.settings")
+    os.environ.update(BENCH_DATABASE_URL=url, DJANGO_SETTINGS_MODULE="benchmarks.site.settings")
     django.setup()
-    with ExitStack() as stack:
-        released = Released(stack.enter_context(tempfile.TemporaryDirectory()))
-        fill(released, n)
-        node = stack.enter_context(released.start("node", "django", "runscheduler")).wait_for_output("now leads")
-        publishers = [
-            stack.enter_context(released.start(number, WEB, "publish", key)).wait_for_output(str(released.package))
-            for number, key in enumerate(ORDERING_KEYS)
-        ]
-        wait_for_done(1000, node)
-
-        before, start = migrations(), time.time()
-        call_command("migrate", verbosity=0)
-        end = time.time()
-
-        wait_for_done(done() + 1000, node)
-        publishes = [each for publisher in publishers for each in publishes_of(publisher)]
-        wait_for_done(len(publishes), node)
-        if node.stop() != 0 or " ERROR " in node.output or migrations() == before:
-            sys.exit(f"upgrade: {migrations() - before} migrations ran, and the node said:\n{node.output}")
+    fill(n)
+    before, stop, publishes = migrations(), threading.Event(), []
+    with ThreadPoolExecutor(1) as pool:
+        publisher = pool.submit(publish_until, stop, url, publishes)
+        try:
+            wait_until(lambda: publisher.done() or len(publishes) >= WARM_UP)
+            start = time.perf_counter()
+            call_command("migrate", "durable_sched", verbosity=0)
+            end = time.perf_counter()
+            wait_until(lambda: publisher.done() or publishes[-1][0] > end)
+        finally:
+            stop.set()
+        publisher.result()
+    check(n, len(publishes))
     ours.emit(
         "upgrade",
         n=n,
+        migrations=migrations() - before,
         seconds=round(end - start, 2),
         publishes_meanwhile=sum(start <= ended <= end for _, ended in publishes),
         longest_wait_ms=longest_ms(each for each in publishes if each[1] >= start),

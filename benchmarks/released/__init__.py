@@ -1,1 +1,0 @@
-"""A site that runs on the last release, and on today's code too."""

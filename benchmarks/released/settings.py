@@ -1,3 +1,0 @@
-from benchmarks.site.settings import *  # noqa: F403
-
-INSTALLED_APPS = ["django_durable_sched", "benchmarks.released"]
