@@ -91,15 +91,6 @@ def test_a_running_event_is_asked_to_stop_only_by_a_post_from_who_may_change_it(
     assert (Cancellation.objects.get().event_id, LogEntry.objects.get().object_id) == (event.pk, str(event.pk))
 
 
-def test_an_event_that_rides_in_a_batch_can_be_asked_to_stop(operator):
-    event = outbox.publish("work", ordering_key="k")
-    OutboxEvent.objects.update(lease_token=1)
-    stop = f"{url_of(event)}stop/"
-
-    assert stop in operator.get(url_of(event)).text
-    assert "It has been asked to stop" in Page(operator.post(stop, follow=True))
-
-
 def test_the_tree_leads_to_the_child_that_failed_and_that_links_back(operator, workflow):
     root, leaf = workflow(depth=2, width=12)
     page = Page(operator.get(url_of(root)))

@@ -73,9 +73,7 @@ def test_a_page_ends_early_and_its_cursors_go_on_both_ways(api, path, field, add
     assert ids(walk(api, pages[-1]["previous"], "previous")) == [made[4:7], made[1:4], made[:1]]
 
 
-@pytest.mark.parametrize(
-    "large", [{"payload": LARGE}, {"steps": {"return value": f'"{LARGE}"'}}, {"steps": {"download": f'"{LARGE}"'}}]
-)
+@pytest.mark.parametrize("large", [{"payload": LARGE}, {"result": LARGE}])
 def test_what_is_left_off_a_page_is_not_loaded(api, large):
     outbox.publish_many("work", range(40))
     OutboxEvent.objects.update(**large)

@@ -267,7 +267,7 @@ def test_while_reads_are_slow_new_events_and_old_ones_that_come_back_are_all_fou
 @pytest.mark.usefixtures("slow_reads")
 def test_while_reads_are_slow_only_the_sweep_steps_over_finished_events(threads):
     # The test's own transaction keeps their index entries, as an old snapshot does.
-    pool, entries = threads(2), "SELECT pg_stat_get_xact_tuples_returned('sched_event_lane'::regclass)"
+    pool, entries = threads(2), "SELECT pg_stat_get_xact_tuples_returned('sched_event_pending'::regclass)"
     outbox.publish_many("work", [0.0001] * 2000, run_at=database().now() - timedelta(minutes=1))
     assert len(pool.run(2)) == 2000
     pool.worker._claimer.directory._sweep_at = inf

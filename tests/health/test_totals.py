@@ -119,6 +119,7 @@ def test_backlogs_name_the_tenants_that_wait_and_find_a_small_one_behind_a_large
     assert [(each.topic, each.tenant, str(each.depth)) for each in health.backlogs()] == [
         ("work", "acme", "5+"),
         ("other", "", "2"),
+        ("work", "globex", "1"),
     ]
     assert health.backlogs("globex") == [("work", "default", "globex", health.Count(1), timedelta(minutes=1), small.id)]
 

@@ -206,11 +206,11 @@ def test_nothing_overtakes_an_event_of_its_key_that_cannot_join_the_batch(sim, o
     assert calls == ([[0, 1], "other", [3]] if obstacle == "another handler's" else [[0, 1]])
 
 
-def test_an_event_that_rides_in_a_batch_counts_as_running(sim):
+def test_every_member_of_a_batch_is_running(sim):
     def then(events):
         if len(calls) == 1:
             seen.extend([outbox.cancel(second.id), outbox.cancel_many(outbox.find())])
-            seen.append(str(outbox.why_waiting(second.id)[0]))
+            seen.append(outbox.find(state="running").count())
             seen.append(outbox.cancel(second.id, running=True))
             raise ValueError
 
@@ -219,7 +219,7 @@ def test_an_event_that_rides_in_a_batch_counts_as_running(sim):
 
     sim.advance()
 
-    assert seen == [False, 0, "It is running now, in one batch with the first event of its key.", True]
+    assert seen == [False, 0, 3, True]
     assert calls == [[0, 1, 2], [0, 2]]
     assert reloaded(second).state == "cancelled"
 

@@ -83,8 +83,8 @@ def test_those_that_wait_stay_out_of_the_claims_index(sim, order):
 
 
 @pytest.mark.django_db
-def test_the_database_itself_refuses_two_running_events_under_one_key():
+def test_the_database_itself_refuses_two_events_at_the_front_of_one_group():
     line("a", "b")
 
     with pytest.raises(IntegrityError), transaction.atomic():
-        OutboxEvent.objects.update(state="running")
+        OutboxEvent.objects.update(state="running", turn=OutboxEvent.Turn.FRONT)

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from django_durable_sched import outbox, signals, targets, testing
-from django_durable_sched.models import OutboxEvent, RateWindow
+from django_durable_sched.models import CooldownRow, OutboxEvent
 from django_durable_sched.outbox.cooldowns import PATIENCE
 from tests.support.stories import MONDAY, reloaded, states
 
@@ -107,8 +107,8 @@ def test_it_holds_no_other_endpoint_of_the_host_and_nothing_of_the_url_is_stored
         sim.drain()
 
     assert [event.tenant for event in outbox.find(state="pending")] == ["busy", "busy"]
-    stored = str([*RateWindow.objects.values(), *OutboxEvent.objects.values()])
-    assert (RateWindow.objects.exists(), "hush" in stored) == (True, False)
+    stored = str([*CooldownRow.objects.values(), *OutboxEvent.objects.values()])
+    assert (CooldownRow.objects.exists(), "hush" in stored) == (True, False)
 
 
 @pytest.mark.parametrize("seconds", [1, 3600])

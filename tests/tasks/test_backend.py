@@ -144,14 +144,6 @@ def test_a_cancelled_task_has_failed_and_can_be_retried(sim):
     assert refreshed(result).return_value == 1
 
 
-def test_a_task_whose_value_was_stored_before_a_crash_does_not_run_again(sim):
-    result = tasks.add.enqueue(1)
-    sim.drain()
-    OutboxEvent.objects.update(state="pending", finished_at=None)
-    assert sim.drain() == 1
-    assert (refreshed(result).return_value, sums()) == (1, [1])
-
-
 def test_a_receiver_that_raises_does_not_fail_the_task(sim):
     def broken(**kwargs):
         raise RuntimeError

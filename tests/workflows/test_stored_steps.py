@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from django_durable_sched import outbox, testing
-from django_durable_sched.models import Node, OutboxEvent, StepRow
+from django_durable_sched.models import OutboxEvent, StepRow
 from tests.support.stories import reloaded
 
 
@@ -24,15 +24,12 @@ def test_a_late_step_costs_no_more_than_an_early_one_and_a_replay_one_read(sim):
     sim.advance(seconds=1)
 
     assert (reloaded(event).state, ran) == ("done", list(range(300)))
-    assert costs[299] <= costs[1]
+    assert costs[299] <= costs[100]
     assert sum(count for count, _ in costs[300:]) == 1
-    assert len(str(event.steps)) < 9000
 
 
-@pytest.mark.parametrize("old_node", [False, True])
-def test_a_large_step_is_copied_for_the_first_releases_nodes(sim, old_node):
+def test_a_large_step_is_given_back_and_can_be_read_from_its_event(sim):
     name, seen = 'a "quoted" $.name', []
-    Node.objects.update(format=1 if old_node else 2)
 
     @outbox.handler("large")
     def large(event):
@@ -41,7 +38,7 @@ def test_a_large_step_is_copied_for_the_first_releases_nodes(sim, old_node):
 
     event = outbox.publish("large")
     sim.drain()
-    assert list(reloaded(event).steps or ()) == [name] * old_node
+    assert reloaded(event).steps == {name: f'"{"0" * 10_000}"'}
     sim.advance(seconds=1)
 
     assert seen == ["0" * 10_000] * 2

@@ -125,10 +125,9 @@ def test_an_events_steps_give_their_values_as_json():
     assert json.loads(OutboxEvent.objects.get(topic="fanout").steps["children"]) == copies
 
 
-@pytest.mark.xfail(reason="The column still holds the result, and only the first 8 KiB of steps.")
-def test_an_events_steps_have_the_large_ones_too_and_no_result():
+def test_an_events_steps_have_the_large_ones_too_and_its_result():
     assert json.loads(event("sizes").steps["large"]) == LARGE
-    assert not event("first half").steps
+    assert event("first half").steps == {"return value": json.dumps(event("first half").result, separators=(",", ":"))}
 
 
 @pytest.mark.parametrize("payload", ["sleeper", "begun under 0.1"])
@@ -292,7 +291,6 @@ def test_progress_and_output_stay_until_the_next_attempt(sim):
 # What a dead worker held
 
 
-@pytest.mark.xfail(reason="They are still stored as pending.")
 def test_the_members_of_a_batch_are_running():
     assert {event(payload).state for payload in BATCH_MEMBERS} == {"running"}
     assert codes("entry a2") == []
