@@ -34,7 +34,6 @@ nav:
       - how-to/test-schedules.md
   - Operate:
       - how-to/deploy.md
-      - how-to/upgrade.md
       - how-to/monitor.md
       - how-to/handle-an-incident.md
       - how-to/use-the-admin.md
