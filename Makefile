@@ -100,7 +100,8 @@ chaos: services $(NEWEST)/.ready ## Inject faults for ten minutes, then count wh
 	$(NEWEST)/bin/python -m tests.chaos $(ARGS)
 
 bench: $(NEWEST)/.ready $(PEERS)/.ready ## Measure this project, the raw-SQL limit and the peers (ARGS=--help)
-	@sh scripts/system-packages.sh postgresql
+	@sh scripts/system-packages.sh postgresql redis-server
+	$(NEWEST)/bin/uv pip install --quiet --python $(NEWEST)/bin/python --group bench
 	$(NEWEST)/bin/python -m benchmarks --peers $(PEERS)/bin/python $(ARGS)
 
 services:

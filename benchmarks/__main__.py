@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import chart, report
+from benchmarks.real.cases import MAX_CONNECTIONS
 from benchmarks.rounds import Rounds
 from tests.support.postgres import Postgres
 
@@ -48,6 +49,7 @@ PARTS = {
         Run("peers.drain_django_vtasks", n=1000),
         Run("peers.drain_django_tasks_db", n=1000),
     ],
+    "real": [Run("real.part")],
     "mixed": [Run("drain"), Run("mixed")],
     "kafka": [Run("drain"), Run("drain_kafka")],
     "rrule": [Run("burst"), Run("burst_rrule")],
@@ -72,7 +74,7 @@ SINGLE_PARTS = {
 def main():
     options = parse_arguments()
     rounds = Rounds()
-    with Postgres(durable=True) as server, tempfile.TemporaryDirectory() as directory:
+    with Postgres(durable=True, max_connections=MAX_CONNECTIONS) as server, tempfile.TemporaryDirectory() as directory:
         bench = Bench(server, Path(directory), options.peers, rounds)
         if "crowded" in options.parts:
             server.create_database("crowded")

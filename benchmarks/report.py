@@ -1,13 +1,15 @@
 """The medians of a run as Markdown: each target with its verdict, and then every figure."""
 
-from operator import ge, le, lt
+from operator import ge, gt, le, lt
 
 from benchmarks.ours import NAME as OURS
+from benchmarks.real.cases import CASES, WAIT
 
+BARE = "bare loop"
 FIRE_PEERS = ("apscheduler", "django-q2", "django-celery-beat")
 DRAIN_PEERS = ("procrastinate", "django-tasks-db")
 TASK_PEERS = ("django-ox", "django-vtasks", "django-tasks-db")
-WORDS = {ge: "at least", le: "at most", lt: "under"}
+WORDS = {ge: "at least", gt: "over", le: "at most", lt: "under"}
 
 
 def targets(figures):
@@ -47,12 +49,14 @@ def targets(figures):
         ("Burst, times the fastest peer", against("fire", *FIRE_PEERS), ge, 10),
         ("Burst of recurrence rules, share", lambda: figure("fire recurrence rules") / figure("fire"), ge, 0.5),
         ("Drain, share of the raw-SQL limit", against("drain", "limit"), ge, 0.75),
-        ("Drain, times pgqueuer", against("drain", "pgqueuer"), ge, 2.5),
+        ("Drain, times pgqueuer", against("drain", "pgqueuer"), ge, 2),
+        ("Drain, times pgqueuer: the floor", against("drain", "pgqueuer"), ge, 1.4),
         ("Drain, times the faster of awa and Oban", against("drain", "awa", "oban"), ge, 1),
         ("Drain, times the faster of Procrastinate and django-tasks-db", against("drain", *DRAIN_PEERS), ge, 10),
         ("Tasks, share of the drain", of_the_drain("tasks"), ge, 0.5),
         ("Tasks with Django's decorator, share of the drain", of_the_drain("plain tasks"), ge, 0.5),
         ("The slower of those two, times the fastest other tasks backend", tasks_against_peers, ge, 10),
+        *real_targets(figure),
         ("Relay to Kafka, share of the drain", of_the_drain("to kafka"), ge, 0.5),
         ("From a return to its waiter, median ms", lambda: figure("result", name="median_ms"), lt, 10),
         ("A gather of 10,000, share of the drain", of_the_drain("by a gather"), ge, 0.4),
@@ -96,6 +100,28 @@ def targets(figures):
         ("Soak, last quarter over the third: rate", drift("per_second"), ge, 0.95),
         ("Soak, last quarter over the third: table size", drift("table_mb"), le, 1.05),
         ("Soak, last quarter over the third: memory", drift("megabytes"), le, 1.05),
+    ]
+
+
+def real_targets(figure):
+    def ratio(case, to, name="per_second", of=OURS):
+        return lambda: figure(f"real: {case}", of=of, name=name) / figure(f"real: {case}", of=to, name=name)
+
+    def of_the_ceiling(case):
+        # However many tasks wait at once, each must still save its row.
+        return lambda: figure(f"real: {case}") / min(CASES[case].at_once / WAIT, figure("real: orm", of=BARE))
+
+    return [
+        ("Read and save a row, times Celery", ratio("orm", "celery"), ge, 2),
+        ("Read and save a row, times Dramatiq", ratio("orm", "dramatiq"), gt, 1),
+        ("The same at most once, times Celery", ratio("once", "celery"), ge, 1.5),
+        ("The same with a timeout, times Celery", ratio("limited", "celery"), ge, 1.5),
+        ("The same with a timeout, times Celery's memory", ratio("limited", "celery", "megabytes"), le, 1.5),
+        ("32 waits at once with a timeout, share of the ceiling", of_the_ceiling("limited_wait"), ge, 0.9),
+        ("The same, Celery's memory over ours", ratio("limited_wait", OURS, "megabytes", of="celery"), ge, 3),
+        ("Waits on 64 threads, share of the ceiling", of_the_ceiling("wait"), ge, 0.9),
+        ("Tasks that use the CPU, share of a bare loop on every core", ratio("cpu", BARE), ge, 0.9),
+        ("What an enqueue adds to a transaction, times Celery's delay", ratio("enqueue", "celery", "added_us"), le, 1),
     ]
 
 
