@@ -1,5 +1,7 @@
 """Run N no-op events in one worker process."""
 
+from django.utils import timezone
+
 from benchmarks import ours
 from django_durable_sched import outbox
 
@@ -9,8 +11,6 @@ EVENTS = "durable_sched_outboxevent"
 def drain(topic, n, work, processes=1, publish=None, settle=None, state="done"):
     """`topic` may be a list of those that `publish` uses."""
     from django_durable_sched.models import OutboxEvent
-    from django_durable_sched.store import database
-    from django_durable_sched.store.monitoring.survey import survey
 
     last, topics = OutboxEvent.objects.order_by("id").last(), [topic] if isinstance(topic, str) else topic
     events = OutboxEvent.objects.filter(topic__in=topics, id__gt=last.id if last else 0)
@@ -25,8 +25,9 @@ def drain(topic, n, work, processes=1, publish=None, settle=None, state="done"):
         return is_ready() or any(ours.sql(busy)[0]) or is_ready() or any(ours.sql(busy)[0])
 
     def is_ready():
-        now, groups = survey(database(), topics)
-        return any(group.run_at <= now for group in groups)
+        ready = OutboxEvent.objects.filter(state="pending", turn=0, topic__in=topics, run_at__lte=timezone.now())
+        # In the order of the lanes' index, or the planner, which last saw every event pending, scans the table.
+        return ready.order_by("topic", "queue").values_list("id").first() is not None
 
     with ours.scheduler("--only", "worker", "--processes", processes, workers=processes) as node:
         if settle:
