@@ -1,4 +1,4 @@
-"""Times and durations as people read and type them."""
+"""Times and durations as people read and type them. A duration is written exactly by `spelt`, or by `roughly`."""
 
 import re
 from collections.abc import Callable
@@ -9,15 +9,17 @@ from django.utils.translation import gettext, ngettext
 
 from .._core import validate
 from ..exceptions import InvalidInput
+from ..schedules.durations import spelt as spelt
 
 _SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,12}(?:\.\d+)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
-_UNITS: list[tuple[int, Callable[[int], str]]] = [
+_UNITS: list[tuple[float, Callable[[int], str]]] = [
     (365 * 86400, lambda count: ngettext("%(count)d year", "%(count)d years", count)),
     (86400, lambda count: ngettext("%(count)d day", "%(count)d days", count)),
     (3600, lambda count: ngettext("%(count)d hour", "%(count)d hours", count)),
     (60, lambda count: ngettext("%(count)d minute", "%(count)d minutes", count)),
     (1, lambda count: ngettext("%(count)d second", "%(count)d seconds", count)),
+    (0.001, lambda count: gettext("%(count)d ms")),
 ]
 
 
@@ -31,18 +33,11 @@ def parse_duration(text: str, field: str) -> timedelta:
     return validate.duration(sum(float(amount) * _SECONDS[unit[0]] for amount, unit in re.findall(_PART, typed)), field)
 
 
-def spelt(duration: timedelta) -> str:
-    """Exactly, as `parse_duration` reads it: "1h 30m"."""
-    hours, rest = divmod(duration.seconds, 3600)
-    seconds = f"{rest % 60}.{duration.microseconds:06}".rstrip("0").rstrip(".")
-    parts = [f"{duration.days}d", f"{hours}h", f"{rest // 60}m", f"{seconds}s"]
-    return " ".join(part for part in parts if part[:-1] != "0") or "0s"
-
-
 def roughly(duration: timedelta) -> str:
     """Rounded to one unit. The next unit takes over beyond one and a half of it: "90 minutes", then "2 hours"."""
     seconds = abs(duration.total_seconds())
-    size, words = next((unit for unit in _UNITS if seconds > 1.5 * unit[0] or seconds == unit[0]), _UNITS[-1])
+    smallest = _UNITS[-1] if seconds else _UNITS[-2]  # "0 seconds", not "0 ms"
+    size, words = next((unit for unit in _UNITS if seconds > 1.5 * unit[0] or seconds == unit[0]), smallest)
     count = round(seconds / size)
     return words(count) % {"count": count}
 
@@ -51,7 +46,7 @@ def relative(moment: datetime, now: datetime) -> str:
     if abs(moment - now) < timedelta(seconds=1):
         return gettext("just now")
     words = gettext("in %(duration)s") if moment > now else gettext("%(duration)s ago")
-    return words % {"duration": roughly(moment - now)}
+    return words % {"duration": roughly(timedelta(seconds=round((moment - now).total_seconds())))}
 
 
 def local(moment: datetime, zone: tzinfo | None = None) -> datetime:

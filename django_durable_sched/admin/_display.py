@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterable
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime, tzinfo
 
 from django.utils.html import format_html
 from django.utils.text import capfirst
-from django.utils.translation import gettext
 
 from .._core import codec, validate
 from .._present.human_time import exact, relative, roughly
@@ -15,14 +14,8 @@ from .._present.human_time import exact, relative, roughly
 _MOST_INDENTED = 200_000
 
 
-def lasting(span: timedelta) -> str:
-    if span < timedelta(seconds=2):
-        return gettext("%(count)d ms") % {"count": round(span / timedelta(milliseconds=1))}
-    return roughly(span)
-
-
 def took(start: datetime | None, end: datetime | None) -> str:
-    return lasting(end - start) if start and end else ""
+    return roughly(end - start) if start and end else ""
 
 
 def when(moment: datetime | None, now: datetime, zone: tzinfo | None = None) -> str:

@@ -13,7 +13,6 @@ from .._core import registry
 from .._present import human_time
 from ..exceptions import InvalidInput
 from ..health import Backlog, Count, Histogram, Totals
-from . import _display
 
 #: Of how many backlogs it is asked why they wait. Each takes a few queries.
 MOST_ASKED = 12
@@ -113,4 +112,4 @@ def _tenths(number: float) -> str:
 def _mean(histograms: Sequence[Histogram]) -> str:
     if not (attempts := sum(each.attempts for each in histograms)):
         return ""
-    return _display.lasting(timedelta(seconds=sum(each.seconds for each in histograms) / attempts))
+    return human_time.roughly(timedelta(seconds=sum(each.seconds for each in histograms) / attempts))

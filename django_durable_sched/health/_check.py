@@ -9,6 +9,7 @@ from django.db import Error, transaction
 
 from .._core import conf, registry, tenant_names
 from .._core.tenant_names import Tenant
+from .._present import human_time
 from ..db import explain
 from ..models import Node
 from ..outbox._waiting import handling, serving
@@ -87,7 +88,7 @@ def _problems(report: Report, led: bool, unserved: set[str]) -> tuple[str, ...]:
         problems.append("No leader is alive, so no job fires. Run: manage.py runscheduler")
     # A standby takes over within one lease and one poll, so a lag of that length is not a fault.
     if report.tick_lag > max(_LATE_AFTER, 2 * (settings.leader_lease + settings.poll_interval)):
-        problems.append(f"The tick is late: a job has been due for {report.tick_lag.total_seconds():,.0f} s.")
+        problems.append(f"The tick is late: a job has been due for {human_time.roughly(report.tick_lag)}.")
     problems += [
         f"Queue {queue.name!r} has ready work ({queue.depth}) and no worker."
         for queue in report.queues

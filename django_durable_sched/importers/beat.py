@@ -9,6 +9,7 @@ from typing import Any
 from celery import schedules as celery_schedules
 
 from .._core import conf
+from .._present import human_time
 from ..exceptions import InvalidInput
 from ..jobs import Spec
 from ..schedules import Cron, Every, Once, Schedule, read_zone
@@ -98,8 +99,8 @@ def _rounded(interval: timedelta, context: BeatContext) -> tuple[Schedule, datet
     name, unit = next((name, unit) for name, unit in _UNITS.items() if interval >= unit)
     if interval % unit:
         raise LeaveOut(
-            f"relative=True rounds each run down to the {name}, so beat does not keep to its interval of {interval}. "
-            "Create this job by hand."
+            f"relative=True rounds each run down to the {name}, so beat does not keep to its interval of "
+            f"{human_time.spelt(interval)}. Create this job by hand."
         )
     local = context.now.astimezone(zone)
     midnight = local.replace(hour=0, minute=0, second=0, microsecond=0)

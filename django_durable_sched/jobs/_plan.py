@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..exceptions import InvalidSchedule
 from ..schedules import Every, Once, Schedule
+from ..schedules.durations import spelt
 
 MISSED_COUNT_CAP = 1000
 _MOST_IN_A_PERIOD = 10_000
@@ -84,12 +85,9 @@ def owed(terms: Terms, now: datetime, limit: int) -> Plan:
     at: datetime | None = terms.next_fire_at
     if terms.missed == "latest":
         last, earlier = rule.latest(terms.next_fire_at, now)
-        too_late = catch_up is not None and now - last > catch_up
-        row = (
-            Owed(last, "missed", _lateness(now - last, catch_up), earlier)
-            if too_late
-            else Owed(last, missed_count=earlier)
-        )
+        row = Owed(last, missed_count=earlier)
+        if catch_up is not None and now - last > catch_up:
+            row = Owed(last, "missed", _lateness(now - last, catch_up), earlier)
         return Plan([row], rule.after(last))
 
     rows: list[Owed] = []
@@ -123,5 +121,5 @@ def _catch_up(terms: Terms) -> timedelta | None:
     return terms.catch_up
 
 
-def _lateness(late: timedelta, catch_up: timedelta | None) -> str:
-    return f"found {timedelta(seconds=round(late.total_seconds()))} late, and catch_up is {catch_up}"
+def _lateness(late: timedelta, catch_up: timedelta) -> str:
+    return f"found {spelt(timedelta(seconds=round(late.total_seconds())))} late, and catch_up is {spelt(catch_up)}"

@@ -8,12 +8,13 @@ from django_durable_sched.exceptions import InvalidSchedule
 
 from ._arguments import LAST_INSTANT, UTC, read_instant, show
 from ._base import Schedule
-from ._english import UNITS, instant_text, interval_text
+from ._english import instant_text
 from ._periods import instant_period
+from .durations import spelt
 from .kinds import built_in
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {"weeks": timedelta(weeks=1), **UNITS}
+_UNITS = {name: timedelta(**{name: 1}) for name in ("weeks", "days", "hours", "minutes", "seconds")}
 
 
 @built_in("every")
@@ -59,14 +60,14 @@ class Every(Schedule):
         return cls(days=interval.days, hours=minutes // 60, minutes=minutes % 60, seconds=exact, start=start)
 
     def describe(self) -> str:
-        interval = interval_text(self._interval)
+        interval = spelt(self._interval, in_words=True)
         if " and " not in interval:
             interval = interval.removeprefix("1 ")
         start = f", starting at {instant_text(self.start)}" if self.start else ""
         return f"Every {interval}{start} (UTC)"
 
     def to_dict(self) -> dict[str, Any]:
-        amounts = {name: getattr(self, name) for name in UNITS}
+        amounts = {name: getattr(self, name) for name in _UNITS if name != "weeks"}
         return {"kind": "every", **amounts, "start": instant_period(self.start) if self.start else None}
 
     def _next_after(self, moment: datetime) -> datetime:
@@ -91,7 +92,7 @@ def _read_interval(amounts: dict[str, float]) -> timedelta:
         interval += amount * _UNITS[name]
     if interval < _UNITS["seconds"]:
         raise InvalidSchedule(
-            f"an interval of {interval.total_seconds():g} seconds is too short. "
+            f"an interval of {spelt(interval, in_words=True)} is too short. "
             "Give days, hours, minutes or seconds that add up to at least 1 second.",
             field=next((name for name, amount in amounts.items() if amount), "seconds"),
         )

@@ -1,15 +1,8 @@
 """The small pieces of English that descriptions share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, time, timedelta
+from datetime import datetime, time
 from itertools import groupby
-
-UNITS = {
-    "days": timedelta(days=1),
-    "hours": timedelta(hours=1),
-    "minutes": timedelta(minutes=1),
-    "seconds": timedelta(seconds=1),
-}
 
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
@@ -20,16 +13,6 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
 def ordinal(number: int) -> str:
     suffix = "th" if 11 <= number % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
     return f"{number}{suffix}"
-
-
-def interval_text(interval: timedelta) -> str:
-    parts = []
-    for name, unit in UNITS.items():
-        amount = interval / unit if name == "seconds" else interval // unit
-        interval %= unit
-        if amount:
-            parts.append(f"1 {name[:-1]}" if amount == 1 else f"{amount:f}".rstrip("0").rstrip(".") + f" {name}")
-    return listed(parts)
 
 
 def clock_text(at: time) -> str:

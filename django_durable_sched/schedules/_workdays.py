@@ -14,10 +14,11 @@ from ._base import Schedule
 from ._calendar import WEEKDAY_NUMBERS, WEEKDAYS
 from ._dated import Weekly
 from ._elapsed import Once
-from ._english import interval_text, listed
+from ._english import listed
 from ._from_dict import from_dict
 from ._working_days import DAY, WorkingDays, is_blank
 from ._zones import read_zone, wall_time
+from .durations import spelt
 from .kinds import as_stored, built_in
 from .spacing import shortest_gap
 
@@ -221,8 +222,8 @@ def _read_shift(value: object, inner: Schedule) -> str | None:
         raise InvalidSchedule(f"shift {show(value)} is unknown. Give 'before', 'after' or None.", field="shift")
     if (gap := shortest_gap(inner)) is not None and gap < _WEEK:
         raise InvalidSchedule(
-            f"shift needs a schedule that fires at most once a week, and this one's fires can be {interval_text(gap)} "
-            "apart. Leave shift out, and the days off are skipped.",
+            f"shift needs a schedule that fires at most once a week, and this one's fires can be "
+            f"{spelt(gap, in_words=True)} apart. Leave shift out, and the days off are skipped.",
             field="shift",
         )
     return shift

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django_durable_sched.exceptions import InvalidSchedule
 
 from ._base import Schedule
-from ._english import interval_text
+from .durations import spelt
 
 
 def shortest_gap(schedule: Schedule) -> timedelta | None:
@@ -24,7 +24,7 @@ def check_min_interval(schedule: Schedule, min_interval: timedelta | float | Non
     least = min_interval if isinstance(min_interval, timedelta) else timedelta(seconds=min_interval)
     if (gap := shortest_gap(schedule)) is not None and gap < least:
         raise InvalidSchedule(
-            f"This schedule repeats too often: two runs can be {interval_text(gap)} apart. "
-            f"Leave at least {interval_text(least)} between them.",
+            f"This schedule repeats too often: two runs can be {spelt(gap, in_words=True)} apart. "
+            f"Leave at least {spelt(least, in_words=True)} between them.",
             field="schedule",
         )

@@ -35,10 +35,10 @@ def test_the_hour_and_the_day_have_their_counts_and_means(sched, lenient_sim, ra
 
     printed = sched("status")
 
-    assert table(printed, "IN THE LAST") == ["hour 3 0 0 0 3.3ms 2s", "day 4 0 0 0 2.5s 24s"]
+    assert table(printed, "IN THE LAST") == ["hour 3 0 0 0 3 ms 2 seconds", "day 4 0 0 0 2 seconds 24 seconds"]
     assert table(printed, "BUSIEST") == [
-        "work.quick default 3 0 0 0 3.3ms 2s",
-        "work.slow default 1 0 0 0 9.99s 1m 30s",
+        "work.quick default 3 0 0 0 3 ms 2 seconds",
+        "work.slow default 1 0 0 0 10 seconds 90 seconds",
     ]
     assert "FAILING" not in printed
     assert "LONG RUN" not in printed
@@ -74,5 +74,5 @@ def test_long_runs_are_listed(sched, lenient_sim):
     event = outbox.publish("work")
     claim(database())
     lenient_sim.outage(minutes=6)
-    assert table(sched("status"), "LONG RUN") == [f"{event.id} work default 6m"]
+    assert table(sched("status"), "LONG RUN") == [f"{event.id} work default 6 minutes"]
     assert sched.json("status")["long_runs"] == [{"id": event.id, "topic": "work", "queue": "default", "age": 360}]

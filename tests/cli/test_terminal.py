@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from datetime import timedelta
 
 import pytest
 
@@ -74,13 +73,6 @@ def test_users_text_cannot_steer_the_terminal(sched, lenient_sim, form):
 def test_ordinary_text_in_any_script_is_left_alone():
     text = "café 同期\u3000می\u200cشد 👩\u200d💻"
     assert output.escape(f"{text}\x1b") == f"{text}\\x1b"
-
-
-@pytest.mark.parametrize(
-    ("seconds", "words"), [(0, "0s"), (0.25, "0.25s"), (90, "1m 30s"), (3601, "1h"), (90_061, "1d 1h")]
-)
-def test_a_duration_is_given_in_its_largest_units(seconds, words):
-    assert output.lasting(timedelta(seconds=seconds)) == words
 
 
 def test_long_work_shows_progress_on_stderr_only(sched, monkeypatch):

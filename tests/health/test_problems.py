@@ -40,7 +40,7 @@ def test_a_job_left_due_makes_the_tick_late(clock, lead):
     lead()
     report = health.check()
     assert report.tick_lag == timedelta(seconds=90)
-    assert report.problems == ("The tick is late: a job has been due for 90 s.",)
+    assert report.problems == ("The tick is late: a job has been due for 90 seconds.",)
 
 
 def test_working_through_a_backlog_is_not_lateness_but_stalling_in_it_is(clock):

@@ -29,7 +29,7 @@ def test_it_tells_why_the_digest_did_not_go_out(sim):
     assert story(job) == [
         ("Mon 00:00", "created", "", Daily("07:30").describe()),
         ("Mon 07:30", "done", ""),
-        ("Tue 07:30", "missed", "", "found 4:30:00 late, and catch_up is 1:00:00"),
+        ("Tue 07:30", "missed", "", "found 4h 30m late, and catch_up is 1h"),
         ("Tue 12:00", "paused", "operator"),
         ("Wed 12:00", "resumed", "operator", "Passed over what came due from Wed 7 Oct 2026, 07:30 UTC on"),
         (

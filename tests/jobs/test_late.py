@@ -32,7 +32,7 @@ def test_a_digest_that_is_two_days_late_leaves_a_row_that_says_why(sim):
     sim.advance()
 
     assert rows() == [("missed", "2026-W41", 0)]
-    assert job.events.get().reason == "found 2 days, 0:00:00 late, and catch_up is 1 day, 0:00:00"
+    assert job.events.get().reason == "found 2d late, and catch_up is 1d"
     assert (reloaded(job).last_fired_at, job.next_fire_at) == (None, at(days=7, hours=7.5))
 
 

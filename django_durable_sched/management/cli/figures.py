@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
+from ..._present.human_time import roughly
 from ...health import Histogram, Totals
-from .output import Output, lasting
+from .output import Output
 
 Span = Literal["hour", "day"]
 SPANS: tuple[Span, ...] = ("hour", "day")
@@ -49,10 +50,7 @@ def _cells(rows: Sequence[Totals]) -> list[str]:
 def _mean(times: Sequence[Histogram]) -> str:
     if not (attempts := sum(each.attempts for each in times)):
         return ""
-    seconds = sum(each.seconds for each in times) / attempts
-    if seconds < 1:
-        return f"{round(seconds * 1000, 1):g}ms"
-    return f"{seconds:.3g}s" if seconds < 60 else lasting(timedelta(seconds=seconds))
+    return roughly(timedelta(seconds=sum(each.seconds for each in times) / attempts))
 
 
 def _timed(times: Histogram) -> dict[str, Any]:

@@ -1,14 +1,14 @@
 """`sched list`, `show` and `preview`."""
 
 from argparse import ArgumentParser, Namespace
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from django.db.models import QuerySet
 
 from ... import jobs
 from ..._core import validate
-from ..._present import paging
+from ..._present import human_time, paging
 from ...models import Job
 from ...schedules import read_zone
 from . import display, schedule_flags, values
@@ -127,12 +127,16 @@ def _fields(job: Job, source: str | None) -> dict[str, object]:
         "Queue": job.queue,
         "Priority": job.priority,
         "Missed runs": job.missed,
-        "Catch up": job.catch_up,
+        "Catch up": _duration(job.catch_up),
         "Overlap": job.overlap,
-        "Jitter": job.jitter,
-        "Expires after": job.expires,
-        "Expected within": job.expect_within,
+        "Jitter": _duration(job.jitter),
+        "Expires after": _duration(job.expires),
+        "Expected within": _duration(job.expect_within),
     }
+
+
+def _duration(option: timedelta | None) -> str:
+    return "" if option is None else human_time.spelt(option)
 
 
 def _entry_row(job: Job, entry: jobs.TimelineEntry) -> list[object]:

@@ -11,6 +11,7 @@ from typing import TypeVar
 from django.core.management.base import OutputWrapper
 from django.utils import timezone
 
+from ..._present.human_time import roughly
 from ...schedules import read_zone
 
 _Item = TypeVar("_Item")
@@ -19,7 +20,6 @@ _Item = TypeVar("_Item")
 PROGRESS_AFTER = 1.0
 # Invisible, but Persian, the Indic scripts and emoji are spelt with them.
 _JOINERS = "\u200c\u200d"
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 class Output:
@@ -139,18 +139,6 @@ def when(moment: datetime | None, zone: str = "") -> str:
     return f"{local:%Y-%m-%d %H:%M:%S %Z}"
 
 
-def lasting(duration: timedelta | None) -> str:
-    """A duration in its two largest units, such as `3h 20m`."""
-    if duration is None:
-        return ""
-    rest, parts = int(duration.total_seconds()), list[str]()
-    for unit, seconds in _UNITS:
-        amount, rest = divmod(rest, seconds)
-        if amount or parts:
-            parts.append(f"{amount}{unit}" if amount else "")
-    return " ".join(parts[:2]).strip() or f"{round(duration.total_seconds(), 2):g}s"
-
-
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -167,7 +155,7 @@ def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return when(value)
     if isinstance(value, timedelta):
-        return lasting(value)
+        return roughly(value)
     return "" if value is None else escape(value)
 
 

@@ -6,9 +6,10 @@ from django.core.management.base import CommandError
 
 from ... import health
 from ..._present import records
+from ..._present.human_time import roughly
 from . import figures, pausing
 from .base import Subcommand, add_tenant_filter
-from .output import Output, lasting
+from .output import Output
 
 _MOST_PAUSES = 10
 
@@ -72,8 +73,8 @@ class Status(Subcommand):
 
 
 def _summary(report: health.Report, out: Output) -> None:
-    leader, parked = report.leader, report.parked
-    waiting = f"{parked.count} ({parked.old} old, the oldest {lasting(parked.oldest_age)})" if parked.count else "0"
+    leader, parked, age = report.leader, report.parked, report.parked.oldest_age
+    waiting = "0" if age is None else f"{parked.count} ({parked.old} old, the oldest {roughly(age)})"
     out.fields(
         {
             "Leader": f"{leader.host}, pid {leader.pid}" if leader else "none",
