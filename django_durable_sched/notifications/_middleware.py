@@ -1,4 +1,7 @@
-"""Showing a user's parked notifications through `django.contrib.messages`."""
+"""Showing a user's parked notifications through `django.contrib.messages`.
+
+It can be imported before the models are loaded, so it imports `_send`, which needs them, only during a request.
+"""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -12,8 +15,6 @@ from django.db import Error
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.html import escape
-
-from .. import notifications
 
 logger = logging.getLogger(__name__)
 
@@ -100,10 +101,12 @@ class _Inbox:
         return self._notes or []
 
     def load(self, user: Any) -> None:
+        from ._send import pending
+
         # A prefetched page may never be seen, so it must not use up the notifications.
         prefetch = "prefetch" in self._request.headers.get("Sec-Purpose", "")
         if not prefetch and user.is_authenticated and isinstance(user, Model):
-            rows = notifications.pending(user).values_list("id", "display_text", "text")[:AT_ONCE]
+            rows = pending(user).values_list("id", "display_text", "text")[:AT_ONCE]
             self._user, self._notes = user, [_Note(id, display_text or text) for id, display_text, text in rows]
 
     def shown_by(self, response: HttpResponseBase) -> bool:
@@ -115,8 +118,10 @@ class _Inbox:
         )
 
     def clear_shown(self) -> None:
+        from ._send import ack
+
         try:
-            notifications.ack(self._user, [note.id for note in self.notes() if note.shown])
+            ack(self._user, [note.id for note in self.notes() if note.shown])
         except (Error, ValueError):
             logger.exception("Could not clear the notifications that a page showed. They will be shown again.")
 

@@ -15,11 +15,10 @@ from ._calendar import WEEKDAY_NUMBERS, WEEKDAYS
 from ._dated import Weekly
 from ._elapsed import Once
 from ._english import listed
-from ._from_dict import from_dict
 from ._working_days import DAY, WorkingDays, is_blank
 from ._zones import read_zone, wall_time
 from .durations import spelt
-from .kinds import as_stored, built_in
+from .kinds import as_stored, built_in, from_dict
 from .spacing import shortest_gap
 
 _INSTANT = timedelta(microseconds=1)

@@ -1,8 +1,10 @@
-"""The one registry of kinds: ours, and those that a site registers. The planner, admin, REST and CLI all ask it."""
+"""The kinds of schedule, built in or registered by a site, and building one from its stored dict."""
 
 import json
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
+from inspect import Parameter, signature
 from typing import Any, NamedTuple, TypeVar
 
 from django_durable_sched.exceptions import InvalidSchedule
@@ -14,6 +16,7 @@ from ._base import Schedule
 _Class = TypeVar("_Class", bound=type[Schedule])
 _NAME = re.compile(r"[a-z][a-z0-9_.-]{0,63}")
 _RULE = ("next_after", "period", "_next_after", "_period_of", "_first_date_from", "_fire_on")
+_signature = cache(signature)
 
 
 class Kind(NamedTuple):
@@ -58,6 +61,27 @@ def register(kind: str) -> Callable[[_Class], _Class]:
     return add
 
 
+def from_dict(data: object) -> Schedule:
+    """Reverse `Schedule.to_dict()`. Whatever is wrong with `data`, the error is `InvalidSchedule`."""
+    if not isinstance(data, Mapping):
+        raise InvalidSchedule(
+            f"schedule {show(data)} is not a dict. Give one like {{'kind': 'daily', 'at': '09:00'}}.", field="schedule"
+        )
+    arguments = dict(data)
+    given = arguments.pop("kind", None)
+    kind = given.strip().lower() if isinstance(given, str) else ""
+    if kind not in KINDS:
+        problem = f"kind {show(given)} is unknown" if "kind" in data else "the schedule has no 'kind'"
+        raise InvalidSchedule(f"{problem}. Give one of {', '.join(KINDS)}.", field="kind")
+    _check_keys(kind, arguments)
+    if KINDS[kind].ours:
+        return KINDS[kind].schedule(**arguments)
+    with _site_kinds.blaming(kind, "Building a schedule"):
+        schedule = KINDS[kind].schedule(**arguments)
+    schedule.to_dict()  # checks its zone
+    return schedule
+
+
 def as_stored(value: object, field: str = "schedule") -> Schedule:
     """A schedule as it will be read back. One that would come back as another rule is refused."""
     if not isinstance(value, Schedule):
@@ -72,8 +96,6 @@ def as_stored(value: object, field: str = "schedule") -> Schedule:
             "Give it @schedules.register('a-name').",
             field,
         )
-    from ._from_dict import from_dict
-
     return from_dict(json.loads(json.dumps(value.to_dict())))
 
 
@@ -83,6 +105,24 @@ def is_ours(data: Any) -> bool:
         return True
     kind = KINDS.get(str(data.get("kind")).strip().lower())
     return bool(kind and kind.ours and is_ours(data.get("schedule")))
+
+
+def _check_keys(kind: str, arguments: Mapping[object, object]) -> None:
+    every = _signature(KINDS[kind].schedule).parameters
+    parameters = {
+        name: each for name, each in every.items() if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+    }
+    for key in arguments:
+        if key not in parameters and not any(each.kind is each.VAR_KEYWORD for each in every.values()):
+            # The field is echoed in forms and responses, so a key that is not a plain name is not used as one.
+            is_name = isinstance(key, str) and key.isidentifier() and len(key) <= 40
+            raise InvalidSchedule(
+                f"key {show(key)} is unknown in a schedule of kind {kind!r}. It takes {', '.join(parameters)}.",
+                field=str(key) if is_name else "schedule",
+            )
+    for name, parameter in parameters.items():
+        if parameter.default is Parameter.empty and name not in arguments:
+            raise InvalidSchedule(f"key {name!r} is missing. A schedule of kind {kind!r} needs it.", field=name)
 
 
 def _path(cls: type) -> str:
