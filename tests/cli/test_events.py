@@ -83,14 +83,14 @@ def test_all_reaches_past_one_batch_in_a_few_statements(sched, django_assert_max
     assert states() == ["pending"] * 1001
 
 
-def test_json_keeps_the_keys_that_the_rest_api_spells_otherwise(sched):
+def test_json_names_the_job_and_says_why_a_payload_is_unreadable(sched):
     job = jobs.create("digest", Daily("07:30"), "work")
     run = jobs.trigger("digest").id
     with connection.cursor() as cursor:
         cursor.execute("UPDATE durable_sched_outboxevent SET payload = '{' WHERE id = %s", [run])
     shown = sched.json("events", run)
-    assert (shown["job_id"], shown["job"], shown["payload"]) == (job.id, job.id, None)
-    assert shown["payload_error"] == shown["unreadable"]["payload"] != ""
+    assert (shown["job"], shown["payload"]) == (job.id, None)
+    assert shown["unreadable"]["payload"] != ""
 
 
 def test_a_result_and_progress_are_shown_as_text(sched, lenient_sim):

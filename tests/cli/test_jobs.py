@@ -83,6 +83,9 @@ def test_a_job_with_an_unreadable_schedule_lists_and_shows(sched):
     Job.objects.update(schedule_data={"kind": "gone"})
     assert "Unreadable: kind 'gone' is unknown" in sched("list")
     assert "Unreadable: kind 'gone' is unknown" in sched("show", "broken")
+    shown = sched.json("show", "broken")
+    assert (shown["schedule"], shown["description"]) == ({"kind": "gone"}, None)
+    assert "kind 'gone' is unknown" in shown["unreadable"]["schedule"]
 
 
 def test_show_tells_who_did_what_from_the_shell(sched, lenient_sim):

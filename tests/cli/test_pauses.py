@@ -25,7 +25,7 @@ def test_a_pause_holds_events_and_is_listed_until_it_is_resumed(sched, lenient_s
     assert list(listed[0]) == ["queue", "topic", "tenant", "since", "actor"]
     lenient_sim.advance(minutes=1)
     assert (len(runs), sched.json("pauses")) == (1, [])
-    assert [audit["job_id"] for audit in sched.json("events", "--topic", "sched.work.paused")] == [None]
+    assert [audit["job"] for audit in sched.json("events", "--topic", "sched.work.paused")] == [None]
 
 
 def test_beside_a_name_the_tenant_is_still_the_jobs(sched):

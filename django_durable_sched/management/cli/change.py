@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from ... import db, jobs
 from ..._present.records import label, readable_schedule
 from ...exceptions import InvalidInput, JobExists
+from ...jobs import readings
 from ...models import Job
 from . import display, job_flags, schedule_flags
 from .base import Subcommand, add_job_tenant, existing_job, given_or_current
@@ -103,5 +104,5 @@ class Delete(OnJobs):
 
 
 def _report(out: Output, verb: str, job: Job) -> None:
-    out.json(display.job_json(job))
+    out.json(readings.record(job))
     out.line(f"{verb} {label(job.tenant, job.name)}: {display.in_words(job)}. {display.standing(job)}")

@@ -1,4 +1,4 @@
-"""How jobs and events look, as text and as JSON."""
+"""How jobs and events are shown as text."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,30 +16,9 @@ from .output import Output, shortened, when
 OWNED = "It follows a row of the site's. An edit of the job is undone when that row is next saved."
 
 
-def job_json(job: Job) -> dict[str, Any]:
-    record = readings.record(job)
-    description = _words(record["description"], record["unreadable"].get("schedule"))
-    return _released(record, schedule=job.schedule_data, description=description)
-
-
-def event_json(event: OutboxEvent) -> dict[str, Any]:
-    return _released(records.of_event(event), job_id=event.job_id)
-
-
-def _released(record: dict[str, Any], **own: Any) -> dict[str, Any]:
-    """The REST API's record, with the keys that scripts know from the command line alone."""
-    if "payload" in record["unreadable"]:
-        own["payload_error"] = record["unreadable"]["payload"]
-    return record | own
-
-
 def in_words(job: Job) -> str:
     reading = readings.read(job)
-    return _words(reading.words, reading.problem)
-
-
-def _words(words: str | None, problem: str | None) -> str:
-    return f"Unreadable: {problem}" if words is None else words
+    return f"Unreadable: {reading.problem}" if reading.words is None else reading.words
 
 
 def runs_text(job: Job) -> str:

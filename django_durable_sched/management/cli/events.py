@@ -37,7 +37,7 @@ class Events(Subcommand):
         found = _matching(options, options.state, audit=options.topic is not None)
         events = list(found.defer("payload", "errors", "result", "output", "context")[: options.limit + 1])
         shown = events[: options.limit]
-        out.json_list(map(display.event_json, paging.each(OutboxEvent, (event.id for event in shown))))
+        out.json_list(map(records.of_event, paging.each(OutboxEvent, (event.id for event in shown))))
         display.event_table(out, shown, "No events.")
         if len(events) > options.limit:
             out.note(f"These are the newest {options.limit:,}. For more, raise --limit.")
@@ -174,7 +174,7 @@ def _show(event: OutboxEvent, out: Output) -> None:
     reasons = outbox.why_waiting(event.id) if event.state == "pending" else []
     waiting = [{"code": r.code, "text": str(r), "stuck": r.stuck, "behind": r.behind} for r in reasons]
     steps = outbox.steps(event.id)
-    out.json({**display.event_json(event), "why_waiting": waiting, "steps": list(map(asdict, steps))})
+    out.json({**records.of_event(event), "why_waiting": waiting, "steps": list(map(asdict, steps))})
     out.fields(
         {
             "Event": event.id,

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from ... import jobs
 from ..._core import validate
 from ..._present import human_time, paging
+from ...jobs import readings
 from ...models import Job
 from ...schedules import read_zone
 from . import display, schedule_flags, values
@@ -38,7 +39,7 @@ class List(Subcommand):
         found = filtered_jobs(options)
         if out.as_json:
             ids = out.progress(found.values_list("id", flat=True), "Reading jobs")
-            out.json_list(map(display.job_json, paging.each(Job, ids)))
+            out.json_list(map(readings.record, paging.each(Job, ids)))
             return
         out.table(
             ["name", "tenant", "status", "schedule", "next fire", "topic"],
@@ -65,7 +66,7 @@ class Show(Subcommand):
         job = existing_job(options.name, options.tenant)
         source, entries = jobs.declared_by(job), jobs.timeline(job, options.limit)
         timeline = list(map(_entry_json, entries))
-        out.json({**display.job_json(job), "declared_by": source, "owned": job.owned, "timeline": timeline})
+        out.json({**readings.record(job), "declared_by": source, "owned": job.owned, "timeline": timeline})
         out.fields(_fields(job, source))
         out.line()
         out.table(

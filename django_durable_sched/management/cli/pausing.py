@@ -11,6 +11,7 @@ from ... import db, jobs, outbox
 from ..._core import conf, registry, validate
 from ..._present import records
 from ...exceptions import InvalidInput, JobNotFound
+from ...jobs import readings
 from ...models import Job
 from . import display
 from .base import Subcommand, add_tenant_filter
@@ -58,7 +59,7 @@ class _OnJobsOrEvents(OnJobs):
             changes = self.each(options, out, self.act_on_job)
         except JobNotFound as error:
             raise JobNotFound(f"{error}{_meant_events(options.names[0])}") from None
-        out.json([display.job_json(job) for _, job in changes])
+        out.json([readings.record(job) for _, job in changes])
         for before, job in changes:
             name = records.label(job.tenant, job.name)
             if job.status == before.status:

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ... import health, jobs
-from ..._present import paging
-from ..._present.records import label
+from ..._present import paging, records
 from ...models import OutboxEvent
 from . import display, values
 from .base import Subcommand, add_job_tenant, existing_job
@@ -19,9 +18,9 @@ class Trigger(OnJobs):
 
     def run(self, options: Namespace, out: Output) -> None:
         triggered = self.each(options, out, jobs.trigger)
-        out.json([display.event_json(event) for _, event in triggered])
+        out.json([records.of_event(event) for _, event in triggered])
         for job, event in triggered:
-            out.line(f"Triggered {label(job.tenant, job.name)} as event {event.id}.")
+            out.line(f"Triggered {records.label(job.tenant, job.name)} as event {event.id}.")
         _note_if_nothing_runs(out)
 
 
@@ -41,7 +40,7 @@ class Backfill(Subcommand):
         start, end = (values.moment(getattr(options, name), name, job.schedule.timezone) for name in ("start", "end"))
         found = jobs.preview_backfill(job, start, end, force=options.force)
         to_run = sum(occurrence.would_run for occurrence in found)
-        summary = f"{to_run:,} of {counted(len(found), 'occurrence')} of {label(job.tenant, job.name)}"
+        summary = f"{to_run:,} of {counted(len(found), 'occurrence')} of {records.label(job.tenant, job.name)}"
         if options.dry_run:
             out.json([{**each._asdict(), "would_run": each.would_run} for each in found])
             out.table(
@@ -53,7 +52,7 @@ class Backfill(Subcommand):
         if len(found) > _SLOW_BACKFILL:
             out.note(f"Backfilling {counted(len(found), 'occurrence')} in one transaction...")
         events = jobs.backfill(job.name, start, end, tenant=job.tenant, force=options.force)
-        out.json_list(map(display.event_json, paging.each(OutboxEvent, (event.id for event in events))))
+        out.json_list(map(records.of_event, paging.each(OutboxEvent, (event.id for event in events))))
         out.line(f"Queued {summary}.")
         if to_run:
             _note_if_nothing_runs(out)
