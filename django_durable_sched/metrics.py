@@ -25,7 +25,7 @@ from .models import Node
 __all__ = ["view"]
 
 _OUTCOMES = ("done", "failed", "dead", "cancelled", "deferred", "missed")
-#: A report lists no more than this.
+#: `health.check` lists no more long runs than this, so a count that reaches it is a lower bound.
 _MOST_LONG_RUNS = 20
 
 

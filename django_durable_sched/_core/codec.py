@@ -17,7 +17,7 @@ from . import conf, validate
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
-# Marks base64: a serializer that gave bytes gets bytes back, although the column is text.
+# Precedes base64, so that a serializer that gave bytes gets bytes back, although the column is text.
 _BYTES = "\x02"
 
 

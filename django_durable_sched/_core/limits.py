@@ -41,7 +41,7 @@ class Rate:
 
 
 class Limit(NamedTuple):
-    """A `Rate` or a `Concurrency`, as a handler has it."""
+    """A handler's `Rate` or `Concurrency`, with the id under which the fleet counts it."""
 
     #: The same on every node, and for all the handlers that share it.
     id: str
@@ -56,11 +56,11 @@ class Limit(NamedTuple):
         return tenant if self.given.by else ""
 
     def allowance(self, app: str, tenant: str) -> tuple[str, str]:
-        """Where its starts are stored."""
+        """The name and tenant under which this limit's starts are stored."""
         return sha256(f"{app}\0{self.id}".encode()).hexdigest(), self.whose(tenant)
 
     def count_for(self, tenant: str) -> int:
-        """It may call the site's code."""
+        """The limit's count for one tenant. This calls the site's code if `count` is a function."""
         count = self.given.count
         return (
             validate.integer(count(tenant), f"The count for tenant {tenant!r}", least=0) if callable(count) else count

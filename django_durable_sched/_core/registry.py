@@ -1,6 +1,7 @@
 """What this process's code has registered: handlers, declared jobs and notification routes."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
@@ -9,6 +10,9 @@ from typing import Any
 
 from ..exceptions import InvalidInput
 from .limits import Limit
+
+#: Surrounds one call of a registered function, so that it cannot spoil the thread's database connections.
+Guard = Callable[[], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,9 @@ declared: dict[tuple[str, str], Declared] = {}
 routes: dict[str, Route] = {}
 #: An integration's own middleware, which goes around the site's.
 middleware: list[Callable[[Any], Any]] = []
-#: Each sends what an integration has queued. A subprocess calls them after an attempt, since it may then be killed.
+#: Functions that send what an integration has buffered. A subprocess calls them after each attempt: it may be killed.
 flushers: list[Callable[[], object]] = []
-#: Each imports code that registers handlers, and that only a scheduler needs.
+#: Functions that import modules whose handlers only a scheduler needs.
 discoverers: set[Callable[[], None]] = set()
 
 
@@ -99,7 +103,7 @@ def matches(pattern: str, topic: str) -> bool:
 
 
 def asked_for(topic: str, family: str) -> bool:
-    """Whether a handler matches an audit topic by a pattern that names its family, and not by a wider one."""
+    """Whether a handler matches an audit topic by a pattern that starts with `family`. A catch-all does not count."""
     return any(pattern.startswith(family) and matches(pattern, topic) for pattern in handlers)
 
 

@@ -20,12 +20,12 @@ _entered: ContextVar[str | None] = ContextVar("durable_sched_schema", default=No
 
 
 def in_use() -> bool:
-    """Whether our tenants are schemas. By the backend, since `CURRENT_TENANT` may be the site's wrapper around ours."""
+    """Whether tenants are schemas. The database backend tells: `CURRENT_TENANT` may be a wrapper around ours."""
     return bool(conf.get().current_tenant) and hasattr(_connection(), "set_tenant")
 
 
 def current() -> str | None:
-    """None in the public schema."""
+    """The schema that the calling code is in, or None for the public one."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

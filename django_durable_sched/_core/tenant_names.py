@@ -1,4 +1,4 @@
-"""A tenant as callers give it, or leave it to `CURRENT_TENANT`, and as it is stored."""
+"""Turning a `tenant` argument into the string that is stored. If it is left out, `CURRENT_TENANT` gives it."""
 
 from uuid import UUID
 

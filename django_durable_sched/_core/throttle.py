@@ -1,4 +1,4 @@
-"""Keeping a complaint that repeats from flooding the log."""
+"""Keeping a message that repeats from flooding the log."""
 
 from collections.abc import Hashable
 from math import inf

@@ -1,4 +1,4 @@
-"""A handler's error, as it is kept."""
+"""Turning a handler's exception into text that can be stored and logged."""
 
 import re
 import textwrap
@@ -16,11 +16,11 @@ _CUT = "\n[…]\n"
 
 
 class Explained(Exception):
-    """Its message is the whole reason, so its class is left out of the summary."""
+    """An exception whose message says everything, so its summary leaves out the name of its class."""
 
 
 def describe(error: BaseException) -> dict[str, str]:
-    """Its `type`, a one-line `error` and its `traceback`: storable whatever it holds, and 16 KiB at most in all."""
+    """An exception's `type`, a one-line `error` and its `traceback`: always storable, and 16 KiB at most in all."""
     kind = clean(registry.dotted_path(type(error)), 200)
     try:
         trace = _formatted(error)
@@ -66,7 +66,7 @@ def _stack_of(first: TracebackType | None) -> _Stack:
 
 
 def _formatted(error: BaseException) -> str:
-    """What `traceback.format_exception` gives."""
+    """The text of `traceback.format_exception`, with each stack taken from a cache."""
     whole = traceback.TracebackException(type(error), error, error.__traceback__, limit=0, compact=True)
     parts: list[tuple[Any, Any]] = [(whole, error)]
     for part, raised in parts:

@@ -22,7 +22,7 @@ def fresh() -> str:
 
 
 def is_fresh(uid: str) -> bool:
-    """Whether `fresh` made it, so that no row can have it yet."""
+    """Whether a uid is random and not derived, so that it cannot collide with a stored one."""
     return uid[12] == "7"
 
 

@@ -45,7 +45,7 @@ def storable(value: str, field: str) -> str:
 
 
 def made_storable(text: str) -> str:
-    """For text that nobody could be asked to correct: what `storable` would refuse is replaced."""
+    """For text that nobody could be asked to correct: NULs and lone surrogates are replaced."""
     return UNSTORABLE.sub("\ufffd", text)
 
 

@@ -23,13 +23,15 @@ from ._servers import known_alias, read_alias, standing
 
 logger = logging.getLogger("django_durable_sched.consistency")
 
-#: How many done events a stamp carries over from the stamp that it replaces.
+#: When a cached value is replaced, it keeps this many ids of the events that the old one had seen done.
 REMEMBERED_EVENTS = 500
 _Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
 class _Stamp:
+    """Stored beside a cached value: how far the database had come before the value was computed."""
+
     checksum: str
     version: object
     alias: str
@@ -111,7 +113,7 @@ def _read_stamp(alias: str, version: object, receipt: WriteReceipt, old: _Stamp 
     if any(map(replication.in_transaction, {alias, replication.primary_alias(), database().alias})):
         return None
     try:
-        handled = receipt._has_events and Fence(receipt, alias).look()
+        handled = receipt._has_events and Fence(receipt, alias).poll()
         server, checksum = standing(alias), _schema.read_checksum(alias)
     except Error as error:
         logger.warning("A value is not cached, as database %r could not be read: %r", alias, error)

@@ -44,7 +44,7 @@ class FenceTimedOut:
 
 @dataclass(frozen=True)
 class FenceOutcome:
-    """It is true if the fence cleared."""
+    """The result of `wait_for_fence`. It is true if the database showed all that the receipt asks for."""
 
     cleared: bool
     warning: ProjectionMissing | FenceTimedOut | None = None
@@ -65,7 +65,7 @@ def wait_for_fence(
     Without `using` it waits on the primary, where the rest of the request then reads.
     """
     fence = Fence(receipt, using, timeout, poll)
-    while (outcome := fence.look()) is None:
+    while (outcome := fence.poll()) is None:
         time.sleep(fence.pause())
     return outcome
 
@@ -79,7 +79,7 @@ async def await_for_fence(
 ) -> FenceOutcome:
     """`wait_for_fence` for async code. It holds no thread while it waits."""
     fence = Fence(receipt, using, timeout, poll)
-    while (outcome := await sync_to_async(fence.look)()) is None:
+    while (outcome := await sync_to_async(fence.poll)()) is None:
         await asyncio.sleep(fence.pause())
     return outcome
 
@@ -91,7 +91,7 @@ class Fence:
         self.receipt = checked(receipt)
         self.primary = replication.primary_alias()
         self.using = self.primary if using is None else known_alias(using)
-        self.poll = validate.duration(poll, "poll", zero=False).total_seconds()
+        self.poll_interval = validate.duration(poll, "poll", zero=False).total_seconds()
         self.started = time.monotonic()
         self.timeout = validate.duration(timeout, "timeout").total_seconds()
         self.age, self.paused = timedelta(0), 0.0
@@ -100,7 +100,7 @@ class Fence:
             visit.primary_only = True
 
     def pause(self) -> float:
-        seconds = max(0.0, min(self.poll, self.timeout - self._waited()))
+        seconds = max(0.0, min(self.poll_interval, self.timeout - self._waited()))
         self.paused += seconds
         return seconds
 
@@ -108,7 +108,7 @@ class Fence:
         # The pauses count too, because a test that freezes the time may freeze monotonic() with it.
         return max(time.monotonic() - self.started, self.paused)
 
-    def look(self) -> FenceOutcome | None:
+    def poll(self) -> FenceOutcome | None:
         """Check once. Returns None if the fence has not cleared, but still may."""
         if not self.receipt:
             return FenceOutcome(True)

@@ -18,7 +18,7 @@ def holds(primary: Standing, wanted: Position) -> bool:
 
 
 def caught_up(server: Standing, receipt: WriteReceipt) -> bool:
-    """Whether the server has reached the receipt's position. A standby may have, although a failover lost the write."""
+    """Whether the server has reached the receipt's position. A standby can reach it without a write that was lost."""
     here, wanted = server.position, receipt._position
     if not server.standby:
         if server.frozen and receipt.written_at and server.at <= receipt.written_at:

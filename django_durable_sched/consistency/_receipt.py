@@ -13,7 +13,7 @@ from ..store.replication import Position, format_lsn, parse_lsn
 #: A token lists this many event ids. Older ones become a range, and a fence waits for every event in it.
 TOKEN_EVENTS = 100
 MAX_TOKEN = 4000
-# A new layout needs a new salt, so that each release refuses what it cannot read.
+# Change the salt whenever the token's layout changes, so that a token in another layout is refused and not misread.
 _SALT = "django_durable_sched.receipt.1"
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
@@ -87,7 +87,7 @@ class WriteReceipt:
             self._timeline,
             _spanning([*ids[:-TOKEN_EVENTS], *(self._span or ())]),
             self._earlier,
-            self._rolled_back[-5:],  # One is enough to keep the fence shut.
+            self._rolled_back[-5:],  # One is enough to fail every wait for this receipt.
             _to_number(self._doubted_at),
         ]
         return signing.Signer(salt=_SALT).sign_object(values, compress=True)

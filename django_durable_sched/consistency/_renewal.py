@@ -1,4 +1,4 @@
-"""The receipt for the response to a request that wrote: a new one, merged with what is still open in the old."""
+"""The receipt for the response to a request that wrote: a new one, merged with what the old one still waits for."""
 
 import logging
 from dataclasses import replace
@@ -15,7 +15,7 @@ from ._visit import Visit
 
 logger = logging.getLogger("django_durable_sched.consistency")
 
-#: How long a browser keeps a receipt. A lost write or a dead event is carried into later receipts for as long.
+#: How long a browser keeps a receipt. Later receipts go on reporting a lost write or a dead event for as long.
 LIFETIME = timedelta(minutes=15)
 
 
@@ -36,7 +36,7 @@ def renewed(visit: Visit) -> WriteReceipt:
 
 
 def _still_open(receipt: WriteReceipt) -> WriteReceipt:
-    """Drop what is settled, or a busy client's token would keep growing, and one dead event would fail every fence."""
+    """Drop what has finished, or a busy client's token would keep growing, and a dead event would fail every fence."""
     if not (receipt._has_events or receipt._earlier):
         return receipt
     db = database()

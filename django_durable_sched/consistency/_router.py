@@ -20,7 +20,7 @@ class ReplicaRouter:
         return read_alias() if router.db_for_write(model, **hints) == _primary() else None
 
     def db_for_write(self, model: type[Model], **hints: Any) -> str | None:
-        # Left alone, Django would save an object to the database that it was read from.
+        # Django would otherwise save an object to the database that it was read from.
         return router.db_for_write(model) if _from_replica(hints) else None
 
     def allow_relation(self, obj1: Model, obj2: Model, **hints: Any) -> bool | None:

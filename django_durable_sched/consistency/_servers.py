@@ -16,9 +16,9 @@ from ._receipt import WriteReceipt
 
 logger = logging.getLogger("django_durable_sched.consistency")
 
-#: Seconds for which a process leaves a replica alone after it failed.
+#: Seconds for which a process sends no reads to a replica that has failed.
 REST = 5.0
-#: The shortest that libpq accepts. Without one, connecting to a host that has vanished takes minutes.
+#: The shortest timeout that libpq accepts. Without one, connecting to a host that has vanished takes minutes.
 CONNECT_TIMEOUT = 2
 
 _resting_until: dict[str, float] = {}

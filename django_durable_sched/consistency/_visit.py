@@ -16,7 +16,7 @@ class Visit:
     """One request's state. It is mutable, so that threads and tasks with a copy of the context still share it."""
 
     incoming: "WriteReceipt"
-    #: Where it reads from. None until the first read.
+    #: The alias of the database that the request reads from. None until the first read.
     reads_from: str | None = None
     primary_only: bool = False
     wrote: bool = False

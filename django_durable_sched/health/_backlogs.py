@@ -1,4 +1,4 @@
-"""Whose work is waiting."""
+"""How many events are waiting, for each topic, queue and tenant."""
 
 from datetime import timedelta
 from typing import NamedTuple
@@ -11,19 +11,19 @@ from ..store.monitoring.stats import Count, Counted
 
 
 class Backlog(NamedTuple):
-    """One tenant's events of one topic and queue whose time has come, and that are not behind an ordering key."""
+    """One tenant's due events of one topic and queue. Of an ordering group, only the first is counted."""
 
     topic: str
     queue: str
     tenant: str
     depth: Count
     oldest_age: timedelta
-    #: One of the first, to ask `outbox.why_waiting` about.
+    #: One of the oldest, to ask `outbox.why_waiting` about.
     event_id: int
 
 
 def backlogs(tenant: Tenant | None = None) -> list[Backlog]:
-    """The deepest first. Where a topic has more than are counted, those that are counted are its oldest."""
+    """The deepest first. Counting is capped for each topic, and starts with its oldest events."""
     db, scope = database(), Counted(conf.get().apps, tenant_names.optional(tenant))
     now = db.now()
     found: dict[tuple[str, str, str], Backlog] = {}

@@ -11,7 +11,7 @@ from ..store import database
 from ..store.monitoring import totals as stored
 from ..store.monitoring.stats import Count
 
-#: The length of a bucket, and their number.
+#: For each span: the seconds in a bucket, and the number of buckets.
 _SPANS = {"hour": (stored.MINUTE, 60), "day": (stored.HOUR, 24), "all": (stored.ALL_TIME, 1)}
 _OUTCOMES = ("done", "failed", "dead", "cancelled", "deferred", "missed")
 
@@ -26,7 +26,7 @@ class Bucket(NamedTuple):
 
 
 class Histogram(NamedTuple):
-    #: How many attempts were timed, and their sum.
+    #: How many attempts were timed, and the sum of their times.
     attempts: int
     seconds: float
     #: For each bound in seconds, how many were within it.
@@ -75,7 +75,7 @@ def outcomes(
 
 
 def totals(span: Literal["hour", "day", "all"] = "hour", tenant: Tenant | None = None) -> list[Totals]:
-    """The same span, or all time, for each topic and queue, in the order of their names."""
+    """How runs ended in the last hour, day or all time, for each topic and queue, in the order of their names."""
     by_topic: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(dict)
     for each in _read(validate.choice(span, "span", _SPANS), tenant, "topic")[1]:
         by_topic[each.topic, each.queue][each.outcome] = each.figures

@@ -26,7 +26,7 @@ class LiveNode:
 @dataclass(frozen=True)
 class Queue:
     name: str
-    #: Pending events whose time has come, with those that wait their turn behind an ordering key.
+    #: Pending events whose time has come, including those behind another of their ordering group.
     depth: Count
     oldest_age: timedelta | None
     running: int

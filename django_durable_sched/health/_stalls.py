@@ -1,4 +1,4 @@
-"""Work that may start and does not, as when every thread hangs."""
+"""Finding long runs, and queues whose ready events do not start, as when every thread hangs."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ from ..store.queue import pauses, ready
 from ._report import LongRun
 
 _MOST_LISTED = 20
-# For each queue: how many lanes are read, and of how many events it is asked why they wait.
+# For each queue: the most lanes that are read, and the most events that `why_waiting` is asked about.
 _MOST_LANES, _MOST_ASKED = 2000, 20
 
 
@@ -35,12 +35,12 @@ def problems(
     db: Database, scope: Counted, waiting: Sequence[Backlog], nodes: Sequence[Node], now: datetime
 ) -> tuple[str, ...]:
     since = now - conf.get().stall_after
-    # A worker that has only just come, as after an outage, has not had the time.
-    settled = [node for node in nodes if node.started_at <= since]
+    # A worker that started within STALL_AFTER, as after an outage, has not had time to stall.
+    established = [node for node in nodes if node.started_at <= since]
     old = [
         work
         for work in waiting
-        if work.since and work.since <= since and handling(serving(settled, work.app, work.queue), work.topic)
+        if work.since and work.since <= since and handling(serving(established, work.app, work.queue), work.topic)
     ]
     if not old:
         return ()
@@ -61,22 +61,22 @@ def problems(
 
 
 def _suspects(db: Database, scope: Counted, queue: str, topics: Sequence[str], since: datetime) -> Iterator[int]:
-    """Old events that no pause holds: each topic's in turn, so that one that is at its limit hides no other."""
+    """Ids of old events that no pause holds. Topics alternate, so that one at its limit hides no other."""
     paused = pauses.read(db)
 
     def counts(app: str, its_queue: str, topic: str, tenant: str) -> bool:
         is_ours = its_queue == queue and app in scope.apps and scope.tenant in (None, tenant)
         return is_ours and not paused.holding(app, queue, topic, tenant)
 
-    # With no thread free, no worker puts ordered events in their lanes.
-    unsorted = db.objects(OutboxEvent).filter(turn=1).order_by("id")[:_MOST_LANES]
-    columns = unsorted.values_list("id", "state", "run_at", "app", "queue", "topic", "tenant")
+    # A worker with no free thread clears no dirty flags, so events of ordering groups may be in no lane yet.
+    dirty = db.objects(OutboxEvent).filter(turn=OutboxEvent.Turn.DIRTY).order_by("id")[:_MOST_LANES]
+    columns = dirty.values_list("id", "state", "run_at", "app", "queue", "topic", "tenant")
     each = [[id for id, state, at, *where in columns if state == "pending" and at <= since and counts(*where)]]
     pages = [ready.Page(ready.before(topic), topic, max(_MOST_LANES // len(topics), 10)) for topic in topics]
     for heads in ready.look(db, pages, pauses=False)[1]:
         each.append([id for key, at, id in heads if at <= since and counts(key.app, key.queue, key.topic, key.tenant)])
-    for turn in range(_MOST_ASKED):
-        yield from (ids[turn] for ids in each if turn < len(ids))
+    for index in range(_MOST_ASKED):
+        yield from (ids[index] for ids in each if index < len(ids))
 
 
 def _may_start(event_id: int) -> bool:

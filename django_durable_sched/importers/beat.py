@@ -24,7 +24,7 @@ _UNITS = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": timede
 
 @dataclass(frozen=True)
 class BeatContext:
-    """After `prefix` come the Celery app's `timezone`, `beat_cron_starting_deadline` and `task_serializer`."""
+    """The last three fields are the Celery app's `timezone`, `beat_cron_starting_deadline` and `task_serializer`."""
 
     now: datetime
     prefix: str = ""
@@ -94,7 +94,7 @@ def _schedule(task: BeatTask, context: BeatContext) -> tuple[Schedule, datetime]
 
 
 def _rounded(interval: timedelta, context: BeatContext) -> tuple[Schedule, datetime]:
-    """As `_schedule`, for `relative=True`. No row has that, so no last run is known and it counts from now."""
+    """The rule and next run for `relative=True`. Beat's tables lack that option, so no last run is known."""
     zone = read_zone(context.zone)
     name, unit = next((name, unit) for name, unit in _UNITS.items() if interval >= unit)
     if interval % unit:
@@ -163,14 +163,14 @@ def _ends_at(schedule: Schedule, expires: datetime | None) -> datetime | None:
 
 
 def _payload(task: BeatTask, context: BeatContext) -> dict[str, Any]:
-    options = {name: _unmarked(value) for name, value in task.options.items()}
+    options = {name: _plain_option(value) for name, value in task.options.items()}
     if seconds := options.pop("expire_seconds", None):
         options.setdefault("expires", seconds)
     if task.expires:
         options["expires"] = task.expires.isoformat()
     if refused := sorted(name for name in options.keys() - OPTIONS if options[name] is not None):
         raise LeaveOut(f"targets.celery does not pass these options on: {', '.join(refused)}. Write a handler for it.")
-    # The arguments keep kombu's markers, and it is the worker's JSON reader that turns them back into values.
+    # The arguments keep kombu's type markers, and it is the worker's JSON reader that turns them back into values.
     if options.get("serializer", context.serializer) != "json" and '"__type__"' in json.dumps([task.args, task.kwargs]):
         raise LeaveOut(
             "Its arguments hold dates, UUIDs or the like, which only Celery's JSON serializer would restore."
@@ -178,7 +178,7 @@ def _payload(task: BeatTask, context: BeatContext) -> dict[str, Any]:
     return {"args": task.args, "kwargs": task.kwargs, "options": options}
 
 
-def _unmarked(value: Any) -> Any:
+def _plain_option(value: Any) -> Any:
     return value["__value__"] if isinstance(value, dict) and value.get("__type__") == "datetime" else value
 
 

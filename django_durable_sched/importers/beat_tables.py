@@ -39,8 +39,8 @@ def disable(connection: BaseDatabaseWrapper, row_ids: Collection[int]) -> None:
         return
     with connection.cursor() as cursor:
         for batch in batches(row_ids, 500):
-            marks = ", ".join(["%s"] * len(batch))
-            cursor.execute(f"UPDATE {_PREFIX}periodictask SET enabled = %s WHERE id IN ({marks})", [False, *batch])
+            slots = ", ".join(["%s"] * len(batch))
+            cursor.execute(f"UPDATE {_PREFIX}periodictask SET enabled = %s WHERE id IN ({slots})", [False, *batch])
         # A running beat reads its rows again when this stamp moves. Beat sets it by the machine's clock, so we do.
         stamp = connection.ops.adapt_datetimefield_value(django_timezone.now())
         cursor.execute(f"UPDATE {_PREFIX}periodictasks SET last_update = %s WHERE ident = 1", [stamp])
@@ -73,7 +73,7 @@ def _task(row: Row, schedules: dict[str, dict[int, Row]]) -> BeatTask:
         row_id=row["id"],
         enabled=bool(row["enabled"]),
         one_off=bool(row.get("one_off")) or kind == "clocked",
-        # Older versions switched off the clocked schedule itself once it had fired.
+        # Some versions of django-celery-beat switch off the clocked schedule itself once it has fired.
         has_run=row["total_run_count"] > 0 or not schedule.get("enabled", True),
         start_time=row.get("start_time"),
         expires=row["expires"],

@@ -54,7 +54,7 @@ class _Line(NamedTuple):
     text: str
     times: str
     command: str
-    #: Those that are set above it.
+    #: The variables that the crontab sets above this line.
     variables: Mapping[str, str]
 
 
@@ -145,7 +145,7 @@ def _fill(entry: Entry, line: _Line, context: CrontabContext, users_shown: bool)
 
 
 def _name(entries: list[Entry], context: CrontabContext) -> None:
-    """Number the lines that run one command. A line keeps the job that has its times, wherever it has moved."""
+    """Name the jobs of the lines that run one command. A line reuses the name of the job that has its times."""
     stem = context.prefix + entries[0].topic
     names = [stem, *(f"{stem}.{number}" for number in range(2, len(entries) + len(context.existing) + 1))]
     for entry in entries:

@@ -18,7 +18,7 @@ MANAGE = frozenset({"manage.py", "django-admin", "django-admin.py"})
 MENTION = re.compile(r"manage|django|\s-m\s|\$")
 NOT_A_COMMAND = "It is not a management command."
 _LIKE_MANAGE = re.compile(r"(?:\w+[-_])?manage(?:[-_]\w+)?(?:\.py|\.sh)?|django-cadmin")
-# Some of their own subcommands, such as `check`, have the names of Django's.
+# Modules that `python -m` runs and that are no manage.py, though a subcommand such as `check` has a name of Django's.
 _TOOLS = frozenset({*sys.stdlib_module_names, "pip", "celery", "flask", "alembic", "poetry", "pipenv", "uv", "ruff"})
 _LOGGERS = frozenset({"logger", "systemd-cat", "ts", "tee", "cat"})
 

@@ -1,4 +1,4 @@
-"""Tests that only ask whether the command is installed, as packages write them. For a job, it always is."""
+"""Recognising a shell test that only asks whether the command is installed. A job can do without it."""
 
 import posixpath
 from collections.abc import Collection, Sequence

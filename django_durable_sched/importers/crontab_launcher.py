@@ -41,7 +41,7 @@ def read_launcher(entry: Entry, call: Call, words: list[Word], *, runs_script: b
             # What is left is a script or module that runs the command, as in `python -m dotenv run manage.py`.
             words = unwrap(words, _PYTHON_SYNTAX).command
         elif re.search(r"[^\W\d]", program):
-            words = _read_stranger(entry, words)
+            words = _read_unknown_program(entry, words)
         else:
             raise LeaveOut(f"It runs {words[0].text!r}, which is not Python or a management command.")
 
@@ -50,8 +50,8 @@ def assignments(words: Sequence[Word]) -> dict[str, str]:
     return {word.text.partition("=")[0]: word.text.partition("=")[2] for word in words if word.is_assignment}
 
 
-def _read_stranger(entry: Entry, words: list[Word]) -> list[Word]:
-    """Pause for a program whose arguments we cannot tell from its command, and return what is known again."""
+def _read_unknown_program(entry: Entry, words: list[Word]) -> list[Word]:
+    """Import the entry paused, and return the words from the next known wrapper, shell or interpreter on."""
 
     def is_its_own(word: Word) -> bool:
         name = program_of(word)

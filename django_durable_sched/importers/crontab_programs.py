@@ -19,7 +19,7 @@ class Syntax(NamedTuple):
 
 PYTHON = re.compile(r"(?:python|pypy)[0-9.]*|\$\{?\w*PY\w*\}?")
 SHELLS = frozenset({"sh", "bash", "dash", "zsh"})
-#: These only find the interpreter, or change what becomes of its output.
+#: Programs that only find the interpreter, or change what becomes of its output.
 _TRANSPARENT = {
     **dict.fromkeys(("exec", "command", "nohup", "setsid", "chronic", "cronic", "pipenv", "hatch", "rye"), Syntax()),
     **dict.fromkeys(("poetry", "uv", "pdm"), Syntax("--project --directory -C -P -p --python --env-file")),
@@ -28,7 +28,7 @@ _TRANSPARENT = {
     "stdbuf": Syntax("-i -o -e"),
     "time": Syntax("-f --format -o --output"),
 }
-#: These set a user or a priority.
+#: Programs that set a user or a priority.
 DROPPED = {
     **dict.fromkeys(("sudo", "doas", "runuser"), Syntax("-u --user -g --group")),
     **dict.fromkeys(("setuidgid", "s6-setuidgid", "setuser", "gosu", "su-exec", "chrt", "taskset"), Syntax("", 1)),
@@ -37,7 +37,7 @@ DROPPED = {
     "nice": Syntax("-n --adjustment"),
     "nocache": Syntax("-n"),
 }
-#: Each with what it does by default about a lock that is held, and the options that make it do the other thing.
+#: Programs that take a lock: their syntax, whether they wait or skip if it is held, and the options that reverse that.
 _LOCKING: Mapping[str, tuple[Syntax, Overlap, str]] = {
     "flock": (
         Syntax("-w --wait --timeout -E --conflict-exit-code", 1),
@@ -58,18 +58,18 @@ WRAPPERS: Mapping[str, Syntax] = {
     **{program: syntax for program, (syntax, _, _) in _LOCKING.items()},
     "timeout": Syntax("-k --kill-after -s --signal", 1),
 }
-#: These give the command variables from somewhere else.
+#: Programs that give the command variables from somewhere else.
 LOADERS = frozenset({
     "envdir", "s6-envdir", "dotenv", "dotenvx", "dotenv-run", "direnv", "env-cmd", "envchain", "honcho", "foreman",
     "doppler", "chamber", "aws-vault", "infisical", "with-contenv",
 })  # fmt: skip
-#: These run it in a way that a job has nothing for.
+#: Programs that run the command in a way that a job cannot copy.
 RUNNERS = frozenset({
     "ssh", "su", "docker", "docker-compose", "podman", "kubectl", "chroot", "systemd-run", "xargs", "xvfb-run", "solo",
     "keep-one-running", "run-one-constantly", "run-one-until-success", "run-one-until-failure", "cronitor", "runitor",
     "sentry-cli", "newrelic-admin", "ddtrace-run", "opentelemetry-instrument", "cpulimit", "softlimit",
 })  # fmt: skip
-#: These may be given `manage.py`, but do not run it.
+#: Programs that may be given `manage.py`, but do not run it.
 UTILITIES = frozenset({
     "[", "[[", "test", "which", "type", "hash", "echo", "printf", "sleep", "cat", "cp", "mv", "rm", "ln", "ls", "chmod",
     "chown", "touch", "grep", "pgrep", "pkill", "rsync", "tar", "git", "curl", "wget",

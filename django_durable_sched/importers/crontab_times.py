@@ -20,7 +20,7 @@ def schedules(times: str, zone: str) -> list[Cron]:
     def on(days: Selection, weekdays: Selection) -> Cron:
         return cron([minute, hour, days, month, weekdays], zone)
 
-    # Cron looks at the first character alone. So `*/2` needs both day fields to match, and `1-31/2` takes either.
+    # Cron looks at the first character only. So `*/2` needs both day fields to match, and `1-31/2` takes either.
     if day.text.startswith("*") or weekday.text.startswith("*"):
         return [on(day, weekday)]
     if day.values == _ALL_DAYS.values or weekday.values == _ALL_WEEKDAYS.values:

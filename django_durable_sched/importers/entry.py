@@ -29,7 +29,7 @@ class Entry:
     outcome: Verdict = Verdict.IMPORTED
     specs: list[Spec] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
-    #: Jobs that an earlier form of the entry would have made, and that would now run it twice.
+    #: Jobs that the entry may have had before its schedule was edited, and that would now run it twice.
     obsolete: list[str] = field(default_factory=list)
 
     def add(self, spec: Spec) -> None:

@@ -20,7 +20,7 @@ from .entry import Entry, Verdict
 
 
 def compare(entries: Sequence[Entry], *, replacing: bool) -> None:
-    """Mark the entries that an earlier import has brought in, and those whose name is taken."""
+    """Set the outcome of the entries that an earlier import has brought in, and of those whose name is taken."""
     known = _jobs_named([name for entry in entries for name in _names(entry)])
     for entry in entries:
         found = [known[name] for name in _names(entry) if name in known]
@@ -32,7 +32,7 @@ def compare(entries: Sequence[Entry], *, replacing: bool) -> None:
         elif live and replacing and _differences(entry, known):
             entry.note("It replaces the job of the same name, which stays paused or not as it is.")
         elif live:
-            _mark_present(entry, live, _differences(entry, known))
+            _note_present(entry, live, _differences(entry, known))
         elif entry.specs and not replacing and any(job.topic == entry.topic for job in found):
             entry.leave_out("It was imported, and its job has since been deleted. --replace brings it back.")
 
@@ -86,7 +86,7 @@ def _jobs_named(names: Sequence[str]) -> dict[str, Job]:
     }
 
 
-def _mark_present(entry: Entry, live: Sequence[Job], differences: list[str]) -> None:
+def _note_present(entry: Entry, live: Sequence[Job], differences: list[str]) -> None:
     entry.outcome, entry.reasons = Verdict.PRESENT, []
     # Shown as the job is now, not as the source would have it.
     schedules = {job.name: reading.schedule for job in live if not (reading := readings.read(job)).problem}

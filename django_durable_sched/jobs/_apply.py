@@ -119,7 +119,7 @@ def _write(db: Database, wanted: Mapping[Key, Options], given: Mapping[Key, Spec
     edits = [(job, changes) for key, job in existing.items() if (changes := _edit.differences(job, wanted[key]))]
     if edits:
         # Read the clock only now that the locks are ours. While we waited, the tick may have fired 09:00,
-        # and a time taken at 08:59:59 would aim the job back at that used occurrence.
+        # and a time taken at 08:59:59 would set the next fire back to that used occurrence.
         _edit.edit(db, edits, db.now())
     return created | existing
 

@@ -26,7 +26,7 @@ def record(db: Database, action: str, entries: Sequence[tuple[Job, Mapping[str, 
         for job, details in entries
     )
     outcome = "failure" if action == "dead" else "success"
-    # They run only if a pattern names `sched.`. A catch-all `*` does not count.
+    # An audit event runs only if a handler's pattern starts with `sched.`. A catch-all `*` does not count.
     if _audit.record(db, f"sched.job.{action}", changes, now, family="sched.", outcome=outcome):
         db.wake("events")
 

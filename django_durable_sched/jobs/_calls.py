@@ -9,7 +9,7 @@ from ..exceptions import InvalidInput
 from ..outbox import Call
 
 _ITS_SCHEDULE = "Its schedule says when it runs."
-#: The options of `publish` that a job lacks, each with what it has instead.
+#: The options of `publish` that a job lacks, each with the advice for its error.
 _LACKING = {
     "key": "Each of its periods is used once as it is.",
     "ordering_key": "To run its events one at a time, give it overlap='queue'.",
@@ -42,7 +42,7 @@ def merged(call: Call, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def refuse_task(value: Any, field: str, remedy: str) -> None:
-    """Explain a task that stands where its call belongs. It is known by its shape: Django 5.2 may have no tasks."""
+    """Refuse a task that is given in place of a call of it. Not by `isinstance`: Django 5.2 may have no tasks."""
     if not (hasattr(value, "enqueue") and hasattr(value, "module_path")):
         return
     name = value.module_path.rpartition(".")[2]

@@ -12,12 +12,12 @@ from django.db import connections
 from ..exceptions import InvalidSchedule
 
 _T = TypeVar("_T")
-#: For all that one job owes. It is well inside the time after which the database takes the tick for frozen.
+#: The time allowed for all of one job's occurrences. It is well below the tick's idle-in-transaction timeout.
 SECONDS = 1.0
 
 
 def within(function: Callable[[], _T]) -> _T:
-    """Call it on another thread, and raise `InvalidSchedule` if it has not answered in time."""
+    """Call the function on another thread, and raise `InvalidSchedule` if it has not answered in time."""
     answer: Future[_T] = Future()
 
     def run() -> None:

@@ -23,14 +23,14 @@ from ._apply import apply
 
 logger = logging.getLogger(__name__)
 
-# The first release did not have these. Left at their default they must not change a digest, which would undo edits.
-_LATER_OPTIONS = ("expires", "max_runs", "expect_within")
+# Stored digests leave these options out while they are unset. A digest that changed would undo an operator's edits.
+_DIGESTED_IF_SET = ("expires", "max_runs", "expect_within")
 RETIRE_AFTER = timedelta(minutes=1)
 
 
 def digest(declared: registry.Declared) -> str:
     """Changes when, and only when, the declaration does."""
-    options = {name: value for name, value in declared.spec._options().items() if value or name not in _LATER_OPTIONS}
+    options = {name: value for name, value in declared.spec._options().items() if value or name not in _DIGESTED_IF_SET}
     return sha256(
         json.dumps({**options, "schedule": options["schedule"].to_dict()}, sort_keys=True, default=str).encode()
     ).hexdigest()
@@ -67,7 +67,7 @@ def sync(db: Database, keys: Collection[Key]) -> None:
 
 
 def retire(db: Database, known: dict[Key, Declaration], advertised: Collection[Key]) -> datetime | None:
-    """Retire jobs that nobody has advertised for a while. Return when the next one would be, if any is waiting."""
+    """Delete the jobs that no live node has declared for `RETIRE_AFTER`. Return when the next is due to go, if any."""
     deadlines = []
     for key, declaration in sorted(known.items()):
         row = db.objects(Declaration).filter(pk=declaration.pk)
@@ -87,7 +87,7 @@ def retire(db: Database, known: dict[Key, Declaration], advertised: Collection[K
 
 @contextmanager
 def _own_change(db: Database, key: Key, what: str) -> Iterator[None]:
-    """One job that is refused must not stop the scheduler, nor the other declarations. The next review tries again."""
+    """One job that is refused must not stop the scheduler, nor the other declarations. The next sync tries again."""
     try:
         with db.transaction(), _audit.as_scheduler():
             yield
@@ -119,7 +119,7 @@ def _retire(db: Database, key: Key) -> None:
 
 
 def _bring_back(db: Database, job: Job) -> bool:
-    """Undo a retirement. False: another job has taken the name since."""
+    """Restore a job that was deleted when no node declared it. False: another job has taken the name since."""
     if job_rows.lock(db, job.tenant, job.name):
         return False
     now, schedule = db.now(), readable_schedule(job)

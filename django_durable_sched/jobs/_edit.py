@@ -30,8 +30,8 @@ def edit(db: Database, edits: Sequence[tuple[Job, Options]], now: datetime, *, c
     if cancel_pending:
         withdraw(db, [job for job, _ in edits], now, "changed")
     else:
-        _timing.settle(db, [job for job, _ in retimed], now, "edited")
-    _line_up(db, [job for job, changes in edits if job.overlap == Job.Overlap.ALLOW and "overlap" in changes])
+        _timing.fire_due(db, [job for job, _ in retimed], now, "edited")
+    _stop_overlapping(db, [job for job, changes in edits if job.overlap == Job.Overlap.ALLOW and "overlap" in changes])
     awaited = _timing.awaited_uids([job for job, schedule in retimed if type(schedule) is Workdays])
     for job, changes in edits:
         _assign(job, changes, now)
@@ -47,7 +47,7 @@ def remove(db: Database, job: Job, now: datetime, *, cancel_pending: bool = Fals
     if cancel_pending:
         withdraw(db, [job], now, "deleted")
     else:
-        _timing.settle(db, [job], now, "deleted")
+        _timing.fire_due(db, [job], now, "deleted")
     job.deleted_at = now
     job_rows.save(db, [job])
     _audit.record(db, "deleted", [(job, details)], now)
@@ -55,7 +55,7 @@ def remove(db: Database, job: Job, now: datetime, *, cancel_pending: bool = Fals
 
 def withdraw(db: Database, jobs: Sequence[Job], now: datetime, why: str) -> int:
     """Cancel what the jobs owe and what they have pending."""
-    _timing.settle(db, jobs, now, why, cancel=True)
+    _timing.fire_due(db, jobs, now, why, cancel=True)
     unfinished = db.objects(OutboxEvent).filter(job__in=jobs, finished_at=None)
     return events.cancel(unfinished, now, f"cancelled when the job was {why}")
 
@@ -67,7 +67,7 @@ def _has(job: Job, name: str, value: Any) -> bool:
     return codec.same(job.payload, value) if name == "payload" else bool(getattr(job, name) == value)
 
 
-def _line_up(db: Database, jobs: Sequence[Job]) -> None:
+def _stop_overlapping(db: Database, jobs: Sequence[Job]) -> None:
     busy = fires.busy_jobs(db, [job.id for job in jobs])
     for job in jobs:
         if job.id in busy:

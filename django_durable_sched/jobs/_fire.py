@@ -32,10 +32,10 @@ _SKIPPED = "an earlier run had not finished, and overlap is 'skip'"
 
 class Fired(NamedTuple):
     written: int
-    #: Where each job now stands. The caller stores it.
+    #: Each job's new next fire and counts. The caller stores them.
     advances: list[Advance]
     unreadable: list[tuple[DueJob, Exception]]
-    #: What someone should hear of, for `fires.note_troubles`.
+    #: Missed and repeatedly skipped runs, which raise alerts: job id, what happened, and the event's uid.
     troubles: list[tuple[int, str, str | None]]
 
 
@@ -52,7 +52,7 @@ class _Columns(NamedTuple):
 
 
 class _Shared(NamedTuple):
-    """A plan, worked out to the columns that every job with the same terms shares."""
+    """The rows and next fire that all jobs with the same schedule, options and due time share."""
 
     rows: list[_Columns]
     fired_at: datetime | None
@@ -60,6 +60,7 @@ class _Shared(NamedTuple):
     runs: int
     next_fire_at: datetime | None
     used_periods: str
+    #: Until when it may be reused in later batches. None: not at all.
     holds_until: datetime | None
 
 
@@ -100,7 +101,7 @@ def fire(
     rows, advances = [], []
     for job, plan in _up_to_max_runs(db, planned):
         rows += _job_rows(job, plan.rows)
-        # A job with a backlog goes to the back of the due ones, so that it makes no other job late.
+        # A job that still owes runs goes behind the other due ones, so that it makes no other job late.
         revisit_at = now if plan.next_fire_at and plan.next_fire_at <= now else None
         advances.append(Advance(job.id, plan.next_fire_at, plan.fired_at, plan.used_periods, revisit_at, plan.runs, 0))
     written = fires.insert(db, rows, now)
@@ -149,7 +150,7 @@ def as_due(job: Job) -> DueJob:
 
 
 def _up_to_max_runs(db: Database, planned: list[tuple[DueJob, _Shared]]) -> Iterator[tuple[DueJob, _Shared]]:
-    # An occurrence that a backfill or a namesake has used gets no row now, and must not count.
+    # An occurrence that a backfill or an earlier job of this name has used gets no row, and must not count.
     used = events.existing_uids(db, [_uid(job, row) for job, plan in planned if job.max_runs for row in plan.rows])
     for job, plan in planned:
         if job.max_runs:
@@ -201,7 +202,7 @@ def _planned(job: DueJob, schedule: schedules.Schedule, now: datetime, planner: 
 
 
 def still_ahead(rule: Rule, next_fire_at: datetime | None) -> str:
-    """The used periods that a job has yet to pass."""
+    """The value for `Job.used_periods`: the periods after the next fire that have a run already."""
     schedule, used = rule.schedule, rule.used_periods
     if not used or next_fire_at is None:
         return ""
@@ -211,7 +212,7 @@ def still_ahead(rule: Rule, next_fire_at: datetime | None) -> str:
 
 
 def kept_until(schedule: schedules.Schedule, period: str) -> datetime | None:
-    """Until when a row that used this period is sure to be there, if its age alone would not see to that."""
+    """Until when pruning must keep the row of this period, so that it cannot fire twice. None: its age decides."""
     if schedule._dated and (instant := named_instant(period)):  # a shift may fire it days early
         return instant + min(conf.get().keep_finished, LAST_INSTANT - instant)
     return period_over(period)

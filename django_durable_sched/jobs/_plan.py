@@ -59,6 +59,8 @@ class Rule:
 
 
 class Terms(NamedTuple):
+    """All that decides which of a job's occurrences are due."""
+
     rule: Rule
     next_fire_at: datetime
     missed: str
@@ -66,7 +68,7 @@ class Terms(NamedTuple):
 
 
 class Owed(NamedTuple):
-    """A row to write."""
+    """An occurrence that gets an event row, whether or not it is to run."""
 
     at: datetime
     state: str = "pending"

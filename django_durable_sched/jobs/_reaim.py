@@ -1,4 +1,4 @@
-"""Aiming jobs again when the holiday data has changed, which it does only with a deploy.
+"""Working out jobs' next fires again when the holiday data has changed, which it does only with a deploy.
 
 The tick does the same for a job that comes due. That is too late for an occurrence that has moved to an earlier day.
 """
@@ -20,7 +20,7 @@ from ._plan import Rule
 
 
 def aim_again(db: Database) -> Iterator[int]:
-    """Yield how many jobs of each page were moved."""
+    """Correct the next fire of each `Workdays` job, a page at a time, and yield how many were moved."""
     ours = Job.objects.using(db.alias).filter(app__in=conf.get().apps, status=Job.Status.ACTIVE)
     jobs, after = ours.filter(schedule_data__kind="workdays").defer("payload").order_by("id"), 0
     while page := list(jobs.filter(id__gt=after)[:BATCH]):
@@ -28,7 +28,7 @@ def aim_again(db: Database) -> Iterator[int]:
         after, stale = page[-1].id, [job.id for job in page if _aimed(db, job, now) != job.next_fire_at]
         for id in stale:
             with db.engine_transaction():
-                # One that someone holds is being edited or fired, and either aims it.
+                # A locked job is being edited or fired, and either of those sets its next fire.
                 for job in jobs.filter(id=id).select_for_update(no_key=True, skip_locked=True):
                     now = db.now()
                     rule = _unused(db, job, now)
@@ -61,7 +61,7 @@ def _unused(db: Database, job: Job, now: datetime) -> Rule:
     rule, awaited = _rule(job), []
     schedule, stored, last = rule.schedule, job.next_fire_at, job.last_fired_at
     if isinstance(schedule, Workdays) and stored and (first := schedule._first_to_meet(stored)):
-        # Its period may be over, and a row pruned. It is still to come if the job last fired before that period began.
+        # The period of the next fire may be over. It is unused if the job last fired before that period began.
         period = schedule.period(first)
         if last is None or schedule.schedule.period(last) < period:
             awaited.append(uids.occurrence(job.tenant, job.name, period))

@@ -1,4 +1,4 @@
-"""Running a job outside its schedule: once now, or for a stretch of the past."""
+"""Running a job outside its schedule: once now, or for a range of past occurrences."""
 
 import json
 from datetime import datetime, timedelta
@@ -112,11 +112,11 @@ def _occurrences(db: Database, job: Job, start: datetime, end: datetime, now: da
         _check_same_rule(db, job, start)
         if times:
             _check_not_pruned(db, job, times[0], now)
-    return _less_those_run_elsewhere(db, job, times) if job.moved else times
+    return _not_run_under_other_tenants(db, job, times) if job.moved else times
 
 
-def _less_those_run_elsewhere(db: Database, job: Job, times: list[datetime]) -> list[datetime]:
-    """A fire from when the job had another tenant has another uid, which would not hold back a second one."""
+def _not_run_under_other_tenants(db: Database, job: Job, times: list[datetime]) -> list[datetime]:
+    """Leave out what ran while the job had another tenant. Those runs have other uids, so nothing else stops them."""
     schedule, elsewhere = job.schedule, set[str]()
     for periods in batches(map(schedule.period, times)):
         ran = _timing.under_any_tenant(db, job, periods).exclude(state__in=_NOT_RUN)
@@ -161,7 +161,7 @@ def _move_past(db: Database, job: Job, times: list[datetime], now: datetime) -> 
         return
     if job.status == Job.Status.ACTIVE:
         job.failures = 0  # its rule has just been read
-        _timing.settle(db, [job], now, "backfilled")
+        _timing.fire_due(db, [job], now, "backfilled")
     else:
         # A paused or dead job keeps its other due occurrences, and skips the backfilled ones when it is resumed.
         schedule = job.schedule

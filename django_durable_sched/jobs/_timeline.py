@@ -45,7 +45,7 @@ class TimelineEntry:
     actor: str
     auth_method: str
     is_run: bool
-    #: The row behind it. A run's payload, errors and steps are deferred.
+    #: The run's event, or the change's audit event. A run's payload, errors and steps are deferred.
     event: OutboxEvent
 
 
@@ -65,8 +65,8 @@ def timeline(job: Job, limit: int = 50) -> list[TimelineEntry]:
     runs = events.defer("payload", "errors", "result")
     fires = runs.filter(job=job)
     # No index orders unfinished runs by time. To bound the sort, take only the last of them in the index's order.
-    backlog = fires.filter(finished_at=None).order_by("-finished_at").values("id")[: max(limit, _MOST_SORTED)]
-    unfinished = runs.filter(id__in=backlog).order_by("-scheduled_for", "-id")[:limit]
+    last_ids = fires.filter(finished_at=None).order_by("-finished_at").values("id")[: max(limit, _MOST_SORTED)]
+    unfinished = runs.filter(id__in=last_ids).order_by("-scheduled_for", "-id")[:limit]
     finished = fires.filter(finished_at__isnull=False).order_by("-finished_at", "-id")[:limit]
     # One that finishes between the two queries is in both.
     found = {event.id: _run(event) for event in [*unfinished, *finished]}

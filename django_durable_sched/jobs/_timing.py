@@ -18,11 +18,11 @@ from . import _fire, _plan
 from ._plan import Owed, Plan, Rule, Terms
 
 MOST_FIRES = 100_000
-# An earlier rule may have used a period or two ahead: zones are up to 26 hours apart, and `next_week` looks a week on.
+# An earlier rule may have used a period or two ahead: zones are up to 26 hours apart, and `next_week` adds a week.
 LOOK_AHEAD = 4
 
 
-def settle(db: Database, jobs: Sequence[Job], now: datetime, why: str, *, cancel: bool = False) -> None:
+def fire_due(db: Database, jobs: Sequence[Job], now: datetime, why: str, *, cancel: bool = False) -> None:
     """Write events for the occurrences that are due, and advance the jobs. Call it before changing them."""
     due = [job for job in jobs if job.next_fire_at and job.next_fire_at <= now]
     if cancel:
@@ -42,14 +42,14 @@ def pass_over(db: Database, jobs: Sequence[Job], now: datetime, until: datetime,
 
 
 def aim(db: Database, jobs: Sequence[tuple[Job, Schedule]], now: datetime, awaited: Container[str] = ()) -> None:
-    """Point locked jobs at their first occurrence from now on whose period is unused. A dead one is revived."""
+    """Set each locked job's next fire to its first coming occurrence whose period is unused. A dead job is revived."""
     point_at_first(unused_rules(db, jobs, now, awaited), now)
 
 
 def unused_rules(
     db: Database, jobs: Sequence[tuple[Job, Schedule]], now: datetime, awaited: Container[str] = ()
 ) -> list[tuple[Job, Rule]]:
-    """Each job's schedule, less the periods ahead that it, or a namesake, has used or may have.
+    """Each job's schedule, less the coming periods that it, or an earlier job of its name, has used or may have.
 
     `awaited` holds the uids of occurrences that are known to be unused.
     """
@@ -74,13 +74,13 @@ def unused_rules(
 
 
 def under_any_tenant(db: Database, job: Job, periods: Iterable[str]) -> QuerySet[OutboxEvent]:
-    """The fires of a moved job, and of the deleted jobs of its row. Their uids may be those of another tenant."""
+    """The events in these periods of a `ScheduleField` job and of its deleted predecessors, whatever their tenant."""
     earlier = db.objects(Job).filter(name=job.name, owned=True, deleted_at__isnull=False)
     return db.objects(OutboxEvent).filter(job__in=[job.id, *earlier.values_list("id", flat=True)], period__in=periods)
 
 
 def awaited_uids(jobs: Sequence[Job]) -> set[str]:
-    """The occurrence that each job is to fire next."""
+    """The uid of the occurrence that each job is to fire next."""
     found = set()
     for job in jobs:
         with suppress(InvalidSchedule):
@@ -98,7 +98,7 @@ def point_at_first(jobs: Sequence[tuple[Job, Rule]], now: datetime) -> None:
 
 
 def point_at(job: Job, next_fire_at: datetime | None, now: datetime) -> None:
-    """Move a job and set its status to match. A dead one stays dead while it has something left."""
+    """Set a job's next fire, and its status to match. A dead job stays dead while it has a next fire."""
     if job.max_runs is not None and job.runs >= job.max_runs:
         next_fire_at = None
     job.next_fire_at, job.revisit_at, job.failures = next_fire_at, None, 0

@@ -63,7 +63,7 @@ def _live(within: str | None) -> QuerySet[Job]:
 
 
 def _take_over(db: Database, created: Sequence[Job]) -> None:
-    """A new job counts as moved if its row's deleted jobs may have used a period under another tenant."""
+    """Set `moved` on a new job if a deleted job of the same name may have used a period under another tenant."""
     by_name = {job.name: job for job in created}
     earlier = db.objects(Job).filter(name__in=by_name, owned=True, deleted_at__isnull=False)
     names = {
@@ -81,7 +81,7 @@ def _take_over(db: Database, created: Sequence[Job]) -> None:
 
 
 def _move(db: Database, found: Job, tenant: str) -> None:
-    """The job itself moves, so that it keeps its pause, its count of runs and what it owes."""
+    """Change a job's tenant in place, so that it keeps its pause, its count of runs and what it owes."""
     if (job := job_rows.lock(db, found.tenant, found.name)) is None:
         return
     db.objects(Job).filter(id=job.id).update(tenant=tenant, moved=True)

@@ -1,4 +1,4 @@
-"""Calling the site's code: a route, and the check that recipients exist. Nothing that it raises gets out."""
+"""Calling the site's code: a route, and the check that recipients exist. Their errors are logged."""
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -10,15 +10,13 @@ from asgiref.sync import async_to_sync
 from django.db import connections, transaction
 
 from .._core import registry, schemas, validate
+from .._core.registry import Guard
 from ..exceptions import SchemaGone
 from ..models import ParkedNotification
 from ._recipients import in_table, model_of, schema_of, split
 from ._routes import Offer
 
 logger = logging.getLogger(__name__)
-
-#: What surrounds each call, and keeps it from spoiling the thread's connections.
-Guard = Callable[[], AbstractContextManager[object]]
 
 
 @contextmanager

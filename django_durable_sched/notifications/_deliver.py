@@ -1,4 +1,4 @@
-"""One offer: `claim`, `attempt`, `settle`. Workers, simulations and `offer()` all take these steps."""
+"""Offering a notification: `claim` leases its recipient, `attempt` calls the route, `settle` stores the answer."""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -8,12 +8,13 @@ from typing import NamedTuple
 from django.db.models import Model
 
 from .._core import conf, registry
+from .._core.registry import Guard
 from ..exceptions import SchemaGone
 from ..models import ParkedNotification
 from ..store import Database, database
 from ..store.notifications import offers, parking
 from ..store.tables import NOTIFICATION
-from ._ask import Guard, ask_gone, ask_route, savepoints
+from ._ask import ask_gone, ask_route, savepoints
 from ._operate import log_drops
 from ._recipients import address, split
 from ._routes import Offer
@@ -25,7 +26,7 @@ TOO_OLD = "it was declined, and is older than NOTIFY_MAX_AGE"
 
 
 class Delivery(NamedTuple):
-    """A leased recipient's oldest row. The route is given `row` and may change it, so what we need is copied."""
+    """A leased recipient's oldest notification. The route may change `row`, so the fields that we need are copied."""
 
     id: int
     recipient: str
@@ -52,7 +53,7 @@ def offer(recipient: Model | str | None = None) -> int:
     db = database()
     everyone = _everyone(db) if recipient is None else [address(recipient)]
     routed = (whose for whose in everyone if split(whose)[0] in registry.routes)
-    return sum(_offer_line(db, whose, one_of_many=recipient is None) for whose in routed)
+    return sum(_offer_backlog(db, whose, one_of_many=recipient is None) for whose in routed)
 
 
 def claim(db: Database, recipients: Sequence[str], limit: int, *, one_of_many: bool = True) -> list[Delivery]:
@@ -86,7 +87,7 @@ def settle(db: Database, outcomes: Sequence[OfferResult], *, wait: bool = True) 
         if not (ready := [outcome for outcome in outcomes if outcome.claim.id not in held]):
             return list(outcomes)
         leased = offers.release(db, [outcome.claim.lease for outcome in ready])
-        # A message that was taken was taken, even if the lease ran out meanwhile. A late decline counts for nothing.
+        # A delivery is stored even if the lease ran out meanwhile. A decline is stored only while the lease is ours.
         parking.finish(db, (claim.id for claim, answer, _ in ready if answer is Offer.DELIVERED), "delivered")
         declined = [each for each in ready if each.answer in (Offer.BUSY, Offer.ABSENT) and each.claim.lease in leased]
         _put_off(db, declined)
@@ -115,7 +116,7 @@ def _too_old(row: ParkedNotification, max_age: timedelta | None) -> bool:
     return bool(max_age is not None and row.offer_at and row.offer_at - (row.restored_at or row.created_at) > max_age)
 
 
-def _offer_line(db: Database, recipient: str, *, one_of_many: bool) -> int:
+def _offer_backlog(db: Database, recipient: str, *, one_of_many: bool) -> int:
     taken = 0
     while claims := claim(db, [recipient], 1, one_of_many=one_of_many):
         outcome = OfferResult(claims[0], None)

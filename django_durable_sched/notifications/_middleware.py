@@ -18,7 +18,7 @@ from django.utils.html import escape
 
 logger = logging.getLogger(__name__)
 
-#: A page shows this many at most. The next page shows the next ones.
+#: A page shows this many notifications at most. The next page shows the next ones.
 AT_ONCE = 100
 
 
@@ -127,7 +127,7 @@ class _Inbox:
 
 
 class _Storage:
-    """The site's message storage, with the notes added when it is read. They never reach its cookie or session."""
+    """The site's message storage, plus the notifications when it is read. They never reach its cookie or session."""
 
     _storage: Any
     _inbox: _Inbox

@@ -1,4 +1,4 @@
-"""Offer, drop, restore and erase notifications. Each of those returns the number of rows that it applied to."""
+"""Offer, drop, restore and erase notifications. Each call returns the number of rows that it applied to."""
 
 import logging
 from collections.abc import Iterable
@@ -57,7 +57,7 @@ def restore(ids: Iterable[int]) -> int:
 
 
 def purge(recipient: Model | str) -> int:
-    """Erase all of a recipient's notifications, in batches, and return how many. One that the site holds stays."""
+    """Erase all of a recipient's notifications, in batches, and return how many. A locked one stays."""
     db, whose = database(), address(recipient)
     erasure.refuse_a_transaction(db)
     return sum(

@@ -1,6 +1,6 @@
 """A recipient's address, `kind:id`. For a model instance the kind is its model's label.
 
-Under django-tenants, a model that each schema has a table of is another person in each: `schema/kind:id`.
+Under django-tenants, if each schema has its own table for the model, the address is `schema/kind:id`.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def address(recipient: object) -> str:
 
 
 def address_in(recipient: object, tenant: str) -> str:
-    """The same, in a tenant's schema if one is given, and not in the caller's."""
+    """A recipient's address in the schema of `tenant` or, if that is empty, in the caller's."""
     schema = ""
     # isinstance() sees through the lazy `request.user`, as type() would not.
     if isinstance(recipient, models.Model):
@@ -47,7 +47,7 @@ def address_in(recipient: object, tenant: str) -> str:
 
 
 def split(address: str) -> tuple[str, str]:
-    """Its kind and id."""
+    """An address's kind and id."""
     kind, _, id = address.partition(":")
     return kind.partition("/")[2] if schema_of(address) else kind, id
 

@@ -1,4 +1,4 @@
-"""Sending, and the calls with which a recipient pulls."""
+"""Sending a notification, and listing and acknowledging a recipient's backlog."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -88,7 +88,7 @@ def checked(
 
 
 def checked_ids(ids: Iterable[object]) -> list[int]:
-    """Ids as numbers. A form gives them as digits, and one too large for the column is nobody's."""
+    """Ids as numbers. A form gives them as digits, and one too large for the column is left out."""
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise InvalidInput(f"ids must be a list of notification ids, not {validate.show(ids)}.", "ids")
     numbers = []

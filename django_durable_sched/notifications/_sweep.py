@@ -1,6 +1,6 @@
-"""The sweep: drop what is parked for nobody, and see that everything else is offered.
+"""The sweep: drop the notifications of recipients that no longer exist, and see that all others are offered.
 
-Its last step, dropping what is declined and too old, follows from the offers: see `_deliver.attempt`.
+A notification that is too old is dropped only once a route has declined it: see `_deliver.attempt`.
 """
 
 from collections import defaultdict
@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from .._core import registry
+from .._core.registry import Guard
 from ..store import Database
 from ..store.batching import BATCH
 from ..store.notifications import offers, parking
 from ..store.notifications.offers import Recipient
 from ..store.tables import NOTIFICATION
-from ._ask import Guard, ask_gone
+from ._ask import ask_gone
 from ._deliver import GONE
 from ._operate import log_drops
 from ._recipients import split
@@ -22,7 +23,7 @@ SWEEP_EVERY = timedelta(minutes=15)
 
 
 def sweep(db: Database, guard: Guard, *, starting: bool) -> Iterator[None]:
-    """Go through the recipients a page at a time, yielding after each. At a start, no offer waits out its backoff."""
+    """Go through the recipients a page at a time, yielding after each. `starting` also ends every backoff."""
     after = ""
     unchecked: set[str] = set()
     while page := offers.waiting(db, after):
@@ -63,6 +64,6 @@ def _offer(db: Database, page: Sequence[Recipient], starting: bool) -> None:
     if not (routed := [waiting for waiting in page if split(waiting.recipient)[0] in registry.routes]):
         return
     now = db.now()
-    # A retry comes at least as often as a sweep, so a fleet's many sweeps need not add to it.
-    if late := [who for who, _, at, twins in routed if twins or at is None or (starting and at > now)]:
+    # A recipient in backoff is retried at least as often as a sweep runs, so the fleet's many sweeps leave it to that.
+    if late := [who for who, _, at, awaits_sweep in routed if awaits_sweep or at is None or (starting and at > now)]:
         offers.make_due(db, late)

@@ -20,8 +20,8 @@ class Schedule(ABC):
 
     timezone: str
 
-    # What the planner needs to know of a kind.
-    #: False: some of its code is the site's.
+    # What `jobs` needs to know of a kind of schedule.
+    #: False: the kind, or one inside it, is the site's own, so it may be slow or wrong.
     _ours = True
     #: Its periods are not instants, so an earlier schedule may have used one that lies ahead.
     _dated = False
@@ -83,7 +83,7 @@ class Schedule(ABC):
         return wall_time(fire, read_zone(self.timezone))
 
     def _aim_again(self, stored: datetime) -> datetime | None:
-        """The occurrence that a job's stored next fire stands for, if what the rule names can differ from it."""
+        """The true time of a job's stored next fire, which rounding or newer holiday data may have changed."""
         return stored
 
     def _within_a_millisecond(self, stored: datetime) -> datetime:

@@ -1,6 +1,7 @@
 """Names and lengths of the calendar's parts. The standard library's names follow the locale; these do not."""
 
 from calendar import isleap
+from datetime import timedelta
 
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 MONTHS = (
@@ -8,6 +9,7 @@ MONTHS = (
     *("July", "August", "September", "October", "November", "December"),
 )
 SUNDAY, SATURDAY = 0, 6
+DAY = timedelta(days=1)
 
 
 def _numbers(names: tuple[str, ...], first: int) -> dict[str, int]:

@@ -6,11 +6,10 @@ from itertools import product
 
 from ._calendar import MONTHS, WEEKDAYS
 from ._cron_pattern import Pattern
-from ._english import clock_text, listed, numbered_units, ordinal, runs, spans
+from ._english import clock_text, listed, numbered_units, ordinal, position, runs, spans
 from .cron_fields import LAST, Field
 
 _MOST_TIMES_LISTED = 6
-_WEEKS = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth", LAST: "last"}
 
 
 def describe_pattern(pattern: Pattern) -> str:
@@ -100,4 +99,4 @@ def _weekdays(field: Field) -> list[str]:
 
 
 def _nth_weekdays(field: Field) -> list[str]:
-    return [f"the {_WEEKS[nth]} {WEEKDAYS[weekday]}" for weekday, nth in sorted(field.nth_weekdays)]
+    return [f"the {position(nth)} {WEEKDAYS[weekday]}" for weekday, nth in sorted(field.nth_weekdays)]

@@ -11,13 +11,11 @@ from django_durable_sched.exceptions import InvalidSchedule
 
 from ._arguments import UTC, read_time_of_day, show, to_utc
 from ._base import Schedule
-from ._calendar import WEEKDAY_NUMBERS, WEEKDAYS, month_length
+from ._calendar import DAY, WEEKDAY_NUMBERS, WEEKDAYS, month_length
 from ._english import clock_text, ordinal
 from ._periods import month_period, week_period
 from ._zones import read_zone
 from .kinds import built_in
-
-_DAY = timedelta(days=1)
 
 
 class _Dated(Schedule):
@@ -41,16 +39,16 @@ class _Dated(Schedule):
         with suppress(OverflowError):
             # A clock change can push a fire over midnight. If a zone skips a whole date, that date's fire may
             # coincide with the next date's. They fire once, with the period of the date that exists.
-            if not self._is_fire_of(day, fire_time) and self._is_fire_of(day - _DAY, fire_time):
-                day -= _DAY
+            if not self._is_fire_of(day, fire_time) and self._is_fire_of(day - DAY, fire_time):
+                day -= DAY
         return day
 
     def _next_after(self, moment: datetime) -> datetime:
         today = self._local_date(moment)
         # Yesterday's fire is still to come if a clock change pushed it over midnight.
-        day = self._first_date_from(today - _DAY if today > date.min else today)
+        day = self._first_date_from(today - DAY if today > date.min else today)
         while (fire := self._fire_on(day)) <= moment:
-            day = self._first_date_from(day + _DAY)
+            day = self._first_date_from(day + DAY)
         return fire.astimezone(UTC)
 
     def _fire_on(self, day: date) -> datetime:
@@ -82,7 +80,7 @@ class Daily(_Dated):
 
     at: time
     timezone: str
-    _fired_within = _DAY
+    _fired_within = DAY
 
     def __init__(self, at: time | str, timezone: str | ZoneInfo = "UTC") -> None:
         self._set_clock(at, timezone)
@@ -97,7 +95,7 @@ class Daily(_Dated):
         return day
 
     def _shortest_gap(self) -> timedelta:
-        return _DAY
+        return DAY
 
     def _period_of(self, day: date) -> str:
         return day.isoformat()
@@ -112,7 +110,7 @@ class Weekly(_Dated):
     at: time
     timezone: str
     next_week: bool
-    _fired_within = 14 * _DAY  # with `next_week`
+    _fired_within = 14 * DAY  # with `next_week`
 
     def __init__(self, day: str, at: time | str, timezone: str | ZoneInfo = "UTC", next_week: bool = False) -> None:
         name = day.strip().lower() if isinstance(day, str) else ""
@@ -142,10 +140,10 @@ class Weekly(_Dated):
         }
 
     def _first_date_from(self, day: date) -> date:
-        return day + (WEEKDAY_NUMBERS[self.day] - day.isoweekday()) % 7 * _DAY
+        return day + (WEEKDAY_NUMBERS[self.day] - day.isoweekday()) % 7 * DAY
 
     def _shortest_gap(self) -> timedelta:
-        return 7 * _DAY
+        return 7 * DAY
 
     def _period_of(self, day: date) -> str:
         return week_period(day, next_week=self.next_week)
@@ -159,7 +157,7 @@ class Monthly(_Dated):
     day: int
     at: time
     timezone: str
-    _fired_within = 31 * _DAY
+    _fired_within = 31 * DAY
 
     def __init__(self, day: int, at: time | str, timezone: str | ZoneInfo = "UTC") -> None:
         if isinstance(day, bool) or not isinstance(day, int) or not 1 <= day <= 31:
@@ -179,11 +177,11 @@ class Monthly(_Dated):
     def _first_date_from(self, day: date) -> date:
         length = month_length(day.year, day.month)
         if day.day > self.day:
-            return self._first_date_from(day + (length - day.day + 1) * _DAY)
+            return self._first_date_from(day + (length - day.day + 1) * DAY)
         return date(day.year, day.month, min(self.day, length))
 
     def _shortest_gap(self) -> timedelta:
-        return 28 * _DAY  # from January or from February, whatever the day
+        return 28 * DAY  # from January or from February, whatever the day
 
     def _period_of(self, day: date) -> str:
         return month_period(day)

@@ -47,7 +47,7 @@ class Every(Schedule):
         start = None if start is None else read_instant(start, "start")
         interval = _read_interval({"weeks": weeks, **amounts})
         if weeks:
-            # Kept as days, so that every release can read what is stored.
+            # The stored form has no weeks. A new key in it would change the digest of each declared job.
             amounts["days"] += 7 * weeks
             interval = _read_interval(amounts)
         self._set(**amounts, start=start, _interval=interval, _first=start or _EPOCH)

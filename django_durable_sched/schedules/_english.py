@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, time
 from itertools import groupby
 
+_POSITIONS = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth"}
+
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
     *others, last = items
@@ -13,6 +15,13 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
 def ordinal(number: int) -> str:
     suffix = "th" if 11 <= number % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
     return f"{number}{suffix}"
+
+
+def position(number: int) -> str:
+    """Such as "second" or "12th". A negative number counts from the end."""
+    if number < 0:
+        return "last" if number == -1 else f"{position(-number)}-to-last"
+    return _POSITIONS.get(number) or ordinal(number)
 
 
 def clock_text(at: time) -> str:

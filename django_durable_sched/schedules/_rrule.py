@@ -78,7 +78,7 @@ class RRule(Schedule):
         return self._pattern.shortest_gap() * SECOND if self.next_after(self._first) else None
 
     def _named_time(self, fire: datetime) -> datetime:
-        """A clock change can push a fire over midnight. If it meets another there, the time that exists names it."""
+        """If a clock change moves a skipped time onto one that also fires, the time that exists is returned."""
         read, *skipped = self._walls_of(fire)
         return skipped[0] if skipped and self._names(skipped[0]) and not self._names(read) else read
 
@@ -138,7 +138,7 @@ class RRule(Schedule):
         return _seconds(wall)
 
     def _instant_of(self, wall: datetime) -> datetime:
-        """With the offset from before a clock change, as for `Daily`."""
+        """A wall time as an instant. If it is skipped or repeated, the offset from before the clock change applies."""
         return wall - (self._zone.utcoffset(wall) or timedelta())
 
     def _is_skipped(self, wall: datetime) -> bool:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from ._calendar import MONTHS, WEEKDAYS, month_length
 from ._cron_english import describe_times
-from ._english import clock_text, listed, numbered_units, ordinal, runs, spans
+from ._english import clock_text, listed, numbered_units, ordinal, position, runs, spans
 from ._rrule_text import Parts, Stamp
 from ._zones import wall_time
 
@@ -19,7 +19,6 @@ _UNITS = {
     "HOURLY": "hour",
     "MINUTELY": "minute",
 }
-_WORDS = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth"}
 _WORKING_WEEK = [0, 1, 2, 3, 4]
 _MOST_EXDATES_LISTED = 4
 
@@ -86,7 +85,7 @@ def _dates(parts: Parts) -> str:
     plain = [day for nth, day in parts.byday if not nth]
     of_year = "" if parts.nth_is_of_month else " of the year"
     in_order = sorted(parts.byday, key=lambda weekday: weekday.nth < 0)
-    numbered = [f"the {_position(nth)} {_weekday(day)}{of_year}" for nth, day in in_order if nth]
+    numbered = [f"the {position(nth)} {_weekday(day)}{of_year}" for nth, day in in_order if nth]
     phrases = []
     if parts.byyearday:
         phrases.append(f"the {listed(_day_numbers(parts.byyearday))} day of the year")
@@ -117,17 +116,11 @@ def _misses_short_months(parts: Parts) -> bool:
 
 
 def _day_numbers(values: Sequence[int]) -> list[str]:
-    return spans([value for value in values if value > 0], ordinal) + [_position(v) for v in values if v < 0]
+    return spans([value for value in values if value > 0], ordinal) + [position(v) for v in values if v < 0]
 
 
 def _positions(values: Sequence[int]) -> list[str]:
-    return [_position(value) for value in sorted(values, key=lambda value: value < 0)]
-
-
-def _position(value: int) -> str:
-    if value < 0:
-        return "last" if value == -1 else f"{_position(-value)}-to-last"
-    return _WORDS.get(value) or ordinal(value)
+    return [position(value) for value in sorted(values, key=lambda value: value < 0)]
 
 
 def _weekday(day: int) -> str:

@@ -20,38 +20,38 @@ LAST_SECOND = date.max.toordinal() * DAY - 1
 
 _PLACES = {"DAILY": 1, "WEEKLY": 7, "MONTHLY": MONTH_PLACES, "YEARLY": YEAR_PLACES}
 _SECONDS = {"HOURLY": 3600, "MINUTELY": 60}
-#: About as many as cost the same as one sweep.
+#: This many steps from day to day cost about as much as one search of a 400-year table.
 _MOST_HOPS = 50
 
 
 class _Times(Sequence[int]):
-    """Each of `offsets` after each of `marks`, as seconds of the day. A list of them could hold 86,400."""
+    """Every sum of one of `bases` and one of `offsets`, as seconds of the day. A list of them could hold 86,400."""
 
-    def __init__(self, marks: Sequence[int], offsets: Sequence[int]) -> None:
-        self._marks, self._offsets = marks, offsets
+    def __init__(self, bases: Sequence[int], offsets: Sequence[int]) -> None:
+        self._bases, self._offsets = bases, offsets
 
     def __len__(self) -> int:
-        return len(self._marks) * len(self._offsets)
+        return len(self._bases) * len(self._offsets)
 
     def __getitem__(self, index: Any) -> Any:
-        mark, offset = divmod(index, len(self._offsets))
-        return self._marks[mark] + self._offsets[offset]
+        base, offset = divmod(index, len(self._offsets))
+        return self._bases[base] + self._offsets[offset]
 
 
 class Pattern:
     """INTERVAL counts from `start`. Only times from `first` to `last` are named, and COUNT counts those."""
 
     def __init__(self, parts: Parts, start: int, first: int, last: int) -> None:
-        marks, self._offsets = _times_of_day(parts)
-        self._years = Years(parts, _Times(marks, self._offsets))
+        bases, self._offsets = _times_of_day(parts)
+        self._years = Years(parts, _Times(bases, self._offsets))
         self._end = self._years.start_of(MAXYEAR + 1)
-        # The marks of each day that INTERVAL reaches, by the remainder of its place from the stride.
+        # For each day that INTERVAL reaches, the hours or minutes in which it fires, keyed by `place % stride`.
         if parts.freq in _SECONDS:
-            self._stride, self._marks = _reached_by_clock(parts, start, marks if self._offsets else [])
+            self._stride, self._bases = _reached_by_clock(parts, start, bases if self._offsets else [])
         else:
             self._stride, reached = _reached_by_calendar(parts, self._years.place_of(start // DAY))
-            self._marks = dict.fromkeys(reached if self._offsets else (), marks)
-        self._reached = sorted(self._marks)
+            self._bases = dict.fromkeys(reached if self._offsets else (), bases)
+        self._reached = sorted(self._bases)
         self._step = parts.interval * _SECONDS.get(parts.freq, 0)
         self._first, self._last = first, min(last, LAST_SECOND)
         if parts.count and self.first_from(first) is not None:
@@ -74,19 +74,19 @@ class Pattern:
         return None
 
     def is_once_a_day(self) -> bool:
-        if len(self._offsets) == 1 and all(len(marks) == 1 for marks in self._marks.values()):
+        if len(self._offsets) == 1 and all(len(bases) == 1 for bases in self._bases.values()):
             return True
         return self._years.pick_times and all(len(times) == 1 for times in self._years.every_pick())
 
     def shortest_gap(self) -> int:
         """In seconds. If the times differ from day to day, no two may be quite so close; none are closer."""
         offsets: Sequence[int] = [0] if self._years.pick_times else self._offsets
-        days: Iterable[Sequence[int]] = self._years.every_pick() if self._years.pick_times else self._marks.values()
+        days: Iterable[Sequence[int]] = self._years.every_pick() if self._years.pick_times else self._bases.values()
         spread = offsets[-1] - offsets[0]
         gaps = [_least_step(offsets)] if len(offsets) > 1 else []
-        gaps += [_least_step(marks) - spread for marks in days if len(marks) > 1]
+        gaps += [_least_step(bases) - spread for bases in days if len(bases) > 1]
         if apart := self._fewest_days_apart():
-            earliest, latest = min(marks[0] for marks in days), max(marks[-1] for marks in days)
+            earliest, latest = min(bases[0] for bases in days), max(bases[-1] for bases in days)
             gaps.append(max(apart * DAY + earliest - latest, self._step) - spread)
         return min(gaps, default=(CYCLE_YEARS - 1) * 365 * DAY)
 
@@ -94,7 +94,7 @@ class Pattern:
         if self._years.pick_times:
             year = self._years.year_at(place)
             return (self._years[year].times or [])[place - self._years.start_of(year)]
-        return _Times(self._marks[place % self._stride], self._offsets)
+        return _Times(self._bases[place % self._stride], self._offsets)
 
     def _reached_from(self, place: int) -> int:
         index = bisect_left(self._reached, place % self._stride) % len(self._reached)
@@ -110,12 +110,12 @@ class Pattern:
             table, start = self._years[year].table, self._years.start_of(year)
             named = table.find(NAMED, place - start)
             place = start + (len(table) if named < 0 else named)
-            if named >= 0 and place % self._stride in self._marks:
+            if named >= 0 and place % self._stride in self._bases:
                 return place
-        return self._sweep_from(place) if place < self._end else None
+        return self._scan_from(place) if place < self._end else None
 
-    def _sweep_from(self, place: int) -> int | None:
-        """For a rule that fires rarely or never: look at 400 years at a time, by slicing their table."""
+    def _scan_from(self, place: int) -> int | None:
+        """For a rule that fires rarely or never: search 400 years at a time, by slicing their table."""
         year, stride = self._years.year_at(place), self._stride
         table, start = self._years.cycle_from(year), self._years.start_of(year)
         if NAMED not in table:
@@ -132,8 +132,8 @@ class Pattern:
     def _nth(self, count: int) -> int:
         """The time at which COUNT runs out, found by adding up whole years."""
         each_day = [0] * self._stride
-        for remainder, marks in self._marks.items():
-            each_day[remainder] = len(marks) * len(self._offsets)
+        for remainder, bases in self._bases.items():
+            each_day[remainder] = len(bases) * len(self._offsets)
         each_day *= YEAR_PLACES // self._stride + 2
         today = self._years.place_of(self._first // DAY)
         first_year, left = self._years.year_at(today), count
@@ -178,18 +178,18 @@ class Pattern:
 
 
 def _times_of_day(parts: Parts) -> tuple[list[int], list[int]]:
-    """The marks, which are hours or minutes of the day, and the offsets from each. Both are in seconds."""
+    """The start of each hour or minute in which the rule fires, and the offsets within one. Both are in seconds."""
     hours, minutes = [hour * 3600 for hour in parts.byhour], [minute * 60 for minute in parts.byminute]
     if parts.freq == "MINUTELY":
-        marks, offsets = [hour + minute for hour in hours for minute in minutes], list(parts.bysecond)
+        bases, offsets = [hour + minute for hour in hours for minute in minutes], list(parts.bysecond)
     else:
-        marks, offsets = hours, [minute + second for minute in minutes for second in parts.bysecond]
+        bases, offsets = hours, [minute + second for minute in minutes for second in parts.bysecond]
     if parts.bysetpos and parts.freq in _SECONDS:
-        return marks, [offsets[index] for index in indexes(parts.bysetpos, len(offsets))]
+        return bases, [offsets[index] for index in indexes(parts.bysetpos, len(offsets))]
     if parts.bysetpos and parts.freq == "DAILY":
-        times = _Times(marks, offsets)
+        times = _Times(bases, offsets)
         return [0], [times[index] for index in indexes(parts.bysetpos, len(times))]
-    return marks, offsets
+    return bases, offsets
 
 
 def _reached_by_calendar(parts: Parts, start: int) -> tuple[int, list[int]]:
@@ -202,17 +202,17 @@ def _reached_by_calendar(parts: Parts, start: int) -> tuple[int, list[int]]:
     return stride, [place % stride for place in range(first, first + size)]
 
 
-def _reached_by_clock(parts: Parts, start: int, marks: list[int]) -> tuple[int, dict[int, list[int]]]:
-    """A mark is reached on the days when it is a whole number of intervals from the start. Solve for the day."""
+def _reached_by_clock(parts: Parts, start: int, bases: list[int]) -> tuple[int, dict[int, list[int]]]:
+    """An hour or minute fires on the days when it is a whole number of intervals from the start. Solve for the day."""
     unit = _SECONDS[parts.freq]
     common = gcd(parts.interval, DAY // unit)
     stride = parts.interval // common
     inverse = pow(DAY // unit // common, -1, stride)
     reached: dict[int, list[int]] = {}
-    for mark in marks:
-        steps, rest = divmod(start // unit - mark // unit, common)
+    for base in bases:
+        steps, rest = divmod(start // unit - base // unit, common)
         if not rest:
-            reached.setdefault(steps * inverse % stride, []).append(mark)
+            reached.setdefault(steps * inverse % stride, []).append(base)
     return stride, reached
 
 

@@ -17,7 +17,7 @@ from ._calendar import month_length
 from ._rrule_text import Parts, Weekday
 
 CYCLE_YEARS = 400
-#: In a table, beside 0: a day that is named, and a place such as 30 February.
+#: The bytes of a year's table: a day that the rule names, and padding such as 30 February. Other days are 0.
 NAMED, NO_SUCH_DAY = b"\1", b"\2"
 MONTH_PLACES, YEAR_PLACES = 31, 12 * 31
 
@@ -34,7 +34,7 @@ _MONTH_EXAMPLES = {
     _month_kind(year, month): date(year, month, 1) for year in range(2001, 2029) for month in range(1, 13)
 }
 _EXAMPLES = {_kind(year): year for year in range(2001, 2029)}
-#: By a year's remainder from 400: the example of its kind.
+#: By `year % 400`: a year of the same length that starts on the same weekday.
 _ALIKE = [_EXAMPLES[_kind(year)] for year in range(2000, 2000 + CYCLE_YEARS)]
 
 
@@ -66,8 +66,8 @@ class Years:
         return self._years[alike]
 
     def cycle_from(self, year: int) -> bytes:
-        tables, turn = {alike: self[alike].table for alike in _EXAMPLES.values()}, year % CYCLE_YEARS
-        return b"".join(map(tables.__getitem__, _ALIKE[turn:] + _ALIKE[:turn]))
+        tables, shift = {alike: self[alike].table for alike in _EXAMPLES.values()}, year % CYCLE_YEARS
+        return b"".join(map(tables.__getitem__, _ALIKE[shift:] + _ALIKE[:shift]))
 
     def every_pick(self) -> set[tuple[int, ...]]:
         """The times that BYSETPOS leaves on a day, for every day that there can be."""
@@ -139,7 +139,7 @@ def _named_days(parts: Parts, year: int) -> bytes:
 
 
 def _allowed_by_each_part(parts: Parts, year: int) -> Iterator[int]:
-    """Each part is expanded alone, since rules share parts far more often than whole rules."""
+    """Each part is expanded separately, since rules share parts far more often than whole rules."""
     same_length = date(2004 if isleap(year) else 2001, 1, 1)
     if parts.bymonth:
         yield _expanded(rrule.YEARLY, same_length, bymonth=parts.bymonth, byweekday=tuple(range(7)))

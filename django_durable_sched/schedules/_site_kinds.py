@@ -1,4 +1,4 @@
-"""Holding a site's own kind to what the planner relies on. Whatever it gets wrong, the error is `InvalidSchedule`."""
+"""Checking each answer of a site's own kind of schedule. Whatever it gets wrong, the error is `InvalidSchedule`."""
 
 import inspect
 import json
@@ -14,7 +14,7 @@ from ._arguments import show, to_utc
 from ._base import Schedule
 from ._zones import read_zone
 
-#: The width of the column.
+#: The width of the column `OutboxEvent.period`.
 LONGEST_PERIOD = 32
 
 

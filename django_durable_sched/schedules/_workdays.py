@@ -11,11 +11,11 @@ from django_durable_sched.exceptions import InvalidSchedule
 
 from ._arguments import FIRST_INSTANT, UTC, show, to_utc
 from ._base import Schedule
-from ._calendar import WEEKDAY_NUMBERS, WEEKDAYS
+from ._calendar import DAY, WEEKDAY_NUMBERS, WEEKDAYS
 from ._dated import Weekly
 from ._elapsed import Once
 from ._english import listed
-from ._working_days import DAY, WorkingDays, is_blank
+from ._working_days import WorkingDays, is_blank
 from ._zones import read_zone, wall_time
 from .durations import spelt
 from .kinds import as_stored, built_in, from_dict
@@ -26,7 +26,7 @@ _WEEK = 7 * DAY
 _STEPS = {"before": -DAY, "after": DAY}
 # The search looks back from where it starts, so it cannot start on the calendar's first day.
 _EARLIEST = FIRST_INSTANT + 2 * _WEEK
-# A schedule has ended once it has fallen on this many breaks in a row, or on nothing else for this many years.
+# A schedule has ended once it has fallen on days off this many times in a row, or for this many years.
 _MOST_MISSES, _MOST_YEARS = 400, 40
 #: No calendar has a longer run of holidays and weekends.
 _LONGEST_HOLIDAY = 3 * _WEEK
@@ -139,19 +139,19 @@ class Workdays(Schedule):
             return self.next_after(stored)
         day = self._shifted(found.day)
         first = self._first_to_reach(day) or found
-        # It now meets an earlier occurrence, which has fired on its own day unless no data could have let it.
+        # An earlier occurrence now shifts to the same day. That one has fired, unless its days are off in any data.
         between = (first.day + count * DAY for count in range((found.day - first.day).days))
         if first == found or (self.shift == "after" and all(map(self._days.is_weekend_or_closed, between))):
             return self._fire(first)
         return self.next_after(self._fire(first))
 
     def _first_to_meet(self, stored: datetime) -> datetime | None:
-        """Where the occurrence that was put at `stored` now fires, as the first of any that it meets."""
+        """When the occurrence stored as `stored` now fires. If several shift to one day, the first gives the time."""
         found = self._stood_for(stored) if self.shift else None
         return found and self._fire(self._first_to_reach(self._shifted(found.day)) or found)
 
     def _stood_for(self, stored: datetime) -> _Occurrence | None:
-        """The occurrence that other holiday data had put at `stored`. Whatever the data, it is the nearest that way."""
+        """The inner occurrence that older holiday data shifted to `stored`: the nearest one against the shift."""
         today = wall_time(stored, self._zone).date()
         for day in today, today - DAY:
             found = self._inner_from(day) if self.shift == "before" else self._last_inner_until(day)

@@ -10,9 +10,8 @@ from django_durable_sched.exceptions import InvalidSchedule
 
 from . import holiday_calendars
 from ._arguments import show
-from ._calendar import WEEKDAY_NUMBERS
+from ._calendar import DAY, WEEKDAY_NUMBERS
 
-DAY = timedelta(days=1)
 MOST_CLOSED = 1000
 
 #: In the order of `date.weekday()`.

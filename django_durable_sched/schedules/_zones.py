@@ -30,7 +30,7 @@ def read_zone(value: object) -> ZoneInfo:
 
 
 def find_zone(name: str) -> ZoneInfo | None:
-    """As `read_zone()`, without the slow search for a name to suggest."""
+    """The zone of that name in any letter case, or None. Unlike `read_zone()`, it is quick for an unknown name."""
     # Only a listed name reaches ZoneInfo, which opens any file it is given and, on a file system that
     # ignores case, keeps the misspelt key.
     known = _packaged_names().get(folded := _folded(name)) or _installed_names().get(folded)

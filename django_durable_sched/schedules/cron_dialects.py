@@ -60,7 +60,7 @@ def _rewritten(fields: list[str]) -> str:
         weekday = "sat" if weekday == "l" else _named(weekday, sunday=1)
     ours = [*times, day, month, weekday]
     highs = (59, 59, 23, 31, 12, "sat")[-len(ours) :]
-    # There, 5/15 is every 15th value from 5 on.
+    # In Quartz and AWS, 5/15 is every 15th value from 5 on.
     ours = [re.sub(r"(^|,)(\w+)/", rf"\1\2-{high}/", field) for field, high in zip(ours, highs, strict=True)]
     advice = f"Write {show(' '.join(ours).replace('?', '*'))}."
     return advice if year == "*" else f"{advice} To keep to certain years, give the job a start and an end."

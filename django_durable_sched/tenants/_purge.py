@@ -37,9 +37,9 @@ def purging(tenant: Tenant) -> Iterator[dict[str, int]]:
         raise InvalidInput("tenant is empty, which would erase the site's own work. Name a tenant.", "tenant")
     erasure.refuse_a_transaction(db)
     counts = Counter(dict.fromkeys((*_COUNTS, *_KEPT), 0))
-    # So that nothing more of theirs starts. If we are interrupted, it stays, and shows that there is more to do.
+    # Pause the tenant, so that none of its events starts. If we are interrupted, the pause shows that work is left.
     if outbox.pause(tenant=name):
-        counts.subtract(("events", "pauses"))  # it and its audit event were not theirs
+        counts.subtract(("events", "pauses"))  # our own pause and its audit event do not count
     give_up_at = None
     while True:
         before, was_running = counts.total(), _ask_to_stop(db, name)
@@ -118,14 +118,14 @@ def _is_busy(db: Database, name: str) -> bool:
 
 
 def _stop_what_is_kept(db: Database, name: str) -> None:
-    """A row of the site's refers to these, or the code declares them. They stay, but do no more."""
+    """Stop the jobs, events and notifications that stay because the site's rows refer to them or code declares them."""
     for job in _of(db, Job, name).filter(deleted_at=None):
         if jobs.declared_by(job):
             jobs.pause(job.name, tenant=name)
         else:
             jobs.delete(job.name, tenant=name, cancel_pending=True)
     outbox.cancel_many(_of(db, OutboxEvent, name))
-    for _ in _round(db, name):  # what that has just recorded, and anything that came late
+    for _ in _round(db, name):  # erases the audit events of those changes, and anything that came late
         pass
     # Not through `notifications.drop`, which would write their text to the log.
     parked = list(_of(db, ParkedNotification, name).filter(state="parked").values_list("id", flat=True))

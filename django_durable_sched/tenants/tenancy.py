@@ -90,7 +90,7 @@ class Scope:
         if self.tenant is None:
             return given
         self._check_tenant(given["tenant"])
-        # That pause is how an operator suspends a tenant. If the tenant had made it first, it would be theirs to end.
+        # An operator suspends a tenant by pausing all its events. A tenant that made that pause first could end it.
         if given["queue"] is None and given["topic"] is None:
             raise InvalidInput("Give a queue or a topic, or the topic '*'. A whole tenant's pause is an operator's.")
         return given | {"tenant": self.tenant}

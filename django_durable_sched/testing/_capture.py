@@ -42,7 +42,7 @@ class Captured:
         self._final: list[OutboxEvent] | None = None
         # A debounced call that joins an earlier event adds no row, and sets that one's `created_at`.
         joinable = rows.filter(state="pending", debounce_until__isnull=False)
-        # On a held clock, a repeat of this instant's call would leave no trace, so its event is made an instant older.
+        # On a frozen clock such a call might not change `created_at`, so make the events of this instant 1 µs older.
         self._aged = set(joinable.filter(created_at=database().now()).values_list("id", flat=True))
         rows.filter(id__in=self._aged).update(created_at=F("created_at") - _INSTANT)
         self._joinable = dict(joinable.values_list("id", "created_at"))
@@ -53,7 +53,7 @@ class Captured:
         if self._final is not None:
             return self._final
         rows = db.objects(OutboxEvent).filter(Q(id__gt=self._last_id) | Q(id__in=self._joinable), audited_job_id=None)
-        # Such a row of a job only records that an occurrence did not run.
+        # A job's missed or skipped row only records that an occurrence did not run.
         rows = rows.exclude(job__isnull=False, state__in=["missed", "skipped"]).order_by("id")
         return [row for row in rows if row.created_at != self._joinable.get(row.id)]
 

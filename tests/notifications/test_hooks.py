@@ -80,7 +80,7 @@ def test_a_clear_that_matches_none_of_the_parked_rows_warns(logged):
     assert (parked("chat:1"), len(logged(logging.WARNING))) == (["hi"], 1)
 
 
-def test_a_twin_is_left_to_its_process_until_the_next_sweep(sim, chat):
+def test_a_stored_copy_is_left_to_its_process_until_the_next_sweep(sim, chat):
     persist("cleared")
     persist("forgotten")
     clear("cleared")
@@ -90,7 +90,7 @@ def test_a_twin_is_left_to_its_process_until_the_next_sweep(sim, chat):
     assert chat.taken == ["forgotten"]
 
 
-def test_a_sent_message_does_not_overtake_a_twin(sim, chat):
+def test_a_sent_message_does_not_overtake_a_stored_copy(sim, chat):
     persist("first")
     notifications.send("chat:1", "second")
     sim.advance()

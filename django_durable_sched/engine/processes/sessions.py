@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from contextvars import Context
 from math import inf
 from time import monotonic
@@ -25,8 +25,6 @@ logger = logging.getLogger(__name__)
 
 #: A thread that has had nothing to do for this many seconds gives up the connections that a request would.
 IDLE_AFTER = 1.0
-#: Surrounds one call into the site's code.
-Guard = Callable[[], AbstractContextManager[object]]
 
 # What is known to leave nothing behind in a session. Anything else, such as SET, PRAGMA, or a SELECT of a function
 # that may do either, costs a new connection, as every request does by default.

@@ -14,7 +14,7 @@ from django.db import DEFAULT_DB_ALIAS, transaction
 
 from ... import signals
 from ..._core import codec, conf, tracing
-from ..._core.registry import Handler
+from ..._core.registry import Guard, Handler
 from ...exceptions import InvalidInput, TooLarge
 from ...outbox import Abort, output
 from ...outbox._envelope import context
@@ -25,7 +25,7 @@ from ...store.queue import leases
 from ...store.queue.claim import Claim
 from ..errors import NoConnection
 from ..processes.backoff import persistently
-from ..processes.sessions import Guard, connect_ahead
+from ..processes.sessions import connect_ahead
 from . import batches, middleware, outcomes
 from .outcomes import Outcome
 

@@ -1,15 +1,15 @@
 """The subcommands of `manage.py sched`. They print through `output` and read files through `files`."""
 
-from . import change, events, import_beat, import_crontab, look, pausing, purge, run, status, transfer
+from . import change, events, import_beat, import_crontab, listing, pausing, purge, run, status, transfer
 from .base import Subcommand
 
 #: In the order that `--help` shows them.
 SUBCOMMANDS: dict[str, type[Subcommand]] = {
     "status": status.Status,
     "health": status.Health,
-    "list": look.List,
-    "show": look.Show,
-    "preview": look.Preview,
+    "list": listing.List,
+    "show": listing.Show,
+    "preview": listing.Preview,
     "add": change.Add,
     "edit": change.Edit,
     "pause": pausing.Pause,

@@ -37,7 +37,7 @@ class ImportCrontab(Subcommand):
         text = files.read_text(options.file)
         zone = machine_zone() if options.timezone is None else read_zone(options.timezone).key
         prefix = validate.name(options.prefix, "--prefix", blank=True)
-        has_users = _is_the_systems(options.file) if options.user_column is None else options.user_column
+        has_users = _is_system_crontab(options.file) if options.user_column is None else options.user_column
         with db.atomic() if options.apply else nullcontext():
             existing = reconcile.schedules_by_name(prefix + crontab.TOPIC_PREFIX)
             context = crontab.CrontabContext(zone, get_commands(), os.environ, has_users, prefix, existing, _accounts())
@@ -63,7 +63,7 @@ def machine_zone() -> str | None:
     return "UTC" if os.name == "posix" and not localtime.exists() else None
 
 
-def _is_the_systems(file: str) -> bool | None:
+def _is_system_crontab(file: str) -> bool | None:
     """True for a file that has a user column because of where it is. Of any other, the place says nothing."""
     path = Path(file).absolute()
     return True if path == Path("/etc/crontab") or path.parent.name == "cron.d" else None

@@ -20,7 +20,7 @@ _KEYS = [*_DEFAULTS, "completed", "runs"]
 
 class FileEntry(NamedTuple):
     spec: Spec
-    #: A `Once` that had run when it was exported. Where it is created anew, it must not run a second time.
+    #: The job is a `Once` that had run when it was exported. Where it is created anew, it must not run a second time.
     completed: bool
     #: Whether the file says `paused` at all.
     names_pause: bool

@@ -31,7 +31,7 @@ def add_to(parser: ArgumentParser) -> None:
 
 
 def read(options: Namespace, zone: str) -> dict[str, Any]:
-    """Those that are given, as arguments of `jobs.create`. A time with no offset is in `zone`."""
+    """The options that were given, as arguments of `jobs.create`. A time with no offset is in `zone`."""
     given = {name: value for name, value in vars(options).items() if value is not None}
     found = {name: given[name] for name in given.keys() & {"project", "queue", "priority", "missed", "overlap", "app"}}
     clearable: dict[str, Callable[[str, str], object]] = {

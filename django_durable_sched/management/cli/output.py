@@ -35,7 +35,7 @@ class Output:
             self._stdout.write(json.dumps(data, indent=2, default=_jsonable))
 
     def json_list(self, items: Iterable[object], *, always: bool = False) -> None:
-        """The same for a list, which is never all in memory. With `always`, it is printed without `--json` too."""
+        """Print a list as JSON an item at a time, to spare memory. With `always`, even without `--json`."""
         if self.as_json or always:
             before = "["
             for item in items:
@@ -84,7 +84,7 @@ class Output:
         _write(self._stderr, escape(text))
 
     def note(self, text: str) -> None:
-        """The same, but `--verbosity 0` silences it."""
+        """Tell the person, on stderr, unless `--verbosity 0` was given."""
         if not self._quiet:
             self.warn(text)
 
@@ -93,7 +93,7 @@ class Output:
         (self.note if self.as_json else self.line)(f"Warning: {text}")
 
     def progress(self, items: Collection[_Item], label: str) -> Iterator[_Item]:
-        """Yield the items, and say how far it is."""
+        """Yield the items, and show on stderr what share of them is done."""
         with self.meter() as show:
             for done, item in enumerate(items, start=1):
                 yield item

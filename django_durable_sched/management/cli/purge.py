@@ -21,7 +21,7 @@ _ERASED = {
     "statistics": "statistic",
     "pauses": "pause",
 }
-#: Each with its noun, and what may keep one besides a row of the site's.
+#: For each count of what could not be erased: its noun, and the cause other than a foreign key of the site's.
 _KEPT = {
     "kept_jobs": ("job", "the code declares it"),
     "kept_events": ("event", "it still runs"),

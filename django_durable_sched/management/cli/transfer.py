@@ -21,7 +21,7 @@ from ...models import Job
 from . import display, files, job_file
 from .base import Subcommand
 from .job_file import FileEntry
-from .look import add_job_filters, filtered_jobs
+from .listing import add_job_filters, filtered_jobs
 from .output import Output, counted
 
 #: A job's tenant and name.

@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Callable
 from time import monotonic
 
+from ...._core.registry import Guard
 from ...._core.throttle import Throttle
 from ....outbox.usage import Share
-from ...processes.sessions import Guard, Sessions
+from ...processes.sessions import Sessions
 from ...processes.thread_pool import ThreadPool
 from ..executors.calling_thread import as_if_committing
 
