@@ -121,7 +121,7 @@ def test_the_timeline_says_why_each_morning_went_without_its_digest(operator, le
     lenient_sim.advance()
     operator.post(f"{url}trigger/")
     story = Page(operator.get(url)).text.partition("Timeline")[2]
-    told = ["Pending by operator", "Missed 2026-10-07 found 2:30:00 late", "Resumed by operator", "Paused by operator"]
+    told = ["Pending by operator", "Missed 2026-10-07 found 2h 30m late", "Resumed by operator", "Paused by operator"]
     places = [story.index(words) for words in [*told, "Done 2026-10-05", "Created"]]
     assert places == sorted(places)
 

@@ -7,7 +7,7 @@ from django_durable_sched import notifications
 from django_durable_sched.engine.delivery.loop import Deliverer
 from django_durable_sched.notifications import Offer
 from django_durable_sched.store import database
-from django_durable_sched.store.tables import NOTE
+from django_durable_sched.store.tables import NOTIFICATION
 
 CROWD = 5000
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.django_db
 def park_a_crowd(recipient, *, delivered=False):
     rest = "'delivered', NULL, '2026-01-01 00:00:00'" if delivered else "'parked', '2999-01-01 00:00:00', NULL"
     connection.cursor().execute(f"""
-        INSERT INTO {NOTE}
+        INSERT INTO {NOTIFICATION}
             (recipient, kind, text, display_text, origin, meta, created_at, state, offer_at, finished_at)
         WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {CROWD})
         SELECT {recipient}, 'chat', 'hi', '', 'other', '{{}}', '2026-01-01 00:00:00', {rest} FROM numbers
@@ -38,7 +38,8 @@ def serve_two(chat):
 def rows_read():
     [(count,)] = database().query(f"""
         SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
-        WHERE oid = '{NOTE}'::regclass OR oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = '{NOTE}'::regclass)
+        WHERE oid = '{NOTIFICATION}'::regclass
+            OR oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = '{NOTIFICATION}'::regclass)
     """)
     return count
 
@@ -47,9 +48,9 @@ def rows_read():
 @pytest.mark.parametrize("statistics", ["fresh", "from a quiet hour"])
 @pytest.mark.parametrize("crowd", ["'chat:' || n", "'chat:away'"])
 def test_postgresql_reads_few_rows(chat, crowd, statistics):
-    database().execute(f"TRUNCATE {NOTE}")  # what other tests rolled back would be counted too
+    database().execute(f"TRUNCATE {NOTIFICATION}")  # what other tests rolled back would be counted too
     park_a_crowd(crowd, delivered=statistics != "fresh")
-    database().execute(f"ANALYZE {NOTE}")
+    database().execute(f"ANALYZE {NOTIFICATION}")
     if statistics != "fresh":
         park_a_crowd(crowd)
     before = rows_read()

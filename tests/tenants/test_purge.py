@@ -19,8 +19,8 @@ from tests.support.engine import claim
 from tests.support.stories import states
 from tests.support.waiting import wait_until
 
-#: They describe the fleet or the code, and can hold nothing of a tenant that `purge` could take away.
-NOT_A_TENANTS = {"application", "declaration", "leader", "node", "prunemark", "release"}
+#: They describe the fleet, the code or an endpoint, and can hold nothing of a tenant that `purge` could take away.
+NOT_A_TENANTS = {"application", "cooldownrow", "declaration", "leader", "node", "prunemark", "release"}
 #: Only a worker that is in the middle of something has a row here.
 PASSING = {"cancellation", "offerlease"}
 

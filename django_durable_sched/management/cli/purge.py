@@ -9,7 +9,7 @@ from django.core.management.base import CommandError
 from ... import db, notifications
 from ..._core import conf, tenant_names
 from ...models import ParkedNotification
-from ...tenants import _purge
+from ...tenants import purging
 from .base import Subcommand
 from .output import Output, counted
 
@@ -70,7 +70,7 @@ def _confirm(warning: str, out: Output) -> None:
 def _tenant(name: str, out: Output) -> dict[str, int]:
     try:
         with out.meter() as show:
-            for counts in _purge.purging(name):
+            for counts in purging(name):
                 show(f"Erased so far: {_in_words(counts)}", False)
     except KeyboardInterrupt:
         raise CommandError("Interrupted. The tenant stays paused: purge again to finish.", returncode=130) from None
