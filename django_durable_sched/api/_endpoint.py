@@ -10,6 +10,7 @@ from urllib.parse import urljoin
 from django.db import connections, transaction
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
+from django.urls import URLPattern
 from django.utils.cache import patch_cache_control
 from django.utils.encoding import escape_uri_path
 from django_filters.rest_framework import DjangoFilterBackend
@@ -67,6 +68,8 @@ class Endpoint(GenericAPIView[Any]):
     http_method_names = ["get", "head", "post", "patch", "delete"]
     # Keeps these routes out of the site's own schema, whose generator may not understand them.
     schema: Any = None
+    #: All of the API's routes, which the index, the schema and each route's page for browsers list.
+    routes: Sequence[URLPattern] = ()
 
     @classmethod
     def as_view(cls, **initkwargs: Any) -> Any:

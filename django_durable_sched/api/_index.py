@@ -28,8 +28,6 @@ class IndexSerializer(_results.Result):
 
 
 class IndexView(Endpoint):
-    routes: Sequence[URLPattern] = ()
-
     @Operation("list_routes", needs=[], returns=IndexSerializer)
     def get(self, request: Request, **route: Any) -> Response:
         """List the routes."""

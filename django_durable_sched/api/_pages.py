@@ -10,7 +10,7 @@ from functools import cache
 from http import HTTPStatus
 from inspect import getdoc
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from django.apps import apps
 from django.conf import settings
@@ -33,11 +33,10 @@ class PageOrJson(_json.IgnoreAccept):
         self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
     ) -> tuple[BaseRenderer, str]:
         if _is_a_visit(request) and apps.is_installed("django.contrib.staticfiles"):
-            from ._routes import urlpatterns  # they import the views, which import this
-
-            for pattern in urlpatterns:
+            routes = cast(Any, request.parser_context)["view"].routes
+            for pattern in routes:
                 if request.resolver_match and pattern.callback is request.resolver_match.func:
-                    return _Page(pattern, urlpatterns), _Page.media_type
+                    return _Page(pattern, routes), _Page.media_type
         return super().select_renderer(request, renderers)
 
 

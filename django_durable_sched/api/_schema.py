@@ -4,7 +4,6 @@ drf-spectacular describes each operation, but its generator is not used: that wo
 title that the site has set for its own API.
 """
 
-from collections.abc import Sequence
 from copy import deepcopy
 from importlib.metadata import version
 from typing import Any
@@ -44,8 +43,6 @@ _ERRORS = {
 
 
 class SchemaView(Endpoint):
-    routes: Sequence[URLPattern] = ()
-
     @Operation("get_schema", needs=[], returns=_json.MEDIA_TYPE)
     def get(self, request: Request, **route: Any) -> Response:
         """This document."""

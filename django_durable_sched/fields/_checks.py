@@ -10,11 +10,11 @@ from .._core import validate
 from ..exceptions import InvalidInput
 from ..schedules import Every
 from . import _row_jobs, _value
-from ._model import ScheduleField
+from ._job_field import JobField
 from ._signals import JobOfRow
 
 
-def check(field: ScheduleField) -> Iterator[checks.CheckMessage]:
+def check(field: JobField) -> Iterator[checks.CheckMessage]:
     for rule in (_column, _job, _tenant):
         try:
             rule(field)
@@ -24,7 +24,7 @@ def check(field: ScheduleField) -> Iterator[checks.CheckMessage]:
         yield from _unseen_deletes(field)
 
 
-def _column(field: ScheduleField) -> None:
+def _column(field: JobField) -> None:
     if field.blank and not field.null:
         raise InvalidInput("blank=True needs null=True: an empty schedule is stored as NULL.")
     if field.choices is not None:
@@ -33,7 +33,7 @@ def _column(field: ScheduleField) -> None:
         _value.read(field.default)
 
 
-def _job(field: ScheduleField) -> None:
+def _job(field: JobField) -> None:
     if field.topic is None:
         if field.tenant is not None or field.job_options:
             raise InvalidInput("tenant and job_options describe a job, and without a topic there is none. Give one.")
@@ -43,7 +43,7 @@ def _job(field: ScheduleField) -> None:
         raise InvalidInput(f"{field.model.__name__}.{name} is needed for the row's job. Rename what has that name.")
 
 
-def _tenant(field: ScheduleField) -> None:
+def _tenant(field: JobField) -> None:
     if field.tenant is None:
         return
     model: Any = field.model
@@ -65,7 +65,7 @@ def _tenant(field: ScheduleField) -> None:
         model = step.related_model
 
 
-def _unseen_deletes(field: ScheduleField) -> Iterator[checks.CheckMessage]:
+def _unseen_deletes(field: JobField) -> Iterator[checks.CheckMessage]:
     in_database = getattr(models, "DB_CASCADE", None)  # new in Django 6.1
     for other in field.model._meta.fields:
         if in_database and other.remote_field and other.remote_field.on_delete is in_database:

@@ -11,7 +11,7 @@ from django.db.models import Model, signals
 from ..jobs import owned
 from ..models import Job, OutboxEvent
 from . import _follow
-from ._model import ScheduleField
+from ._job_field import JobField
 from ._row_jobs import RowJobs
 
 
@@ -25,7 +25,7 @@ class Load:
     def __init__(self, connection: Any) -> None:
         self._connection, self._check_constraints = connection, connection.check_constraints
         #: By field and schema. A key that outlives a rollback does no harm, since the row is read again.
-        self.keys: dict[tuple[ScheduleField, str | None], list[Any]] = defaultdict(list)
+        self.keys: dict[tuple[JobField, str | None], list[Any]] = defaultdict(list)
         self.has_our_rows = False
         connection.check_constraints = self
 

@@ -16,7 +16,7 @@ from ..exceptions import InvalidInput
 from ..jobs import owned
 from ..models import Job
 from ..schedules import Schedule
-from ._model import fields_with_jobs
+from ._job_field import fields_with_jobs
 from ._row_jobs import RowJobs, field_named
 
 logger = logging.getLogger(__name__)

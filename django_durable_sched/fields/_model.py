@@ -18,17 +18,14 @@ from ..schedules import Schedule
 from ..schedules.spacing import check_min_interval
 from . import _value
 from ._form import ScheduleFormField
+from ._job_field import JobField
 from ._value import UnreadableSchedule
 
 if TYPE_CHECKING:
     from ..task_backend import DurableTask
 
-    _Field = models.Field[Any, Any]
-else:
-    _Field = models.Field
 
-
-class ScheduleField(_Field):
+class ScheduleField(JobField):
     """Holds a `Schedule` or None. With a `topic`, each row that has a schedule has a job, which follows it."""
 
     description = _("Schedule")
@@ -55,12 +52,12 @@ class ScheduleField(_Field):
             self.topic, self.tenant, self.job_options = None, None, {}
         super().contribute_to_class(cls, name, private_only)
         if self.topic is not None and not cls._meta.abstract:
-            from . import _signals  # it imports our models
+            from . import _signals  # It imports our models, and this module may be imported before they can be.
 
             _signals.attach(self)
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
-        from . import _checks
+        from . import _checks  # It imports our models too.
 
         return [*super().check(**kwargs), *_checks.check(self)]
 
@@ -122,11 +119,6 @@ class MinInterval:
     def __call__(self, schedule: Schedule) -> None:
         with _as_validation_error("min_interval"):
             check_min_interval(schedule, self.least)
-
-
-def fields_with_jobs(model: type[models.Model]) -> list[ScheduleField]:
-    """Those that it inherits too. The `model` of each is the one whose table has the column."""
-    return [field for field in model._meta.fields if isinstance(field, ScheduleField) and field.topic is not None]
 
 
 @contextmanager

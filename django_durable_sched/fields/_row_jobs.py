@@ -16,7 +16,7 @@ from .._core import validate
 from ..exceptions import InvalidInput
 from ..schedules import Schedule
 from ..task_backend.topics import task_of
-from ._model import ScheduleField
+from ._job_field import JobField
 
 OPTIONS = sorted(inspect.signature(jobs.Spec).parameters.keys() - {"name", "schedule", "topic", "payload", "tenant"})
 
@@ -24,7 +24,7 @@ OPTIONS = sorted(inspect.signature(jobs.Spec).parameters.keys() - {"name", "sche
 class RowJobs:
     """The jobs of one field, for rows in the database `using`."""
 
-    def __init__(self, field: ScheduleField, using: str) -> None:
+    def __init__(self, field: JobField, using: str) -> None:
         self.field, self.using, self.model = field, using, field.model
         self.prefix, self._suffix = f"{self.model._meta.label_lower}:", f":{field.name}"
         #: Under django-tenants, the schema that the rows are in.
@@ -86,7 +86,7 @@ class RowJobs:
         return str(value)
 
 
-def spec(field: ScheduleField, name: str, key: Any, schedule: Schedule, tenant: str) -> jobs.Spec:
+def spec(field: JobField, name: str, key: Any, schedule: Schedule, tenant: str) -> jobs.Spec:
     options = {**checked_options(field.job_options), "tenant": tenant}
     if task := task_of(field.topic):
         return jobs.Spec(name, schedule, task.prepare(key), **options)

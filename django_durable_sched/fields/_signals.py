@@ -12,11 +12,11 @@ from django.db.models import Model, signals
 from ..jobs import owned
 from ..models import Job
 from . import _fixtures, _follow
-from ._model import ScheduleField, fields_with_jobs
+from ._job_field import JobField, fields_with_jobs
 from ._row_jobs import RowJobs, field_named
 
 
-def attach(field: ScheduleField) -> None:
+def attach(field: JobField) -> None:
     model = field.model
     if not hasattr(model, name := f"{field.name}_job"):
         setattr(model, name, JobOfRow(field))
@@ -30,7 +30,7 @@ def attach(field: ScheduleField) -> None:
 class JobOfRow:
     """`report.schedule_job`: the row's job as it is now, or None."""
 
-    def __init__(self, field: ScheduleField) -> None:
+    def __init__(self, field: JobField) -> None:
         self.field = field
 
     def __get__(self, row: Model | None, model: type[Model] | None = None) -> "JobOfRow | Job | None":
@@ -119,6 +119,6 @@ def _deleted(sender: type[Model], instance: Model, using: str, **details: Any) -
             owned.drop([of.name(instance.pk)], within=of.schema)
 
 
-def _key(field: ScheduleField, row: Model) -> Any:
+def _key(field: JobField, row: Model) -> Any:
     """The key in the table that has the column. A child may have another."""
     return getattr(row, field.model._meta.pk.attname)

@@ -6,9 +6,10 @@ from .._core import lazy
 
 if TYPE_CHECKING:
     from ._backend import DurableBackend
+    from ._decorator import task
     from ._results import DurableResult
-    from ._task import DurableTask, task
+    from ._task import DurableTask
 else:
-    __getattr__ = lazy.exports(__name__, "._backend", "._results", "._task")
+    __getattr__ = lazy.exports(__name__, "._backend", "._results", "._task", "._decorator")
 
 __all__ = ["DurableBackend", "DurableResult", "DurableTask", "task"]

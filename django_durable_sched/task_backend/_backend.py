@@ -1,8 +1,10 @@
-"""The backend. It is loaded when the first task is declared, which may be before the models are."""
+"""The backend.
+
+It is loaded when the first task is declared, which may be before the models are. `_queue` imports them, so each
+method imports that when it is called.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -10,22 +12,8 @@ from django.core.exceptions import ImproperlyConfigured
 from .. import outbox
 from .._core import conf, validate
 from ..exceptions import InvalidInput
+from ._configured import TOPICS, BackendOptions
 from ._framework import BaseTaskBackend, InvalidTask, Task, TaskResult
-from ._install import TOPICS
-
-# A crashed worker uses an attempt too, so the handler gets at least this many, whatever MAX_ATTEMPTS allows for errors.
-ATTEMPTS_WHEN_INTERRUPTED = 5
-
-
-@dataclass(frozen=True)
-class BackendOptions:
-    max_attempts: int = 1
-    backoff: timedelta = timedelta(seconds=10)
-    timeout: timedelta | None = None
-
-    def of_handler(self) -> dict[str, Any]:
-        attempts = max(self.max_attempts, ATTEMPTS_WHEN_INTERRUPTED)
-        return {"max_attempts": attempts, "backoff": self.backoff, "timeout": self.timeout}
 
 
 class DurableBackend(BaseTaskBackend):
@@ -70,10 +58,10 @@ def _read_options(alias: str, given: Mapping[str, Any]) -> BackendOptions:
     try:
         for key in given:
             validate.choice(key, "the key", ("MAX_ATTEMPTS", "BACKOFF", "TIMEOUT"))
-        timeout = given.get("TIMEOUT")
+        timeout, default = given.get("TIMEOUT"), BackendOptions()
         return BackendOptions(
-            validate.integer(given.get("MAX_ATTEMPTS", BackendOptions.max_attempts), "MAX_ATTEMPTS", least=1),
-            validate.duration(given.get("BACKOFF", BackendOptions.backoff), "BACKOFF"),
+            validate.integer(given.get("MAX_ATTEMPTS", default.max_attempts), "MAX_ATTEMPTS", least=1),
+            validate.duration(given.get("BACKOFF", default.backoff), "BACKOFF"),
             None if timeout is None else validate.duration(timeout, "TIMEOUT", zero=False),
         )
     except InvalidInput as error:

@@ -13,8 +13,8 @@ from django.utils import timezone
 from .._core import conf
 from ..exceptions import InvalidInput
 from ..outbox import payloads
+from ._configured import TOPICS
 from ._framework import Task, normalize_json
-from ._install import TOPICS
 
 #: A task always has these, but a call has them only if they were given.
 INHERITED = frozenset({"priority", "queue_name"})

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 from .. import outbox
 from .._core import registry
 from . import _calls
-from ._backend import ATTEMPTS_WHEN_INTERRUPTED, BackendOptions
+from ._configured import ATTEMPTS_WHEN_INTERRUPTED, TOPICS, BackendOptions, Installed, backends
 from ._execute import Runner
 from ._framework import Task
-from ._install import TOPICS, Declaration, Installed, backends
 
 if TYPE_CHECKING:
     from ..outbox import Event
@@ -37,9 +36,8 @@ class AsyncTaskHandler(TaskHandler):
         return await self.run_async(event)
 
 
-def register(declaration: Declaration) -> None:
-    """Give the task each topic that it lacks."""
-    task = declaration.task
+def register(task: "Task[Any, Any]", options: dict[str, Any]) -> None:
+    """Register a handler, with these options, for each of the task's topics that has none yet."""
     # `using` can send it to any backend, and events that were stored before it had a `topic` name its path.
     aliases = {f"{TOPICS}{alias}:{task.module_path}": alias for alias in backends()}
     aliases[_calls.topic(task, task.backend)] = task.backend
@@ -48,8 +46,8 @@ def register(declaration: Declaration) -> None:
         function = getattr(registry.handlers.get(topic), "function", None)
         if not (isinstance(function, TaskHandler) and function.path == task.module_path):
             of_backend = backends()[alias]._options if alias in backends() else BackendOptions()
-            handler = kind(task, alias, _errors_allowed(declaration.options, of_backend))
-            outbox.handler(topic, **of_backend.of_handler() | declaration.options)(handler)
+            handler = kind(task, alias, _errors_allowed(options, of_backend))
+            outbox.handler(topic, **of_backend.of_handler() | options)(handler)
 
 
 def _errors_allowed(own: dict[str, Any], of_backend: BackendOptions) -> int | None:

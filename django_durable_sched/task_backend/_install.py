@@ -5,28 +5,23 @@ A site that uses neither imports nothing for them, the tasks framework included.
 
 import logging
 import sys
-from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.apps import apps
-from django.conf import settings
 from django.core.signals import setting_changed
 from django.dispatch import receiver
-from django.utils.module_loading import import_string, module_has_submodule
+from django.utils.module_loading import module_has_submodule
 
 from .. import outbox
 from .._core import registry
 from ..exceptions import InvalidInput
+from ._configured import Installed, backends
 
 if TYPE_CHECKING:
-    from ._backend import DurableBackend
     from ._task import DurableTask
 
 logger = logging.getLogger(__name__)
-
-#: A task's topic is this, its backend's alias, a colon and its dotted path.
-TOPICS = "sched.task."
 
 
 class Declaration(NamedTuple):
@@ -35,33 +30,8 @@ class Declaration(NamedTuple):
     options: dict[str, Any]
 
 
-class Installed:
-    """A handler that this module registers, and so may take away."""
-
-    #: The dotted path of its task, if it has only one.
-    path = ""
-
-
 #: By dotted path.
 declared: dict[str, Declaration] = {}
-
-
-@cache
-def backends() -> dict[str, "DurableBackend"]:
-    """Ours among those in `TASKS`, by alias."""
-    found = {}
-    for alias, params in getattr(settings, "TASKS", {}).items():
-        path = params.get("BACKEND", "")
-        if path.startswith(("django.tasks.", "django_tasks.")):
-            continue
-        # Any other path may be the site's subclass of ours.
-        try:
-            backend = import_string(path)
-        except ImportError:
-            continue  # The framework's own check reports it.
-        if hasattr(backend, "_register_handler"):
-            found[alias] = backend(alias, params)
-    return found
 
 
 def install() -> None:
@@ -110,9 +80,9 @@ def _in_a_handler() -> bool:
 
 
 def _register(declaration: Declaration) -> None:
-    from . import _handlers
+    from . import _handlers  # It imports the tasks framework.
 
-    _handlers.register(declaration)
+    _handlers.register(declaration.task, declaration.options)
 
 
 def _forget(path: str) -> None:

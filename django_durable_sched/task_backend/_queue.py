@@ -1,6 +1,6 @@
 """A task's way through a `DurableBackend`: enqueued, found by its path, and read back."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 
 from .. import db, outbox
@@ -9,21 +9,19 @@ from ..exceptions import SchedError
 from ..models import OutboxEvent
 from ..outbox import Abort
 from . import _calls, _declared, _install, _results
+from ._configured import TOPICS, Backend, Installed
 from ._execute import Runner
 from ._framework import InvalidTask, Task, TaskResult, TaskResultDoesNotExist, signals
-
-if TYPE_CHECKING:
-    from ._backend import DurableBackend
 
 
 class TaskMissing(SchedError):
     """The task was enqueued by the site, but is not in this process's code."""
 
 
-class BackendHandler(Runner, _install.Installed):
+class BackendHandler(Runner, Installed):
     """Runs those of a backend's tasks that have no handler of their own."""
 
-    def __init__(self, backend: "DurableBackend") -> None:
+    def __init__(self, backend: Backend) -> None:
         self._backend, self.errors_allowed = backend, backend._options.max_attempts
         self._found: dict[str, Task[Any, Any]] = {}
 
@@ -43,7 +41,7 @@ class BackendHandler(Runner, _install.Installed):
         return _calls.as_enqueued(task, self._backend.alias, stored, call.run_after), call
 
 
-def enqueue(backend: "DurableBackend", task: "Task[Any, Any]", args: Any, kwargs: Any) -> "TaskResult[Any, Any]":
+def enqueue(backend: Backend, task: "Task[Any, Any]", args: Any, kwargs: Any) -> "TaskResult[Any, Any]":
     if _declared.find(task.module_path) is None:
         raise InvalidTask(f"A worker could not find {task.module_path}. Declare the task in its function's module.")
     topic, (payload, options) = _calls.topic(task, backend.alias), _calls.parts(task, args, kwargs)
@@ -58,7 +56,7 @@ def enqueue(backend: "DurableBackend", task: "Task[Any, Any]", args: Any, kwargs
     return result
 
 
-def get_result(backend: "DurableBackend", result_id: str) -> "TaskResult[Any, Any]":
+def get_result(backend: Backend, result_id: str) -> "TaskResult[Any, Any]":
     try:
         uid = UUID(str(result_id))
     except ValueError:
@@ -71,12 +69,12 @@ def get_result(backend: "DurableBackend", result_id: str) -> "TaskResult[Any, An
     raise TaskResultDoesNotExist(f"Result {uid} does not exist. It may have been pruned, or not be committed.")
 
 
-def _read(backend: "DurableBackend", row: OutboxEvent) -> "TaskResult[Any, Any] | None":
+def _read(backend: Backend, row: OutboxEvent) -> "TaskResult[Any, Any] | None":
     if row.topic.startswith(backend._topics):
         call = _calls.read(row.payload)
         task = _find(backend, row.topic, call.voucher)
         return _results.of(row, _calls.as_enqueued(task, backend.alias, row, call.run_after), call)
-    if row.topic.startswith(_install.TOPICS):
+    if row.topic.startswith(TOPICS):
         return None  # It is another backend's.
     if (runner := _runner_of(row.topic)) is None:
         _install.discover()  # It may be the `topic` of a task that this process has not imported.
@@ -92,7 +90,7 @@ def _runner_of(topic: str) -> Runner | None:
     return function if isinstance(function, Runner) else None
 
 
-def _find(backend: "DurableBackend", topic: str, voucher: str) -> "Task[Any, Any]":
+def _find(backend: Backend, topic: str, voucher: str) -> "Task[Any, Any]":
     path = topic.removeprefix(backend._topics)
     if task := _declared.find(path, voucher):
         return task

@@ -1,30 +1,23 @@
-"""`task`, and what it gives. A module that declares tasks may be imported before the models are."""
+"""`DurableTask`, which the decorator `task` gives. A module that declares tasks may be imported before the models are."""
 
-from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar
 
 from asgiref.sync import sync_to_async
 
 from .. import outbox
-from .._core import conf, registry, tenant_names, validate
+from .._core import conf, tenant_names, validate
 from .._core.tenant_names import CURRENT, Tenant
 from ..exceptions import InvalidInput
-from . import _calls, _install, _options, _results
-from ._framework import GenericTask, TaskContext
+from . import _calls, _results
+from ._configured import backends
+from ._framework import GenericTask
 from ._results import DurableResult
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from ._options import Options
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-# On Django 6.0 only the decorator has them, and not the class.
-_DEFAULTS: dict[str, Any] = {"priority": 0, "queue_name": "default", "backend": "default", "run_after": None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,64 +104,9 @@ class DurableTask(GenericTask[_P, _R]):
         """Another backend, or a test, calls the function with no event. It is given a stand-in."""
         from ..outbox import stand_in
 
-        if self.backend in _install.backends() and outbox.current_event():
+        if self.backend in backends() and outbox.current_event():
             return nullcontext()
         topic = _calls.topic(self, self.backend)
         return stand_in.calling(
             stand_in.event(topic, tenant=current if self.tenant is None else self.tenant, project=self.project or "")
         )
-
-
-if TYPE_CHECKING:
-    # An async function's result is what it gives when awaited, so each form of the decorator has two overloads.
-    _Async = Coroutine[Any, Any, _R]
-    _WithContext = Callable[Concatenate[TaskContext[Any, Any], _P], _R]
-
-    class _Decorator(Protocol):
-        @overload
-        def __call__(self, function: Callable[_P, _Async[_R]], /) -> DurableTask[_P, _R]: ...
-        @overload
-        def __call__(self, function: Callable[_P, _R], /) -> DurableTask[_P, _R]: ...
-
-    class _ContextDecorator(Protocol):
-        @overload
-        def __call__(self, function: _WithContext[_P, _Async[_R]], /) -> DurableTask[_P, _R]: ...
-        @overload
-        def __call__(self, function: _WithContext[_P, _R], /) -> DurableTask[_P, _R]: ...
-
-
-@overload
-def task(
-    function: "Callable[_P, _Async[_R]]", *, takes_context: Literal[False] = False, **options: "Unpack[Options]"
-) -> DurableTask[_P, _R]: ...
-@overload
-def task(
-    function: Callable[_P, _R], *, takes_context: Literal[False] = False, **options: "Unpack[Options]"
-) -> DurableTask[_P, _R]: ...
-@overload
-def task(
-    function: "_WithContext[_P, _Async[_R]]", *, takes_context: Literal[True], **options: "Unpack[Options]"
-) -> DurableTask[_P, _R]: ...
-@overload
-def task(
-    function: "_WithContext[_P, _R]", *, takes_context: Literal[True], **options: "Unpack[Options]"
-) -> DurableTask[_P, _R]: ...
-@overload
-def task(*, takes_context: Literal[False] = False, **options: "Unpack[Options]") -> "_Decorator": ...
-@overload
-def task(*, takes_context: Literal[True], **options: "Unpack[Options]") -> "_ContextDecorator": ...
-def task(function: Any = None, *, takes_context: bool = False, **options: Any) -> Any:
-    """Django's `@task`, which also takes `topic`, `expires` and the options of `outbox.handler`."""
-
-    def declare(function: Callable[..., Any]) -> DurableTask[Any, Any]:
-        if not callable(function):
-            raise InvalidInput(f"task takes a function, not {validate.show(function)}. Give options by keyword.")
-        own, of_handler = _options.split(registry.dotted_path(function), options)
-        given = _calls.INHERITED.intersection(own)
-        declared: DurableTask[Any, Any] = DurableTask(
-            func=function, takes_context=takes_context, _given=given, **_DEFAULTS | own
-        )
-        _install.declare(declared, of_handler)
-        return declared
-
-    return declare if function is None else declare(function)

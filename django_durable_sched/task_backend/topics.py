@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from .._core import registry
 from ..exceptions import InvalidInput
-from ._install import TOPICS, Installed, declared
+from ._configured import TOPICS, Installed
+from ._install import declared
 
 if TYPE_CHECKING:
     from ._task import DurableTask

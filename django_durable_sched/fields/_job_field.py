@@ -1,0 +1,26 @@
+"""The part of a `ScheduleField` that describes its rows' jobs, for the code that keeps those jobs in step."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+
+if TYPE_CHECKING:
+    from ..task_backend import DurableTask
+
+    _Field = models.Field[Any, Any]
+else:
+    _Field = models.Field
+
+
+class JobField(_Field):
+    #: None: the rows have no jobs.
+    topic: "str | DurableTask[Any, Any] | None"
+    #: The dotted path of attributes from a row to its tenant.
+    tenant: str | None
+    job_options: Mapping[str, Any]
+
+
+def fields_with_jobs(model: type[models.Model]) -> list[JobField]:
+    """The model's fields that have a topic, inherited ones too. Each field's `model` is the one that has the column."""
+    return [field for field in model._meta.fields if isinstance(field, JobField) and field.topic is not None]
