@@ -67,6 +67,7 @@ SINGLE_PARTS = {
     "purge": Run("purge"),
     "snapshot": Run("snapshot"),
     "soak": Run("soak"),
+    "startup": Run("startup"),
     "upgrade": Run("upgrade"),
 }
 

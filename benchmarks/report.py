@@ -96,6 +96,8 @@ def targets(figures):
         ("Largest process, MB", lambda: max(figure(w, "10x", name="megabytes") for w in ("fire", "drain")), lt, 150),
         ("Idle node, % of a core", lambda: figure("idle", name="cpu_percent"), lt, 1),
         ("Idle node, statements a second", lambda: figure("idle", name="statements"), lt, 5),
+        ("django.setup(), times without this app", lambda: figure("startup", name="with_ratio"), le, 1.4),
+        ("The same with the tasks backend", lambda: figure("startup", name="with_tasks_ratio"), le, 1.4),
         ("Slowest admin page, ms", slowest_page, lt, 300),
         ("Soak, last quarter over the third: rate", drift("per_second"), ge, 0.95),
         ("Soak, last quarter over the third: table size", drift("table_mb"), le, 1.05),

@@ -1,11 +1,10 @@
 import sys
-from importlib.util import find_spec
 
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
-from ._core import registry
+from ._core import lazy, registry
 from .task_backend import _install as tasks
 
 
@@ -23,8 +22,6 @@ class DurableSchedConfig(AppConfig):
         registry.discoverers.add(tasks.discover)
         autodiscover_modules("jobs")
         _builtin.install()
-        # A site whose models have no ScheduleField imports nothing for it.
-        if f"{self.name}.fields" in sys.modules and find_spec("rest_framework"):
-            from .api import _schedule_field
-
-            _schedule_field.install()
+        # So that a ModelSerializer knows ScheduleField. A site that does not use both imports nothing for it.
+        if f"{self.name}.fields" in sys.modules:
+            lazy.import_with("rest_framework.serializers", f"{self.name}.api._schedule_field")

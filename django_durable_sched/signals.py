@@ -1,4 +1,4 @@
-"""The signals that workers send, and the two that a site sends to keep a durable twin of a message."""
+"""The signals that workers send, and the two that a site sends to keep a durable copy of a message."""
 
 from django.dispatch import Signal
 

@@ -1,27 +1,41 @@
-"""Links a handler's OpenTelemetry span to the span that published its event. Without OpenTelemetry it does nothing."""
+"""Links a handler's OpenTelemetry span to the span that published its event.
 
+OpenTelemetry is slow to import, and is often installed only as another package's dependency. Until the site has
+imported it there can be neither a span nor a tracer provider, so nothing here imports it first.
+"""
+
+import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import Any
 
-try:
-    from opentelemetry import trace
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-except ImportError:
-    INSTALLED = False
-else:
-    INSTALLED = True
+_MODULE = "opentelemetry.trace"
+
+# With this variable, a site names its tracer provider and need not import anything.
+if "OTEL_PYTHON_TRACER_PROVIDER" in os.environ:
+    with suppress(ImportError):
+        import_module(_MODULE)
 
 
 def current() -> dict[str, str]:
     """The W3C trace context of the span that is open, if any."""
     carrier: dict[str, str] = {}
-    if INSTALLED and trace.get_current_span().get_span_context().is_valid:
-        TraceContextTextMapPropagator().inject(carrier)
+    if _MODULE in sys.modules and import_module(_MODULE).get_current_span().get_span_context().is_valid:
+        _propagator().inject(carrier)
     return carrier
 
 
 def enabled() -> bool:
-    return INSTALLED and not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    if _MODULE not in sys.modules:
+        return False
+    trace = import_module(_MODULE)
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+
+
+def _propagator() -> Any:
+    return import_module(f"{_MODULE}.propagation.tracecontext").TraceContextTextMapPropagator()
 
 
 @contextmanager
@@ -29,7 +43,8 @@ def span(
     topic: str, uid: str, attempt: int, carrier: Mapping[str, str], harmless: type[BaseException]
 ) -> Iterator[None]:
     """A span for one attempt, if `enabled()`. It is linked, not a child: an event may run days after its request."""
-    publisher = trace.get_current_span(TraceContextTextMapPropagator().extract(carrier)).get_span_context()
+    trace = import_module(_MODULE)
+    publisher = trace.get_current_span(_propagator().extract(carrier)).get_span_context()
     with trace.get_tracer("django_durable_sched").start_as_current_span(
         f"process {topic}",
         kind=trace.SpanKind.CONSUMER,

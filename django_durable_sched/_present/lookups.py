@@ -7,7 +7,6 @@ from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
 
 from ..models import OutboxEvent
 from ..store.batching import batches as batches  # for the ways in and out, which may not import `store`
-from ..store.queue import ready
 
 UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")
@@ -98,4 +97,6 @@ class _Narrowest(Lookup):
 
 def starts_with(field: str, prefix: str) -> Q:
     """A range, because LIKE ignores letter case on SQLite."""
+    from ..store.queue import ready  # The admin imports this module at start-up, which needs none of the queue's SQL.
+
     return Q(**{f"{field}__range": ready.span(f"{prefix}*")})

@@ -4,12 +4,10 @@ from django.apps import apps
 from django.contrib import admin
 
 from ..models import Job, OutboxEvent, ParkedNotification
-from ._coming import Coming, ComingAdmin
-from ._dashboard import Dashboard, DashboardAdmin
 from ._events import EventAdmin
 from ._jobs import JobAdmin
 from ._notifications import NotificationAdmin
-from ._topics import Topics, TopicsAdmin
+from ._screens import Coming, ComingAdmin, Dashboard, DashboardAdmin, Topics, TopicsAdmin
 
 __all__ = ["EventAdmin", "JobAdmin", "NotificationAdmin", "register"]
 

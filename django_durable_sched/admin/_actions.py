@@ -1,8 +1,7 @@
 """Actions on one row or on many, such as Pause and Retry."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
@@ -12,47 +11,45 @@ from django.utils.translation import gettext, ngettext
 from .. import db
 from .._present.lookups import batches
 from ..exceptions import SchedError
-from ._display import sentence
+from . import _pages
 
 #: The most rows that one request names, or changes one by one.
 MOST_ROWS = 1000
 _MOST_REFUSALS_SHOWN = 5
 
 
-@dataclass(frozen=True)
-class Doubt:
-    """Rows on which an action may surprise, so that it asks first."""
+class Caution(NamedTuple):
+    """Describes the rows on which an action may surprise. If any is chosen, a confirmation page comes first."""
 
     which: Callable[[], Q]
-    #: What would happen to them. It takes `count`.
+    #: Says what the action would do to those rows. It takes `count`.
     warning: Any
-    #: What to show beside one.
+    #: Gives the text beside one such row.
     remark: Callable[[Any], str]
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(NamedTuple):
     name: str
     label: Any
-    #: Changes one row through the public API. With `leaves`, it takes a list of ids and returns how many changed.
+    #: Changes one row through the public API. With `end_state`, it takes a list of ids and returns how many changed.
     run: Callable[[HttpRequest, Any], Any]
     #: The confirmation page's button, and the success message. Each takes `count`.
     confirm: Any
     done: Any
     #: The states of the rows that it applies to. None: all.
     states: Sequence[str] | None = None
-    #: A further condition on those rows: for the database, and for one that is in hand.
+    #: A further condition on the rows that it applies to, twice: as a filter, and as a test of a loaded row.
     only: tuple[Q, Callable[[Any], bool]] = (Q(), lambda row: True)
-    #: Why a row that it applies to must be left alone, if it must.
+    #: Gives the reason why a row must be left unchanged although the action applies to it, or "".
     refusal: Callable[[Any], str] = lambda row: ""
     #: For an action that works in batches, and so on any number of rows: the state that it leaves them in.
-    leaves: str = ""
+    end_state: str = ""
     permission: str = "change"
     #: If set, a confirmation page shows this text first.
     warning: Any = ""
-    doubt: Doubt | None = None
+    caution: Caution | None = None
     #: The names and labels of the confirmation page's checkboxes.
-    options: dict[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = {}
 
     @property
     def bulk_name(self) -> str:
@@ -66,7 +63,7 @@ class Action:
         return self.only[0] & (Q() if self.states is None else Q(**{f"{state_field}__in": self.states}))
 
     def for_list(self) -> Callable[..., HttpResponse | None]:
-        """This, as an entry of `ModelAdmin.actions`."""
+        """The action as an entry of `ModelAdmin.actions`."""
 
         @admin.action(description=self.label, permissions=[self.permission])
         def act(model_admin: Any, request: HttpRequest, queryset: QuerySet[Any]) -> Any:
@@ -85,7 +82,9 @@ def perform(
         reasons = [action.refusal(row) for row in batch]
         refusals += filter(None, reasons)
         if free := [row for row, reason in zip(batch, reasons, strict=True) if not reason]:
-            done = _together(request, action, free) if action.leaves else _one_by_one(request, action, free, refusals)
+            done = (
+                _together(request, action, free) if action.end_state else _one_by_one(request, action, free, refusals)
+            )
             log(done)
             count += len(done)
     if count:
@@ -115,7 +114,7 @@ def _one_by_one(request: HttpRequest, action: Action, rows: list[Any], refusals:
             if action.run(request, row):
                 changed.append(row)
         except SchedError as error:
-            refusals.append(sentence(error))
+            refusals.append(_pages.display.sentence(error))
     return changed
 
 
@@ -123,6 +122,6 @@ def _together(request: HttpRequest, action: Action, rows: list[Any]) -> list[Any
     ids = [row.pk for row in rows]
     if (count := action.run(request, ids)) == len(rows):
         return rows
-    # A worker or a colleague got to some of them first.
+    # A worker or another user changed some rows first. Take those now in the action's end state as the changed ones.
     states = dict(db.objects(type(rows[0])).filter(id__in=ids).values_list("id", "state"))
-    return sorted(rows, key=lambda row: states.get(row.pk) != action.leaves)[:count]
+    return sorted(rows, key=lambda row: states.get(row.pk) != action.end_state)[:count]

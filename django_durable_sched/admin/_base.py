@@ -9,13 +9,15 @@ import django
 from django.contrib import admin, messages
 from django.contrib.auth import get_permission_codename
 from django.core.exceptions import PermissionDenied
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, URLPattern, path, reverse
 from django.utils.translation import gettext
 
-from .. import health, jobs
+from .. import db, health, jobs
+from .._core import conf
+from ..models import Job
 from ..tenants import tenancy
 
 if TYPE_CHECKING:
@@ -81,6 +83,16 @@ class Section(_ModelAdmin):
         if self.admin_site.is_registered(model):
             return bool(getattr(self.admin_site.get_model_admin(model), f"has_{permission}_permission")(request))
         return request.user.has_perm(f"{APP_LABEL}.{get_permission_codename(permission, model._meta)}")
+
+    def list_url(self, request: HttpRequest, model: type[Model]) -> str:
+        """Empty if this user may not see that list."""
+        return self.url(f"{model._meta.model_name}_changelist") if self.may_view(request, model) else ""
+
+    def own_jobs(self, request: HttpRequest) -> QuerySet[Job]:
+        """The jobs that this user's job list would show, and that this application fires."""
+        site = self.admin_site
+        listed = site.get_model_admin(Job).get_queryset(request) if site.is_registered(Job) else db.objects(Job).all()
+        return tenancy.scope_of(request).limit(listed).filter(app__in=conf.get().apps, deleted_at=None)
 
     def render(self, request: HttpRequest, template: str, title: object, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name

@@ -15,14 +15,14 @@ from django.utils.translation import gettext, ngettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
 from .. import db, outbox
-from .._present import human_time, lookups, records
+from .._present import lookups
 from .._present.lookups import RETRYABLE
 from ..models import OutboxEvent
 from ..tenants import tenancy
-from . import _display, _filters, _payload_search
-from ._actions import Action, Doubt
+from . import _filters, _pages
+from ._actions import Action, Caution
 from ._cells import badge, brief, cell, tagged
-from ._event_page import EventPage
+from ._event_views import EventViews
 from ._listing import Window, number, parameter
 
 #: How many rows one page reads, for a filter and for a text search. An index for them would slow every write.
@@ -30,14 +30,14 @@ FILTER_WINDOW = 250_000
 SEARCH_WINDOW = 50_000
 _SHOWN_CHARACTERS = 80
 
-_NOT_DUE = Doubt(
+_NOT_DUE = Caution(
     lambda: Q(run_at__gt=db.now(), run_at__lt=lookups.NEVER),
     ngettext_lazy(
         "%(count)d event was not due until later. A retry runs it now.",
         "%(count)d events were not due until later. A retry runs them now.",
         "count",
     ),
-    lambda event: gettext("was due %(time)s") % {"time": human_time.exact(event.run_at)},
+    lambda event: _pages.event_page.was_due(event),
 )
 
 _OPERATIONS = [
@@ -48,8 +48,8 @@ _OPERATIONS = [
         ngettext_lazy("Retry %(count)d event", "Retry %(count)d events", "count"),
         ngettext_lazy("Queued %(count)d event again.", "Queued %(count)d events again.", "count"),
         states=RETRYABLE,
-        leaves="pending",
-        doubt=_NOT_DUE,
+        end_state="pending",
+        caution=_NOT_DUE,
     ),
     Action(
         "hurry",
@@ -59,7 +59,7 @@ _OPERATIONS = [
         ngettext_lazy("%(count)d event is due now.", "%(count)d events are due now.", "count"),
         states=("pending",),
         only=(lookups.RETRYING, lookups.is_retrying),
-        leaves="pending",
+        end_state="pending",
     ),
     Action(
         "cancel",
@@ -68,12 +68,12 @@ _OPERATIONS = [
         ngettext_lazy("Cancel %(count)d event", "Cancel %(count)d events", "count"),
         ngettext_lazy("Cancelled %(count)d event.", "Cancelled %(count)d events.", "count"),
         states=("pending",),
-        leaves="cancelled",
+        end_state="cancelled",
     ),
 ]
 
 
-class EventAdmin(EventPage):
+class EventAdmin(EventViews):
     """The admin of events. Subclass it as you would any `ModelAdmin`."""
 
     list_display = ("event", "outcome", "when")
@@ -106,7 +106,7 @@ class EventAdmin(EventPage):
         retrying = lookups.is_retrying(row)
         state = badge("missed", gettext("to be retried")) if retrying else badge(row.state, row.get_state_display())
         tries = ngettext("%(count)d attempt", "%(count)d attempts", row.attempts) % {"count": row.attempts}
-        took = _display.took(row.started_at, row.finished_at)
+        took = _pages.display.took(row.started_at, row.finished_at)
         about = " · ".join(
             filter(None, [row.attempts > 1 and tries, took and gettext("took %(time)s") % {"time": took}])
         )
@@ -126,9 +126,9 @@ class EventAdmin(EventPage):
             return queryset, False
         if identity := _identity(text):
             return queryset.filter(identity), False
-        if _payload_search.is_json(text):
-            return queryset.filter(_payload_search.in_payload(text)), False
-        return self.search_also(request, queryset, text, _payload_search.in_payload(text))
+        if _pages.payload_search.is_json(text):
+            return queryset.filter(_pages.payload_search.in_payload(text)), False
+        return self.search_also(request, queryset, text, _pages.payload_search.in_payload(text))
 
     def indexed(self, request: HttpRequest) -> Q:
         job = parameter(request, "job")
@@ -148,7 +148,7 @@ class EventAdmin(EventPage):
         return super().listed(request, rows.annotate(opening=opening))
 
     def describe(self, request: HttpRequest, rows: Sequence[OutboxEvent], now: datetime) -> list[dict[str, Any]]:
-        return [{"when": _display.when(_moment(event), now)} for event in rows]
+        return [{"when": _pages.display.when(_pages.event_page.moment(event), now)} for event in rows]
 
     def _among(self, request: HttpRequest, **more: Any) -> Q:
         return lookups.listed(tenant=self.listed_tenant(request), topic=parameter(request, "topic") or None, **more)
@@ -170,8 +170,3 @@ def _identity(text: str) -> Q | None:
     with suppress(ValueError):
         return Q(uid=UUID(text))
     return None
-
-
-def _moment(event: OutboxEvent) -> datetime | None:
-    """When it finished, or started, or is due."""
-    return event.finished_at or (event.started_at if event.state == "running" else None) or records.due(event)

@@ -13,10 +13,14 @@ from django.utils.translation import gettext_lazy as _
 from .._core import conf, registry
 from .._present import lookups
 from ..tenants import tenancy
-from ._fields import known_topics
 from ._listing import number
 
 RETRYING = "retrying"
+
+
+def known_topics() -> list[str]:
+    """The topics that this code knows. A pattern gives its prefix, for the user to complete."""
+    return sorted({pattern.removesuffix("*") for pattern in (*registry.handlers, *conf.get().external_topics)} - {""})
 
 
 class _Exact(SimpleListFilter):

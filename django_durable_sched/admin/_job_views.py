@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonRes
 from django.middleware.csrf import get_token
 from django.template.loader import render_to_string
 from django.urls import URLPattern
+from django.utils.functional import classproperty
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
@@ -16,10 +17,7 @@ from .. import db, health, jobs
 from ..exceptions import SchedError
 from ..models import Job, OutboxEvent
 from ..tenants import tenancy
-from . import _job_page
-from ._backfill import BackfillForm
-from ._job_form import JobForm, schedule_in_words
-from ._preview import preview_of
+from . import _pages
 from ._table import Table
 
 _FOLDED = ("queue", "priority", "project", "missed", "catch_up", "overlap", "jitter", "expires", "expect_within")
@@ -27,8 +25,11 @@ _SAVE_AND_STAY = {"_continue", "_addanother", "_saveasnew", "_popup"}
 
 
 class JobViews(Table):
-    form = JobForm
     change_form_template = "durable_sched/admin/job_form.html"
+
+    @classproperty
+    def form(self) -> Any:
+        return _pages.job_form.JobForm
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -40,7 +41,7 @@ class JobViews(Table):
         ]
 
     def details(self, request: HttpRequest, row: Job, now: datetime) -> dict[str, Any]:
-        may_change, page = self.may(request, "change", row), _job_page.context(row, now)
+        may_change, page = self.may(request, "change", row), _pages.job_page.context(row, now)
         return {
             **page,
             "edit_url": self.url("job_change", row.pk) if may_change else "",
@@ -51,16 +52,16 @@ class JobViews(Table):
 
     @admin.display(description=_("Schedule"))
     def schedule(self, job: Job) -> str:
-        return schedule_in_words(job) if job.pk else ""
+        return _pages.job_form.schedule_in_words(job) if job.pk else ""
 
     def get_fieldsets(self, request: HttpRequest, obj: Job | None = None) -> Any:
-        """Ours or a subclass's, less the fields that do not apply to this request."""
+        """Our fieldsets or a subclass's, less the fields that do not apply to this request."""
         given: Any = self.fieldsets or ([(None, {"fields": self.fields})] if self.fields else self._fieldsets(obj))
         absent = {"paused" if obj else "cancel_pending", *(self.get_exclude(request, obj) or ())}
         absent |= set() if tenancy.tenant_of(request) is None else {"tenant"}
 
-        def present(line: Any) -> Any:
-            return (line not in absent and line) if isinstance(line, str) else tuple(filter(present, line))
+        def present(entry: Any) -> Any:
+            return (entry not in absent and entry) if isinstance(entry, str) else tuple(filter(present, entry))
 
         kept = [(title, {**more, "fields": [*filter(None, map(present, more["fields"]))]}) for title, more in given]
         return [(title, more) for title, more in kept if more["fields"]]
@@ -78,7 +79,7 @@ class JobViews(Table):
 
     def get_form(self, request: HttpRequest, obj: Job | None = None, change: bool = False, **kwargs: Any) -> Any:
         named = kwargs.pop("fields", None) or flatten_fieldsets(self.get_fieldsets(request, obj))
-        # Also where a subclass has its own `get_readonly_fields`: these two say which job is meant.
+        # Name and tenant identify a job, so they cannot be edited even if a subclass replaces `get_readonly_fields`.
         fields = [name for name in named if not (obj and name in ("name", "tenant"))]
         form: Any = super().get_form(request, obj, change, fields=fields, **kwargs)
         form.scope, form.refusal = tenancy.scope_of(request), getattr(request, "_sched_refusal", None)
@@ -120,8 +121,8 @@ class JobViews(Table):
                 vars(request).update(_sched_saving=False, _sched_refusal=error)
         return super().changeform_view(request, object_id, form_url, extra_context)
 
-    def save_model(self, request: HttpRequest, obj: Job, form: JobForm, change: bool) -> None:
-        """Not `obj.save()`, which would neither aim the job nor record the change."""
+    def save_model(self, request: HttpRequest, obj: Job, form: "_pages.job_form.JobForm", change: bool) -> None:
+        """Not `obj.save()`, which would neither set the job's next fire nor record the change."""
         vars(obj).update(vars(form.store(obj)))
 
     def response_add(self, request: HttpRequest, obj: Job, post_url_continue: str | None = None) -> HttpResponse:
@@ -146,7 +147,7 @@ class JobViews(Table):
     ) -> HttpResponse:
         source = jobs.declared_by(obj) if obj else ""
         context |= {
-            "preview": preview_of(context["adminform"].form),
+            "preview": _pages.preview.preview_of(context["adminform"].form),
             "preview_url": self.url("job_preview", **({"job": obj.pk} if obj else {})),
             "object": obj,
             "source": source,
@@ -161,19 +162,19 @@ class JobViews(Table):
         return self.action_view(request, object_id, "delete")
 
     def preview_view(self, request: HttpRequest) -> HttpResponse:
-        """The preview of what has been typed. A GET gives the token for it, which changes at each signing in."""
+        """The preview of what has been typed. A GET gives the CSRF token, which changes at each signing in."""
         job = self.row(request, request.GET["job"], "change") if "job" in request.GET else None
         if job is None:
             self.require(request, "add")
         if request.method != "POST":
             return JsonResponse({"token": get_token(request)})
         form = self.get_form(request, job, change=job is not None)(request.POST, instance=job)
-        html = render_to_string("durable_sched/admin/parts/preview.html", {"preview": preview_of(form)})
+        html = render_to_string("durable_sched/admin/parts/preview.html", {"preview": _pages.preview.preview_of(form)})
         return JsonResponse({"html": html})
 
     def backfill_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         job = self.row(request, object_id, "change")
-        form = BackfillForm(job, request.POST if request.method == "POST" else request.GET or None)
+        form = _pages.backfill.BackfillForm(job, request.POST if request.method == "POST" else request.GET or None)
         if request.method == "POST" and (count := form.run()) is not None:
             text = ngettext("Queued %(count)d run.", "Queued %(count)d runs.", count)
             messages.success(request, text % {"count": count})

@@ -1,29 +1,25 @@
 """The job list, and what can be done to a job."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import Case, F, Model, Q, QuerySet, When
 from django.http import HttpRequest
-from django.utils import timezone
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
 from django.utils.translation import gettext, ngettext_lazy
 from django.utils.translation import gettext_lazy as _
 
 from .. import db, jobs
-from .._present import human_time
 from ..exceptions import InvalidInput
 from ..models import Job, OutboxEvent
-from . import _filters, _job_page
+from . import _filters, _pages
 from ._actions import Action
 from ._cells import badge, brief, cell, tagged
 from ._job_views import JobViews
-from ._listing import parameter
 
-RUNS_IN_STRIP = 10
-#: Within this time, the same person's "Run now" is taken for the same press, sent again over a slow line.
+#: Within this time, the same person's "Run now" is taken for the same press, sent again over a slow connection.
 SAME_PRESS = timedelta(seconds=15)
 # Only an active job is going to fire.
 _NEXT_FIRE = Case(When(status="active", then=F("next_fire_at"))).asc(nulls_last=True)
@@ -132,22 +128,5 @@ class JobAdmin(JobViews):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
         return super().get_queryset(request).filter(deleted_at=None)
 
-    def get_ordering(self, request: HttpRequest) -> Any:
-        return (_NEXT_FIRE, "id") if parameter(request, "sort") == "next" else super().get_ordering(request)
-
     def describe(self, request: HttpRequest, rows: Sequence[Job], now: datetime) -> list[dict[str, Any]]:
-        runs = jobs.last_runs(rows, RUNS_IN_STRIP)
-        labels = {state: str(label) for state, label in OutboxEvent.State.choices}
-        zone = timezone.get_current_timezone()
-        return [{**_job_page.timing(job, now), "strip": _strip(runs[job.id], labels, zone)} for job in rows]
-
-
-def _strip(runs: Sequence[jobs.Run], labels: dict[str, str], zone: tzinfo) -> str:
-    """A coloured mark for each run. A page has 500, which would be slow to render with a template."""
-    if not runs:
-        return ""
-    words = [labels.get(run.state, run.state) for run in runs]
-    times = [f"{human_time.local(run.scheduled_for, zone):%Y-%m-%d %H:%M:%S %Z}" for run in runs]
-    states = [run.state for run in runs]
-    marks = format_html_join("", '<i class="ds-{}" title="{}: {}"></i>', zip(states, times, words, strict=True))
-    return format_html('<span class="ds-strip" role="img" aria-label="{}">{}</span>', ", ".join(words), marks)
+        return _pages.job_page.listed(rows, now)

@@ -29,11 +29,11 @@ def number(text: str) -> int | None:
 
 
 def tidied(request: HttpRequest) -> QueryDict:
-    """A list's parameters as Django's change list takes them. An empty one filters nothing, and `page` is its `p`."""
+    """A list's parameters as Django's change list takes them. An empty one, from a blank box, filters nothing."""
     query = QueryDict(mutable=True)
     for name, values in request.GET.lists():
         if kept := [validate.made_storable(value.strip()) for value in values if value.strip()]:
-            query.setlist(PAGE_VAR if name == "page" else name, kept)
+            query.setlist(name, kept)
     if tenancy.tenant_of(request) is not None:
         query.pop("tenant", None)
     return query
@@ -87,7 +87,7 @@ class LookAheadPaginator(Paginator):  # type: ignore[type-arg]
 
 
 class BoundedChangeList(ChangeList):
-    """It adds two parameters: `before`, an id at which a bounded search goes on, and the job list's `sort`."""
+    """It adds the parameter `before`: the id from which "Search further back" goes on."""
 
     model_admin: Any
 
@@ -95,13 +95,13 @@ class BoundedChangeList(ChangeList):
         self._before = number(parameter(request, "before"))
         self._older = Q() if self._before is None else Q(id__lt=self._before)
         super().__init__(request, *args, **kwargs)
-        # Forms for searching and filtering send these again. Themes differ in which of the two they read.
+        # Forms for searching and filtering send the parameters again. Themes differ in which dict they read.
         self.params.pop("before", None)
         self.filter_params.pop("before", None)
 
     def get_filters_params(self, params: dict[str, Any] | None = None) -> dict[str, Any]:
         given = super().get_filters_params(params)
-        return {name: value for name, value in given.items() if name not in ("before", "sort")}
+        return {name: value for name, value in given.items() if name != "before"}
 
     def get_query_string(self, new_params: dict[str, Any] | None = None, remove: Any = None) -> str:
         """Any change but a turn of the page starts again from the newest row."""

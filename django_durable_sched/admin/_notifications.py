@@ -24,7 +24,7 @@ from .._core import conf, registry
 from .._present import lookups
 from ..models import ParkedNotification
 from ..tenants import tenancy
-from . import _display, _filters
+from . import _filters, _pages
 from ._actions import Action
 from ._cells import badge, brief, cell, tagged
 from ._listing import Window, parameter
@@ -54,7 +54,7 @@ _OPERATIONS = [
         ),
         states=("parked",),
         refusal=_if_unrouted,
-        leaves="parked",
+        end_state="parked",
     ),
     Action(
         "drop",
@@ -63,7 +63,7 @@ _OPERATIONS = [
         ngettext_lazy("Drop %(count)d notification", "Drop %(count)d notifications", "count"),
         ngettext_lazy("Dropped %(count)d notification.", "Dropped %(count)d notifications.", "count"),
         states=("parked",),
-        leaves="dropped",
+        end_state="dropped",
     ),
     Action(
         "restore",
@@ -72,7 +72,7 @@ _OPERATIONS = [
         ngettext_lazy("Restore %(count)d notification", "Restore %(count)d notifications", "count"),
         ngettext_lazy("Restored %(count)d notification.", "Restored %(count)d notifications.", "count"),
         states=("dropped",),
-        leaves="parked",
+        end_state="parked",
     ),
 ]
 
@@ -116,7 +116,7 @@ class NotificationAdmin(Table):
 
     def common_context(self, request: HttpRequest) -> dict[str, Any]:
         # `MessagesMiddleware` delivers an operator's own notifications by showing them, which would make these pages
-        # wrong as they are drawn. Only its messages know whether they were `shown`.
+        # wrong as they are drawn. They are told from Django's messages by their attribute `shown`.
         others = SimpleLazyObject(lambda: [one for one in messages.get_messages(request) if not hasattr(one, "shown")])
         return {"messages": others, **super().common_context(request)}
 
@@ -143,7 +143,7 @@ class NotificationAdmin(Table):
 
     def describe(self, request: HttpRequest, rows: Sequence[ParkedNotification], now: datetime) -> list[dict[str, Any]]:
         users = self._users(request, rows)
-        return [{"when": _display.when(row.created_at, now), "user": users.get(row.recipient)} for row in rows]
+        return [{"when": _pages.display.when(row.created_at, now), "user": users.get(row.recipient)} for row in rows]
 
     def details(self, request: HttpRequest, row: ParkedNotification, now: datetime) -> dict[str, Any]:
         parked = row.state == "parked"
@@ -158,14 +158,14 @@ class NotificationAdmin(Table):
             (gettext("key"), row.key),
             (gettext("times declined"), row.declines),
             (gettext("recipient was busy"), row.busy and gettext("yes")),
-            (gettext("created"), _display.when(row.created_at, now)),
-            (gettext("restored"), _display.when(row.restored_at, now)),
-            (gettext("next offer"), parked and routed and _display.when(row.offer_at, now)),
-            (gettext("finished"), _display.when(row.finished_at, now)),
+            (gettext("created"), _pages.display.when(row.created_at, now)),
+            (gettext("restored"), _pages.display.when(row.restored_at, now)),
+            (gettext("next offer"), parked and routed and _pages.display.when(row.offer_at, now)),
+            (gettext("finished"), _pages.display.when(row.finished_at, now)),
         ]
         return {
-            "facts": _display.facts(facts),
-            "payload": _display.payload(row.meta or None),
+            "facts": _pages.display.facts(facts),
+            "payload": _pages.display.payload(row.meta or None),
             "unrouted": parked and not routed,
         }
 
@@ -191,7 +191,7 @@ class NotificationAdmin(Table):
 
 
 def _addresses_of(name: str) -> list[str]:
-    """Those of the users whose name holds this. They may be in another database, so it cannot be a subquery."""
+    """The addresses of users whose name contains the text. Not a subquery: users may be in another database."""
     model = get_user_model()
     exact_first = Case(When(Q(**{f"{model.USERNAME_FIELD}__iexact": name}), then=0), default=1)
     users = model._base_manager.filter(**{f"{model.USERNAME_FIELD}__icontains": name}).order_by(exact_first)

@@ -1,4 +1,4 @@
-"""Pages that list no table, but have a line in the admin's menu, which lists only models."""
+"""Pages that list no table, but have an entry in the admin's menu, which lists only models."""
 
 from copy import copy
 from typing import Any
@@ -6,14 +6,13 @@ from typing import Any
 from django.apps import apps as installed
 from django.apps.registry import Apps
 from django.db import models
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 from django.utils.text import capfirst
+from django.utils.translation import gettext_lazy as _
 
-from .. import db
-from .._core import conf
-from ..models import Job
-from ..tenants import tenancy
+from ..models import Job, OutboxEvent
+from . import _pages
 from ._base import APP_LABEL, Section
 
 
@@ -30,7 +29,7 @@ REGISTRY = _own_registry()
 
 
 class Screen(models.Model):
-    """The stand-in model of such a page. A subclass sets `Meta.apps` to `REGISTRY`."""
+    """The stand-in model of a page that lists no table. A subclass sets `Meta.apps` to `REGISTRY`."""
 
     class Meta:
         abstract = True
@@ -42,7 +41,14 @@ class Screen(models.Model):
 
 
 class ScreenAdmin(Section):
-    """A subclass gives `changelist_view` and `has_view_permission`."""
+    """The admin of a page that lists no table. A subclass gives `show` and `has_view_permission`."""
+
+    def show(self, request: HttpRequest) -> HttpResponse:
+        raise NotImplementedError
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        self.require(request, "view")
+        return self.show(request)
 
     def get_urls(self) -> list[URLPattern]:
         return [self.route("", self.changelist_view, "changelist")]
@@ -58,12 +64,47 @@ class ScreenAdmin(Section):
 
     has_delete_permission = has_change_permission
 
-    def list_url(self, request: HttpRequest, model: type[models.Model]) -> str:
-        """Empty if this user may not see that list."""
-        return self.url(f"{model._meta.model_name}_changelist") if self.may_view(request, model) else ""
 
-    def own_jobs(self, request: HttpRequest) -> models.QuerySet[Job]:
-        """Those that the job list would show, if this application fires them."""
-        site = self.admin_site
-        listed = site.get_model_admin(Job).get_queryset(request) if site.is_registered(Job) else db.objects(Job).all()
-        return tenancy.scope_of(request).limit(listed).filter(app__in=conf.get().apps, deleted_at=None)
+class Dashboard(Screen):
+    class Meta(Screen.Meta):
+        apps = REGISTRY
+        verbose_name = verbose_name_plural = _("dashboard")
+
+
+class DashboardAdmin(ScreenAdmin):
+    def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return self.may_view(request, Job) or self.may_view(request, OutboxEvent)
+
+    def show(self, request: HttpRequest) -> HttpResponse:
+        return _pages.dashboard.view(self, request)
+
+
+class Coming(Screen):
+    class Meta(Screen.Meta):
+        apps = REGISTRY
+        verbose_name = verbose_name_plural = _("coming fires")
+
+
+class ComingAdmin(ScreenAdmin):
+    def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return self.may_view(request, Job)
+
+    def show(self, request: HttpRequest) -> HttpResponse:
+        return _pages.coming.view(self, request)
+
+
+class Topics(Screen):
+    class Meta(Screen.Meta):
+        apps = REGISTRY
+        verbose_name = verbose_name_plural = _("topics and queues")
+
+
+class TopicsAdmin(ScreenAdmin):
+    def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return self.may_view(request, OutboxEvent)
+
+    def has_change_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return self.may_elsewhere(request, "change", OutboxEvent)
+
+    def show(self, request: HttpRequest) -> HttpResponse:
+        return _pages.topics.view(self, request)

@@ -55,7 +55,7 @@ class Table(Section):
             )
 
     def indexed(self, request: HttpRequest) -> Q:
-        """The list's filters again, worded so that an index serves them."""
+        """A condition that repeats the request's filters in a form that an index serves. It changes no result."""
         return Q()
 
     def window(self, request: HttpRequest) -> Window | None:
@@ -78,7 +78,7 @@ class Table(Section):
     def get_urls(self) -> list[URLPattern]:
         replaced = [None, *(f"{APP_LABEL}_{self.opts.model_name}_{name}" for name in _DJANGOS_VIEWS)]
         return [
-            *(pattern for pattern in super().get_urls() if pattern.name not in replaced),  # a theme's
+            *(pattern for pattern in super().get_urls() if pattern.name not in replaced),  # those that a theme adds
             self.route("", self.changelist_view, "changelist"),
             self.route("<str:object_id>/", self.detail_view, "detail"),
             self.route("<str:object_id>/change/", self.change_view, "change"),
@@ -121,7 +121,7 @@ class Table(Section):
         return self.url(f"{self.opts.model_name}_detail", row.pk)
 
     def listed_tenant(self, request: HttpRequest) -> str | None:
-        """The tenant that a list is held to or filtered by, for its index. Rows with no tenant are not in that."""
+        """The tenant whose index can serve the list. None for the tenant "", whose rows that index leaves out."""
         own = tenancy.tenant_of(request)
         return (parameter(request, "tenant") if own is None else own) or None
 
@@ -165,9 +165,9 @@ class Table(Section):
             raise Http404
         row = self.row(request, object_id, action.permission)
         rows = [row] if action.suits(row, self.state_field) else []
-        doubts = self._doubts(action, db.objects(self.model).filter(id=row.pk))
-        if rows and (action.warning or doubts) and "post" not in request.POST:
-            return self._ask(request, action, rows, self.url_of(row), **doubts)
+        cautions = self._cautions(action, db.objects(self.model).filter(id=row.pk))
+        if rows and (action.warning or cautions) and "post" not in request.POST:
+            return self._ask(request, action, rows, self.url_of(row), **cautions)
         if request.method != "POST":  # as after signing in again, when the session had ended
             text = gettext("Nothing was changed. To go on, press “%(action)s” again.")
             messages.warning(request, text % {"action": action.label})
@@ -185,7 +185,7 @@ class Table(Section):
             everything, ids = False, request.POST["rows"].split(",")[:MOST_ROWS]
             chosen = chosen.filter(id__in=[number(id) or 0 for id in ids])
         chosen = chosen.filter(action.suitable(self.state_field)).order_by(*self.key)
-        if action.leaves and (up_to := number(request.POST.get("up_to", ""))) is not None:
+        if action.end_state and (up_to := number(request.POST.get("up_to", ""))) is not None:
             self._perform_on_all(request, action, chosen.filter(id__lte=up_to))
             return None
         rows = [row for row in chosen[: MOST_ROWS + 1] if self.may(request, action.permission, row)]
@@ -194,25 +194,25 @@ class Table(Section):
             text = gettext("Over %(count)d match, so nothing changed. Narrow the list first.")
             messages.error(request, text % {"count": MOST_ROWS})
             return None
-        doubts = self._doubts(action, chosen)
-        if len(rows) > MOST_ROWS and action.leaves:  # more than a form could name
+        cautions = self._cautions(action, chosen)
+        if len(rows) > MOST_ROWS and action.end_state:  # more than a form could name
             extent = chosen.order_by().aggregate(count=Count("id"), up_to=Max("id"))
-            return self._ask(request, action, rows[:MOST_ROWS], back, **doubts, **extent)
-        if rows and (everything or ((action.warning or doubts) and not confirmed)):
-            return self._ask(request, action, rows[:MOST_ROWS], back, more=len(rows) > MOST_ROWS, **doubts)
+            return self._ask(request, action, rows[:MOST_ROWS], back, **cautions, **extent)
+        if rows and (everything or ((action.warning or cautions) and not confirmed)):
+            return self._ask(request, action, rows[:MOST_ROWS], back, more=len(rows) > MOST_ROWS, **cautions)
         self._perform(request, action, rows, 0 if everything else len(set(ids)))
         return None
 
-    def _doubts(self, action: Action, chosen: QuerySet[Any]) -> dict[str, Any]:
+    def _cautions(self, action: Action, chosen: QuerySet[Any]) -> dict[str, Any]:
         """What the confirmation page says of the rows on which the action may surprise. Empty if there are none."""
-        if action.doubt is None:
+        if action.caution is None:
             return {}
-        doubtful = chosen.filter(action.doubt.which()).defer(*self.unlisted)
-        if not (first := list(doubtful[:MOST_ROWS])):
+        surprising = chosen.filter(action.caution.which()).defer(*self.unlisted)
+        if not (first := list(surprising[:MOST_ROWS])):
             return {}
         return {
-            "doubt": action.doubt.warning % {"count": len(first) if len(first) < MOST_ROWS else doubtful.count()},
-            "doubtful": [(row, action.doubt.remark(row)) for row in first],
+            "caution": action.caution.warning % {"count": len(first) if len(first) < MOST_ROWS else surprising.count()},
+            "surprising": [(row, action.caution.remark(row)) for row in first],
         }
 
     def _ask(self, request: HttpRequest, action: Action, rows: Sequence[Any], back: str, **more: Any) -> HttpResponse:

@@ -126,7 +126,7 @@ class Endpoint(GenericAPIView[Any]):
         return self.operation.body.read(_json.read(self.request._request))
 
     def one(self, rows: QuerySet[_Row]) -> _Row:
-        """The row that the URL names. One that is out of reach gets the same answer as one that does not exist."""
+        """The row that the URL names. One that the caller may not see gets the same 404 as a missing one."""
         if isinstance(id := number(self.kwargs["id"]), int):
             for row in rows.filter(id=id):
                 return row

@@ -25,7 +25,7 @@ class TooLarge(exceptions.APIException):
 
 
 def respond(error: Exception, context: Mapping[str, Any]) -> Response | None:
-    """Unlike the framework's handler, this marks no transaction for rollback: ours has ended already."""
+    """Unlike Django REST framework's handler, this marks no transaction for rollback: ours has ended already."""
     known = _translated(error)
     if known is None:
         return None

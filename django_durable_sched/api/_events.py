@@ -39,7 +39,7 @@ class _Events(Endpoint):
         return {parent.pk for parent in parents if self.scope.reaches(parent)}
 
     def shown(self, events: list[OutboxEvent]) -> list[OutboxEvent]:
-        """The events, without the parents that are out of the caller's reach."""
+        """The events, with `parent_id` cleared where the caller may not see the parent."""
         visible = self.visible_parents({event.parent_id for event in events if event.parent_id})
         for event in events:
             if event.parent_id not in visible:

@@ -46,7 +46,7 @@ class AckView(_Own):
 class StreamView(_Own):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         # Around authentication too, which reads the session and the user.
-        with _stream.turn_to_open() if isinstance(request, ASGIRequest) else nullcontext():
+        with _stream.slot_to_open() if isinstance(request, ASGIRequest) else nullcontext():
             return super().dispatch(request, *args, **kwargs)
 
     @Operation("stream_inbox", needs=[], returns=_stream.MEDIA_TYPE)

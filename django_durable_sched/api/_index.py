@@ -14,7 +14,7 @@ from rest_framework.response import Response
 from . import _fields, _results
 from ._endpoint import Endpoint, Operation
 
-_looking_past = ContextVar("looking_past", default=False)
+_skip_index = ContextVar("durable_sched_skip_index", default=False)
 
 
 class RouteSerializer(_results.Result):
@@ -41,13 +41,13 @@ class IndexView(Endpoint):
 
 
 class Index(URLPattern):
-    """Gives way to the site: the prefix may be that of its own home page or API root, listed after the `include()`."""
+    """The index's route. It does not match if the site has a page at the prefix, even one after the `include()`."""
 
     def __init__(self, routes: Sequence[URLPattern]) -> None:
         super().__init__(RoutePattern("", "index", is_endpoint=True), IndexView.as_view(routes=routes), name="index")
 
     def resolve(self, path: str) -> ResolverMatch | None:
-        if path or _looking_past.get():
+        if path or _skip_index.get():
             return None
         site = get_resolver(get_urlconf())
         return None if any(_serves(site, prefix) for prefix in self._prefixes(site, "/")) else super().resolve(path)
@@ -61,11 +61,11 @@ class Index(URLPattern):
 
 
 def _serves(site: URLResolver, path: str) -> bool:
-    token = _looking_past.set(True)
+    token = _skip_index.set(True)
     try:
         site.resolve(path)
     except Resolver404:
         return False
     finally:
-        _looking_past.reset(token)
+        _skip_index.reset(token)
     return True

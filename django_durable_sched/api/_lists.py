@@ -21,7 +21,7 @@ MAX_PAGE = 500
 
 
 class OldestFirst(CursorPagination):
-    """The framework's cursors, on pages that also end at a size in bytes. Ids are unique, so none needs an offset."""
+    """Cursor pagination whose pages also end at a size in bytes. Ids are unique, so no cursor needs an offset."""
 
     ordering = "id"
     page_size = PAGE_SIZE
@@ -120,7 +120,7 @@ class EventFilters(_Filters):
     prefix = _Prefix("job_name", help_text="The start of the name of the job that fired it.")
 
     def filter_queryset(self, rows: QuerySet[OutboxEvent]) -> QuerySet[OutboxEvent]:
-        """The filters have said what matches. This says it again, in the terms of the indexes."""
+        """Apply the filters, and repeat them in a form that an index serves. The repeat changes no result."""
         given, view = self.form.cleaned_data, self.request.parser_context["view"]
         if given["parent"] and not view.visible_parents([given["parent"]]):
             return rows.none()

@@ -56,7 +56,5 @@ class ScheduleSerializerField(ScheduleValue, serializers.JSONField):
 
 _READER = ScheduleField()
 
-
-def install() -> None:
-    """Let `ModelSerializer` build the field with no declaration."""
-    serializers.ModelSerializer.serializer_field_mapping.setdefault(ScheduleField, ScheduleSerializerField)
+# With this, a ModelSerializer builds the field with no declaration.
+serializers.ModelSerializer.serializer_field_mapping.setdefault(ScheduleField, ScheduleSerializerField)

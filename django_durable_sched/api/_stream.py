@@ -40,8 +40,8 @@ _opening = threading.BoundedSemaphore(OPENING_AT_ONCE)
 
 
 @contextmanager
-def turn_to_open() -> Iterator[None]:
-    """Wait for a turn at the database, and hold no connection before or after it.
+def slot_to_open() -> Iterator[None]:
+    """Wait for one of the `OPENING_AT_ONCE` slots to use the database, and hold no connection before or after it.
 
     Under ASGI each request has a thread, and so a connection, of its own, and nothing else limits how many there are.
     """

@@ -80,7 +80,7 @@ def _run() -> None:
     failing = False
     while watches := _open_watches():
         try:
-            _look([watch for watch in watches if watch.ready])
+            _poll([watch for watch in watches if watch.ready])
             failing = False
         except Exception:
             if not failing:
@@ -93,14 +93,14 @@ def _run() -> None:
 
 
 def _open_watches() -> list[Watch]:
-    """With none left the thread ends. That is settled under the lock, so that a stream opening now starts another."""
+    """With none left the thread ends. That is decided under the lock, so that a stream opening now starts another."""
     global _running
     with _lock:
         _running = bool(_watches)
         return list(_watches)
 
 
-def _look(watches: Sequence[Watch]) -> None:
+def _poll(watches: Sequence[Watch]) -> None:
     for batch in batches(watches):
         fingerprints = _fingerprints({watch.recipient for watch in batch})
         for watch in batch:

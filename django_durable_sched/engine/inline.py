@@ -25,12 +25,13 @@ from .delivery.loop import Deliverer
 from .maintenance import alerts, declarations, mail, pruning, rescue
 from .processes import background, connections, startup
 from .processes.consumer import Consumer
+from .processes.guards import as_if_committing
 from .processes.heartbeat import Heartbeat, new_id
 from .processes.options import Options
 from .processes.sessions import Sessions
 from .scheduler.tick import tick
 from .worker import repeats
-from .worker.executors.calling_thread import CallingThreadExecutor, as_if_committing
+from .worker.executors.calling_thread import CallingThreadExecutor
 from .worker.loop import Worker
 
 logger = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ _YEARS_COUNTED = 50
 
 
 class Refused(Exception):
-    """What is wrong, by part."""
+    """The dialog's choices make no schedule. `errors` has a message for each input at fault."""
 
     def __init__(self, **errors: object) -> None:
         self.errors = {part: str(error) for part, error in errors.items()}
@@ -89,7 +89,7 @@ def _recurring(choice: Values, saved: Schedule | None, now: datetime) -> Schedul
 
 
 def _plain(choice: Values, saved: Schedule | None) -> Schedule | None:
-    """The kind whose period is the whole day, week or month, if it can say this.
+    """A `Daily`, `Weekly` or `Monthly`, whose period is the whole day, week or month, if one can express the choice.
 
     A start date always gives an `RRule`, and only an `RRule` shows one, so moving the hour never changes the kind.
     """
@@ -126,7 +126,7 @@ def _midnight(choice: Values, day: date) -> datetime:
 
 
 def _after_todays(saved: Schedule | None, choice: Values, now: datetime) -> datetime:
-    """Now, or tonight if `saved` has fired today: its period may be a week, which would not hold back a new rule."""
+    """When a new rule may begin: now, or tonight if `saved` has fired today, so that the day does not fire twice."""
     today = now.astimezone(ZoneInfo(choice["zone"])).date()
     fired = _has_fired(saved, _midnight(choice, today) - _INSTANT, now)
     return _midnight(choice, today + _DAY) - _INSTANT if fired else now

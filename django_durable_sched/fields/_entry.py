@@ -31,7 +31,7 @@ class Entry:
     typed: Values
     #: What the field cleans to. It is `saved` itself if nothing was changed.
     value: Any
-    #: By part. One about a whole value that was sent under the field's own name is at "".
+    #: By the name of the dialog's input. The key "" is for a whole value that was sent under the field's own name.
     errors: dict[str, str] = field(default_factory=dict)
 
     @property

@@ -37,7 +37,7 @@ class Load:
     def __call__(self, *args: Any, **options: Any) -> None:
         self._check_constraints(*args, **options)
         has_our_rows, self.has_our_rows = self.has_our_rows, False
-        # Otherwise our tables' sequences have not been reset yet, and a new job could be given an id that is taken.
+        # If the load held jobs or events, wait for its commit: until their sequences are reset, a new id may be taken.
         if not has_our_rows:
             self.finish()
 

@@ -18,7 +18,7 @@ CANNOT_MOVE = _("Only what happens at most once a week can be moved. Choose to s
 
 
 def mistakes(choice: Values, now: datetime) -> dict[str, str]:
-    """By part. `choice` lacks the parts that could not be read."""
+    """A message for each of the dialog's inputs that is at fault. `choice` lacks those that could not be read."""
     found = _in_calendar(choice) if choice.get("holidays") else {}
     today = now.astimezone(ZoneInfo(choice.get("zone", "UTC"))).date()
     if choice.get("date", today) < today:

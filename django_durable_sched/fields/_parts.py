@@ -16,7 +16,7 @@ from django.utils.translation import gettext_lazy as _
 from ..exceptions import InvalidSchedule
 from ..schedules import read_zone
 
-#: By part: what was typed, or the cleaned values of the parts that apply.
+#: By the name of a part, which is one input of the dialog: what was typed, or the cleaned values of those that apply.
 Values = dict[str, Any]
 
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -86,7 +86,7 @@ def _number(label: Any, most: int, when: Any, default: int) -> Part:
 
 @cache
 def parts() -> dict[str, Part]:
-    """In the order in which they are shown. A part comes after the one on which it depends."""
+    """The dialog's inputs, in the order in which they are shown. A part comes after the one on which it depends."""
     calendar, timed, recurring = (("repeat", (*CALENDAR, *more)) for more in ((), ("once",), ("cron",)))
     by_weekday, working = ("by", ("weekday",)), ("workdays", (True,))
     repeats = {"once": _("Does not repeat"), "daily": _("Daily"), "weekly": _("Weekly"), "monthly": _("Monthly")}

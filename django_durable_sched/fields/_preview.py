@@ -31,7 +31,7 @@ def words_for(value: object) -> str:
 
 
 def preview_of(entry: Entry) -> dict[str, Any] | None:
-    """For a value that the dialog expresses, so no code of the site's runs."""
+    """The schedule in words, and its next fires. Give only one that the dialog expresses: no site's code may run."""
     schedule = entry.value
     if entry.errors or not isinstance(schedule, Schedule):
         return None
@@ -65,7 +65,7 @@ def preview(request: HttpRequest) -> HttpResponse:
 
 
 def _regions(country: str) -> list[tuple[str, str]]:
-    """The code and name of each, to suggest."""
+    """The code and name of each region that has its own holidays in a country."""
     calendars = holiday_calendars.choices() if country else []
     prefix = f"{country}-"
     return [(code.removeprefix(prefix), name) for code, name in calendars if code.startswith(prefix)]

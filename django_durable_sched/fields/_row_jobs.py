@@ -36,7 +36,7 @@ class RowJobs:
         self.tenant_path = field.tenant.split(".") if field.tenant and not self.schema else []
 
     def rows(self) -> QuerySet[Model]:
-        """Every one, whatever the model's managers hide."""
+        """Every row, whatever the model's managers hide."""
         return QuerySet(self.model, using=self.using)
 
     def name(self, key: Any) -> str:

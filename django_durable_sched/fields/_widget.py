@@ -94,13 +94,13 @@ def _text(value: object) -> str:
 
 
 def _calendars() -> list[tuple[str, str]]:
-    """Without the regions, of which there are thousands."""
+    """The holiday calendars of whole countries. Their regions number thousands."""
     return [(code, name) for code, name in holiday_calendars.choices() if "-" not in code]
 
 
 @cache
 def _zones() -> _Groups:
-    """By region, and labelled with the city alone, which can then be found by typing its name."""
+    """The time zones by region, labelled with only the city, which can then be found by typing its name."""
 
     def region(zone: str) -> str:
         return zone.partition("/")[0] if "/" in zone else ""

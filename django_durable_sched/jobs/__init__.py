@@ -4,8 +4,6 @@ from typing import TYPE_CHECKING
 
 from .._core import lazy
 from ..outbox._origin import acting_as
-from ._scheduled import scheduled
-from ._spec import Spec
 
 if TYPE_CHECKING:
     from ._apply import aapply, acreate, apply, create, differences
@@ -13,9 +11,13 @@ if TYPE_CHECKING:
     from ._find import declared_by, find, get, get_many, lock
     from ._preview import Fire, Preview, preview
     from ._run_now import Occurrence, backfill, preview_backfill, trigger
+    from ._scheduled import scheduled
+    from ._spec import Spec
     from ._timeline import Run, TimelineEntry, last_runs, timeline
 else:
-    __getattr__ = lazy.exports(__name__, "._apply", "._change", "._find", "._preview", "._run_now", "._timeline")
+    __getattr__ = lazy.exports(
+        __name__, "._spec", "._scheduled", "._apply", "._change", "._find", "._preview", "._run_now", "._timeline"
+    )
 
 __all__ = ["Spec", "aapply", "acreate", "acting_as", "apply", "create", "scheduled"]
 __all__ += ["backfill", "delete", "lock", "pause", "resume", "trigger", "update"]

@@ -5,11 +5,12 @@ from django.db.models import F, Q
 from django.db.models.functions import Coalesce
 from django.utils.translation import gettext_lazy as _
 
-from .. import schedules
 from .fields import NameField, PayloadField, UTCDateTimeField
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from ..schedules import Schedule
 
 
 class LiveJobs(models.Manager["Job"]):
@@ -115,9 +116,11 @@ class Job(models.Model):
         return self.name
 
     @property
-    def schedule(self) -> schedules.Schedule:
+    def schedule(self) -> "Schedule":
         """The rule. Raises `InvalidSchedule` if what is stored no longer resolves."""
-        return schedules.from_dict(self.schedule_data)
+        from ..schedules import from_dict  # Every process loads the models, and few read a schedule.
+
+        return from_dict(self.schedule_data)
 
     @property
     def paused(self) -> bool:

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from .._core import lazy
 from .._core.framing import frame
-from ._routes import Offer, route
 
 if TYPE_CHECKING:
     from ._deliver import offer
@@ -12,9 +11,12 @@ if TYPE_CHECKING:
     from ._middleware import MessagesMiddleware
     from ._operate import all_pending, drop, offer_now, purge, restore
     from ._recipients import address
+    from ._routes import Offer, route
     from ._send import ack, asend, pending, send
 else:
-    __getattr__ = lazy.exports(__name__, "._recipients", "._middleware", "._send", "._operate", "._deliver", "._email")
+    __getattr__ = lazy.exports(
+        __name__, "._recipients", "._routes", "._middleware", "._send", "._operate", "._deliver", "._email"
+    )
 
 __all__ = ["MessagesMiddleware", "Offer", "email_route", "frame", "offer", "route"]
 __all__ += ["ack", "address", "all_pending", "asend", "drop", "offer_now", "pending", "purge", "restore", "send"]

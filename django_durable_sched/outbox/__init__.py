@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 from .._core import lazy
 from .._core.limits import Concurrency, Rate
-from ._call import Call
-from ._debounce import Debounce
 from ._failed import EventFailed, WaitTimedOut
 from ._handlers import Abort, RetryLater, Snooze, handler
 from .control import Cancelled
 
 if TYPE_CHECKING:
+    from ._call import Call
+    from ._debounce import Debounce
     from ._event import Event, current_event
     from ._manage import cancel, cancel_many, find, hurry, repair, retry, retry_many
     from ._pauses import Pause, pause, pauses, resume
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from ._waiting import Reason, why_waiting
     from ._workflows import Step, resolve, steps
 else:
-    __getattr__ = lazy.exports(__name__, "._workflows", "._event", "._publish", "._manage", "._pauses", "._waiting")
+    __getattr__ = lazy.exports(
+        __name__, "._call", "._publish", "._workflows", "._event", "._manage", "._pauses", "._waiting"
+    )
 
 __all__ = ["Abort", "Event", "RetryLater", "Snooze", "apublish", "handler", "publish", "publish_many"]
 __all__ += ["Call", "Cancelled", "EventFailed", "current_event", "publish_calls"]

@@ -17,7 +17,6 @@ from asgiref.sync import iscoroutinefunction, sync_to_async
 from .._core import codec, tracebacks, validate
 from ..exceptions import InvalidInput
 from ..models import OutboxEvent
-from ..schedules import read_zone
 from ..store import database
 from ..store.dialects.base import to_time
 from ..store.queue import leases
@@ -130,6 +129,8 @@ class Event:
     def local_time(self) -> datetime | None:
         """`scheduled_for` in the zone of the job's rule."""
         moment = self.scheduled_for
+        from ..schedules import read_zone  # A process that only enqueues tasks needs no schedules.
+
         return moment and moment.astimezone(read_zone(self._claim.zone or "UTC"))
 
     @property

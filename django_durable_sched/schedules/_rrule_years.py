@@ -11,8 +11,6 @@ from functools import lru_cache
 from itertools import accumulate, chain, compress, pairwise
 from typing import Any, Literal, NamedTuple
 
-from dateutil import rrule
-
 from ._calendar import month_length
 from ._rrule_text import Parts, Weekday
 
@@ -142,11 +140,11 @@ def _allowed_by_each_part(parts: Parts, year: int) -> Iterator[int]:
     """Each part is expanded separately, since rules share parts far more often than whole rules."""
     same_length = date(2004 if isleap(year) else 2001, 1, 1)
     if parts.bymonth:
-        yield _expanded(rrule.YEARLY, same_length, bymonth=parts.bymonth, byweekday=tuple(range(7)))
+        yield _expanded("YEARLY", same_length, bymonth=parts.bymonth, byweekday=tuple(range(7)))
     if parts.bymonthday:
-        yield _expanded(rrule.YEARLY, same_length, bymonthday=parts.bymonthday)
+        yield _expanded("YEARLY", same_length, bymonthday=parts.bymonthday)
     if parts.byyearday:
-        yield _expanded(rrule.YEARLY, same_length, byyearday=parts.byyearday)
+        yield _expanded("YEARLY", same_length, byyearday=parts.byyearday)
     if parts.byday:
         # In BYDAY=MO,1TU either will do, but dateutil would ask for both.
         every, first = {day for nth, day in parts.byday if not nth}, date(year, 1, 1).weekday()
@@ -158,24 +156,26 @@ def _allowed_by_each_part(parts: Parts, year: int) -> Iterator[int]:
 @lru_cache(maxsize=1024)
 def _numbered_weekdays(numbered: tuple[Weekday, ...], year: int, of_month: bool) -> int:
     if not of_month:
-        return _expanded(rrule.YEARLY, date(year, 1, 1), byday=numbered)
+        return _expanded("YEARLY", date(year, 1, 1), byday=numbered)
     months = (_month_kind(year, month) for month in range(1, 13))
     return _as_int(
         b"".join(
-            _as_bytes(_expanded(rrule.MONTHLY, _MONTH_EXAMPLES[length, first], byday=numbered), length)
+            _as_bytes(_expanded("MONTHLY", _MONTH_EXAMPLES[length, first], byday=numbered), length)
             for length, first in months
         )
     )
 
 
 @lru_cache(maxsize=4096)
-def _expanded(freq: Literal[0, 1], first: date, byday: tuple[Weekday, ...] = (), **by: Any) -> int:
+def _expanded(freq: Literal["YEARLY", "MONTHLY"], first: date, byday: tuple[Weekday, ...] = (), **by: Any) -> int:
     """The table of the one year or month that begins on `first`."""
+    from dateutil import rrule  # slow to import
+
     if byday:
         by["byweekday"] = [rrule.weekday(day, nth) for nth, day in byday]
     days, before = bytearray(366), first.toordinal()
     # The interval takes dateutil off the end of the calendar after that one.
-    for day in rrule.rrule(freq, first, interval=12 * MAXYEAR, **by):
+    for day in rrule.rrule(getattr(rrule, freq), first, interval=12 * MAXYEAR, **by):
         days[day.toordinal() - before] = 1
     return _as_int(days)
 

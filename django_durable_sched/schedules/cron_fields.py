@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from croniter import croniter
-
 from ._arguments import show
 from ._calendar import MONTH_NUMBERS, SUNDAY, WEEKDAY_NUMBERS
 
@@ -137,6 +135,8 @@ def _expand(ranges: set[tuple[int, int, int]]) -> set[int]:
     values = {first for first, _, _ in ranges}
     spans = ",".join(f"{first}-{last}/{step}" for first, last, step in ranges if first + step <= last)
     if spans:
+        from croniter import croniter  # slow to import
+
         # Every field fits in the minute's place, where croniter has no aliases and does not wrap at Sunday.
         minutes = croniter.expand(f"{spans} 0 1 1 0")[0][0]
         values.update(range(60) if "*" in minutes else map(int, minutes))

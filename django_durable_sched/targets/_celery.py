@@ -60,9 +60,9 @@ def _options(given: dict[str, Any], event: Event) -> dict[str, Any]:
     headers = options.get("headers", {})
     if not isinstance(headers, dict):
         raise Abort(f"option headers must be a dict, not {validate.show(headers)}.")
-    # Beat's own marks, by which django-celery-results and monitors know a periodic task.
-    marks = {"celery_beat_task": True, "periodic_task_name": event.job_name} if event.job_name else {}
-    return {**options, "headers": {**marks, **headers}} if marks else options
+    # The headers that beat sends, by which django-celery-results and monitors know a periodic task.
+    of_beat = {"celery_beat_task": True, "periodic_task_name": event.job_name} if event.job_name else {}
+    return {**options, "headers": {**of_beat, **headers}} if of_beat else options
 
 
 def _moment(name: str, value: Any) -> datetime:

@@ -27,11 +27,11 @@ def command(name: str, /, *args: Any, **options: Any) -> Callable[[Event], None]
 
     def run_command(event: Event) -> None:
         handler = registry.handler_for(event.topic)
-        # Otherwise the standard streams belong to other handlers too, or under `simulate` to the test.
-        alone = bool(handler and handler.own_process and event._control.has_the_process)
+        # Without a process of its own, it shares the standard streams with other handlers, or with a `simulate` test.
+        isolated = bool(handler and handler.own_process and event._control.has_the_process)
         # The worker decides by an error's class, so these are not wrapped.
         steering = (Abort, RetryLater, Snooze, *((handler and handler.retry_on) or ()))
-        event._once("output", lambda: _run(name, args, options, steering, whole_process=alone))
+        event._once("output", lambda: _run(name, args, options, steering, whole_process=isolated))
 
     return run_command
 

@@ -42,7 +42,9 @@ class Fanout:
         if job_id := parent.job_id or parent.audited_job_id:
             inherited["context"] = {**inherited.get("context", {}), "correlationid": str(job_id)}
         children = {
-            topic: outbox.publish(topic, event.payload, ordering_key=_line(topic, parent.ordering_key), **options).id
+            topic: outbox.publish(
+                topic, event.payload, ordering_key=_ordering_key(topic, parent.ordering_key), **options
+            ).id
             for topic in self.topics
         }
         if inherited:
@@ -62,12 +64,12 @@ class Fanout:
                 handler.function._refuse_a_loop(above)
 
 
-def _line(topic: str, key: str) -> str:
+def _ordering_key(topic: str, key: str) -> str:
     """A consumer's own ordering key, so that one that is retrying holds up no other."""
     if not key:
         return ""
-    line = f"sched.fanout:{topic}:{key}"
-    if len(line) <= validate.MAX_NAME:
-        return line
-    digest = sha256(line.encode()).hexdigest()[:32]
-    return line[: validate.MAX_NAME - len(digest)] + digest
+    whole = f"sched.fanout:{topic}:{key}"
+    if len(whole) <= validate.MAX_NAME:
+        return whole
+    digest = sha256(whole.encode()).hexdigest()[:32]
+    return whole[: validate.MAX_NAME - len(digest)] + digest

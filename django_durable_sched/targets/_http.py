@@ -72,12 +72,12 @@ class Client:
         self._pool: httpcore.ConnectionPool | None = None
 
     def post(self, url: httpx.URL, headers: dict[str, str], body: bytes) -> Answer | NoAnswer:
-        lines = [("Host", url.netloc.decode()), *headers.items(), *_credentials("Authorization", url)]
+        sent = [("Host", url.netloc.decode()), *headers.items(), *_credentials("Authorization", url)]
         pool = self._pool or self._open()
         try:
             with (
                 _network.deadline(self._seconds),
-                pool.stream("POST", _core(url), headers=lines, content=body) as got,
+                pool.stream("POST", _core(url), headers=sent, content=body) as got,
             ):
                 _drain(got)
                 retry_after = next((value for name, value in got.headers if name.lower() == b"retry-after"), b"")

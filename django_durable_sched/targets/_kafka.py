@@ -46,13 +46,13 @@ def _waves(events: Sequence[Event], topics: Sequence[str]) -> Iterable[list["Mes
     """
     waves: defaultdict[int, list[Message]] = defaultdict(list)
     # For each key: its last message's topic and wave, and the wave for another message to that topic.
-    lines: dict[str, tuple[str, int, int]] = {}
+    by_key: dict[str, tuple[str, int, int]] = {}
     for event, topic in zip(events, topics, strict=True):
         wave = 0
         if key := event._claim.ordering_key:
-            last_topic, last_wave, same_topic_wave = lines.get(key, ("", -1, 0))
+            last_topic, last_wave, same_topic_wave = by_key.get(key, ("", -1, 0))
             wave = same_topic_wave if topic == last_topic else last_wave + 1
-            lines[key] = topic, wave, wave if topic == last_topic else wave + 1
+            by_key[key] = topic, wave, wave if topic == last_topic else wave + 1
         waves[wave].append(_message(event, topic, key or event.tenant or None))
     return waves.values()
 

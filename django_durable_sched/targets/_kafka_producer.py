@@ -17,7 +17,7 @@ from ..outbox.control import Unreachable
 Message = tuple[str, str | None, str, list[tuple[str, str]]]
 
 logger = logging.getLogger("django_durable_sched.kafka")
-# The producer calls it fatal when it stops to keep the order. The batch's own error gives the cause.
+# The producer logs a fatal error when it stops so as to keep the order. The batch's own error gives the cause.
 logger.addFilter(lambda record: "Gap-less ordering" not in record.getMessage())
 
 _RETRY_AFTER = 5
@@ -30,7 +30,7 @@ _DEFAULTS = {
     "linger.ms": 1,
     "socket.nagle.disable": True,
     "logger": logger,
-    # It would log each try to connect. The last of those errors is in the one that a batch fails with.
+    # A higher level would log each failure to connect. A batch that fails quotes the last of those errors.
     "log_level": 2,
 }
 _FIXED = {
@@ -85,7 +85,7 @@ class Producers:
 
 
 class _Producer:
-    """It is closed when a message fails or is late, since its sequence numbers are then of no use."""
+    """One Kafka client. It is closed when a message fails or is late, since its sequence numbers are then of no use."""
 
     @sensitive_variables()
     def __init__(self, settings: dict[str, Any], timeout: float) -> None:
@@ -120,9 +120,9 @@ class _Producer:
                 raise Abort("The event is larger than the Kafka producer's 'message.max.bytes'.") from None
             self._failed.append((topic, failure.args[0]))
         finally:
-            self._settle()
+            self._await_acknowledgements()
 
-    def _settle(self) -> None:
+    def _await_acknowledgements(self) -> None:
         """Return when all that was queued is acknowledged. Otherwise close, and raise why."""
         acknowledged = False
         try:
@@ -187,7 +187,7 @@ def _read(config: Mapping[str, Any]) -> tuple[dict[str, Any], float]:
     timeout = str(settings.pop("message.timeout.ms", settings.pop("delivery.timeout.ms")))
     if not timeout.isdecimal() or not 0 < int(timeout) < 2**31:
         raise InvalidInput(f"'delivery.timeout.ms' must be a whole number, 1 or more, not {timeout!r}.", "config")
-    # The relay keeps the time. The producer would give up on each message separately, and might still send the next.
+    # The relay enforces the timeout. The producer would give up on one message, and might still send the next.
     settings |= _FIXED | {"message.timeout.ms": 0}
     try:
         # The client checks each name and value in order, and stops at this unknown one. So nothing is started in a

@@ -14,7 +14,7 @@ def is_broker_of(app: Any) -> bool:
 
 class _Link(NamedTuple):
     kombu: Any
-    #: The connection under it. Asking kombu for this would connect again once it is broken.
+    #: The py-amqp connection under kombu's. Asking kombu for this would connect again once it is broken.
     amqp: Any
 
 
@@ -32,7 +32,7 @@ class Producers:
         try:
             yield self._app.amqp.Producer(link.kombu, auto_declare=False)
         except BaseException as error:
-            # It is never used again, or this message's late confirm would pass for the next one's.
+            # The connection is never used again, or this message's late confirm would pass for the next one's.
             _drop(link)
             if isinstance(error.__cause__, TimeoutError):  # kombu wraps the socket's error.
                 problem = "RabbitMQ did not confirm the task in time. It may have a memory or disk alarm."

@@ -4,7 +4,8 @@ It is loaded when the first task is declared, which may be before the models are
 method imports that when it is called.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -12,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from .. import outbox
 from .._core import conf, validate
 from ..exceptions import InvalidInput
-from ._configured import TOPICS, BackendOptions
+from ._configured import TOPICS, BackendOptions, Installed
 from ._framework import BaseTaskBackend, InvalidTask, Task, TaskResult
 
 
@@ -49,9 +50,23 @@ class DurableBackend(BaseTaskBackend):
         return _queue.get_result(self, result_id)
 
     def _register_handler(self) -> None:
+        outbox.handler(f"{self._topics}*", **self._options.of_handler())(BackendHandler(self))
+
+
+class BackendHandler(Installed):
+    """Runs those of a backend's tasks that have no handler of their own. Every process registers it, and few run it."""
+
+    def __init__(self, backend: DurableBackend) -> None:
+        self._backend = backend
+
+    def __call__(self, event: "outbox.Event") -> Any:
+        return self._runner(event)
+
+    @cached_property
+    def _runner(self) -> Callable[["outbox.Event"], Any]:
         from . import _queue
 
-        outbox.handler(f"{self._topics}*", **self._options.of_handler())(_queue.BackendHandler(self))
+        return _queue.BackendRunner(self._backend)
 
 
 def _read_options(alias: str, given: Mapping[str, Any]) -> BackendOptions:

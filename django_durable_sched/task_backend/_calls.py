@@ -16,7 +16,7 @@ from ..outbox import payloads
 from ._configured import TOPICS
 from ._framework import Task, normalize_json
 
-#: A task always has these, but a call has them only if they were given.
+#: A prepared call takes these options from its job or its parent, unless the task was given them explicitly.
 INHERITED = frozenset({"priority", "queue_name"})
 _OURS = ("tenant", "project", "key", "ordering_key", "expires", "debounce")
 _signature = lru_cache(maxsize=1024)(inspect.signature)
@@ -82,7 +82,12 @@ def parts(task: Any, args: Any, kwargs: Any) -> tuple[dict[str, Any], dict[str, 
 def read(payload: Any) -> Payload:
     with suppress(TypeError):
         call = Payload(**payload)
-        if tuple(map(type, call)) == (list, dict, str, str):  # as we write it, which needs no closer look
+        if tuple(map(type, call)) == (
+            list,
+            dict,
+            str,
+            str,
+        ):  # the shape that `parts` writes, which needs no further check
             return call
     return Payload(*payloads.parts(payload, args=list, kwargs=dict, voucher=str, run_after=str))
 

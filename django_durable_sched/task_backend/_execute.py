@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     _Result = _results.DurableResult[Any, Any]
 
 _T = TypeVar("_T")
-# The worker's own business, and no failure of the task's. A timeout is a KeyboardInterrupt.
+# The worker handles these, and none is a failure of the task. A timeout is raised as a KeyboardInterrupt.
 _PASSED_ON = (KeyboardInterrupt, Snooze, control.Cancelled, control.Suspended, control.LeaseLost)
 _PLAIN = {type(None), bool, int, float, str}
 
@@ -31,7 +31,7 @@ class Runner(ABC):
 
     #: An error on this attempt is final, although the handler allows more for crashes. None: the handler decides.
     errors_allowed: int | None = None
-    #: `RetryLater` may use those further attempts too.
+    #: `RetryLater` may use the attempts beyond `errors_allowed` too.
     obeys_retry_later = False
 
     @abstractmethod
@@ -44,7 +44,7 @@ class Runner(ABC):
 
     def __call__(self, event: "Event") -> Any:
         run = self._start(event)
-        # Our own `call` would only add a stand-in for the event that this is.
+        # `DurableTask.call` provides a stand-in event, and here there is a real one.
         call = Task.call if _calls.is_ours(run.task) else type(run.task).call
         try:
             value = call(run.task, *run.args(), **run.call.kwargs)
@@ -56,7 +56,7 @@ class Runner(ABC):
         return self._succeed(run, value)
 
     async def run_async(self, event: "Event") -> Any:
-        """The same on the event loop, which must wait neither for a query nor for the site's receivers."""
+        """`__call__` on the event loop, which must wait neither for a query nor for the site's receivers."""
         blocks = not event._claim.fresh or _signals.is_heard(signals.task_started)
         run = await _call(blocks, self._start, event)
         blocks = _signals.is_heard(signals.task_finished)
@@ -83,7 +83,7 @@ class Runner(ABC):
             # Another attempt would do the work again, and fail in the same way.
             self._fail(run, error, gives_up=True)
             raise
-        # One that ran out of time, or that caught a wait, is not done even if it returns.
+        # A task that timed out, or that caught the exception which suspends a workflow, is not done even if it returns.
         heard = run.logged or _signals.is_heard(signals.task_finished)
         if heard and not (run.event._interrupted or run.event._suspended_until()):
             self._finish(run.result(), TaskResultStatus.SUCCESSFUL, value)
@@ -134,7 +134,7 @@ class _Run:
 
 
 def _is_stopped(event: "Event") -> bool:
-    """It was cancelled or ran out of time. Whatever it raises then, such as `CancelledError`, comes of that."""
+    """Whether the attempt was cancelled or timed out. Any error after that, such as `CancelledError`, comes of it."""
     return event._interrupted is not None or event._control.cancelled
 
 

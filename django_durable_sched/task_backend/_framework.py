@@ -4,8 +4,6 @@ from typing import TYPE_CHECKING, Generic, ParamSpec, TypeVar
 
 import django
 
-from . import _backport
-
 if TYPE_CHECKING or django.VERSION >= (6, 0):
     from django.tasks import signals
     from django.tasks.backends.base import BaseTaskBackend
@@ -13,6 +11,8 @@ if TYPE_CHECKING or django.VERSION >= (6, 0):
     from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist
     from django.utils.json import normalize_json
 else:
+    from . import _backport
+
     _backport.require()
     from django_tasks import signals
     from django_tasks.backends.base import BaseTaskBackend

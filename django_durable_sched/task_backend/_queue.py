@@ -9,7 +9,7 @@ from ..exceptions import SchedError
 from ..models import OutboxEvent
 from ..outbox import Abort
 from . import _calls, _declared, _install, _results
-from ._configured import TOPICS, Backend, Installed
+from ._configured import TOPICS, Backend
 from ._execute import Runner
 from ._framework import InvalidTask, Task, TaskResult, TaskResultDoesNotExist, signals
 
@@ -18,8 +18,8 @@ class TaskMissing(SchedError):
     """The task was enqueued by the site, but is not in this process's code."""
 
 
-class BackendHandler(Runner, Installed):
-    """Runs those of a backend's tasks that have no handler of their own."""
+class BackendRunner(Runner):
+    """Runs the task whose dotted path is in the event's topic."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self.errors_allowed = backend, backend._options.max_attempts
@@ -94,7 +94,7 @@ def _find(backend: Backend, topic: str, voucher: str) -> "Task[Any, Any]":
     path = topic.removeprefix(backend._topics)
     if task := _declared.find(path, voucher):
         return task
-    # Both are worth another attempt: in a rolling deploy, the next worker may have the task.
+    # `TaskMissing` is retried and `Abort` is not: in a rolling deploy, the next worker may have the task.
     if _declared.vouched(path, voucher):
         raise TaskMissing(f"task {path!r} is not in this version of the code. Deploy it, then retry the event.")
     if not voucher:  # as in a prepared call

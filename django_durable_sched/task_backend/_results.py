@@ -88,7 +88,7 @@ class DurableResult(GenericResult[_P, _R]):  # type: ignore[misc]  # The stubs l
             self.refresh()
 
     def _polls(self, timeout: validate.Duration | None) -> Iterator[float]:
-        """The pauses between looks at another backend's result. One that cannot be looked at will never change."""
+        """The seconds to sleep between polls of another backend's result. One that cannot be polled never changes."""
         deadline = inf if timeout is None else time.monotonic() + validate.duration(timeout, "timeout").total_seconds()
         pause, backend = 0.0, self.task.get_backend()
         while not self.is_finished:
@@ -128,7 +128,7 @@ def of(row: "OutboxEvent", task: "Task[Any, Any]", call: Payload) -> DurableResu
 
 
 def of_fresh(event: "outbox.Event", task: "Task[Any, Any]", call: Payload) -> DurableResult[Any, Any]:
-    """The same for a running event that has no errors or steps, without reading its row."""
+    """Like `of`, for a running event that has no errors or steps, without reading its row."""
     claim, (created_at, started_at) = event._claim, event._times()
     return DurableResult(
         task=task,

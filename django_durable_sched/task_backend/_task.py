@@ -1,4 +1,4 @@
-"""`DurableTask`, which the decorator `task` gives. A module that declares tasks may be imported before the models are."""
+"""`DurableTask`. A module that declares tasks may be imported before the models are."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace

@@ -1,6 +1,13 @@
 """Erasing a tenant."""
 
-from ._purge import purge
-from ._purge import purging as purging
+from typing import TYPE_CHECKING
+
+from .._core import lazy
+
+if TYPE_CHECKING:
+    from ._purge import purge
+    from ._purge import purging as purging
+else:
+    __getattr__ = lazy.exports(__name__, "._purge", shared=("purging",))
 
 __all__ = ["purge"]

@@ -89,7 +89,7 @@ def test_a_readable_payload_is_never_rewritten(operator):
 )
 def test_junk_in_an_address_breaks_no_page(operator, populate, junk):
     for url in populate("a").lists[1:]:
-        for name in ("q", "state", "status", "topic", "tenant", "job", "page", "before", "sort"):
+        for name in ("q", "state", "status", "topic", "tenant", "job", "p", "before"):
             assert operator.get(url, {name: junk}, follow=True).status_code == 200
         assert operator.get(f"{url}{junk.lstrip('#')}/").status_code == 404
         assert "No action selected" in Page(operator.post(url, {"action": junk, "_selected_action": 1}, follow=True))

@@ -5,7 +5,8 @@ from itertools import islice, product
 import pytest
 
 from django_durable_sched import jobs, schedules
-from django_durable_sched.admin import _coming, _forecast
+from django_durable_sched.admin._pages import coming as coming_page
+from django_durable_sched.admin._pages import forecast
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Cron, Daily, Every, Once, Weekly
 from tests.admin.pages import ROOT, Page, corrupt_schedule
@@ -51,7 +52,7 @@ def test_each_hour_has_the_fires_and_the_jobs_that_the_scheduler_then_fires(oper
 
 
 def test_a_pile_up_is_the_first_peak_and_leads_to_its_jobs_page_by_page(operator, monkeypatch):
-    monkeypatch.setattr(_coming, "PAGE_SIZE", 2)
+    monkeypatch.setattr(coming_page, "PAGE_SIZE", 2)
     jobs.create("often", Cron("5-59/10 * * * *"), "work")
     for name in ("a", "b", "<i>c"):
         jobs.create(name, Daily("00:00"), "work", jitter=600)
@@ -76,7 +77,7 @@ def test_the_rule_of_most_jobs_is_drawn_and_what_is_left_out_is_said(operator, m
     for name, schedule in {"a": Weekly("tue", "08:00"), "b": Daily("00:00"), "c": Daily("00:00")}.items():
         jobs.create(name, schedule, "work")
     assert "Not every job" not in Page(operator.get(COMING, {"span": "week"}))
-    monkeypatch.setattr(_forecast, bound, 9 if bound == "MOST_STEPS" else 1)
+    monkeypatch.setattr(forecast, bound, 9 if bound == "MOST_STEPS" else 1)
     page = Page(operator.get(COMING, {"span": "week"}))
     assert "14 fires" in page
     assert ("too many different times" if bound == "MOST_GROUPS" else "1 job would take too long") in page
@@ -84,7 +85,7 @@ def test_the_rule_of_most_jobs_is_drawn_and_what_is_left_out_is_said(operator, m
 
 @pytest.mark.parametrize("fault", [None, "unregistered", "endless"])
 def test_a_schedule_that_fails_hangs_or_never_rests_costs_only_its_own_jobs(operator, monkeypatch, fault):
-    monkeypatch.setattr(_forecast, "SITE_SECONDS", 60)
+    monkeypatch.setattr(forecast, "SITE_SECONDS", 60)
     spoil = kinds.register_tide()
     jobs.create("tide", schedules.from_dict(kinds.TIDE), "work")
     jobs.create("daily", Daily("00:00"), "work")
@@ -128,4 +129,4 @@ def test_copying_a_cron_rules_day_gives_the_fires_that_walking_does_when_the_clo
     for expression, hours in product(expressions, (3, 21, 30, 77)):
         cron = Cron(expression, zone)
         moment = datetime.fromisoformat(f"{change}T00:00+00:00") - timedelta(hours=hours)
-        assert list(islice(_forecast._cron_fires(cron, moment), 170)) == cron.upcoming(moment, 170), expression
+        assert list(islice(forecast._cron_fires(cron, moment), 170)) == cron.upcoming(moment, 170), expression

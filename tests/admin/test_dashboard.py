@@ -108,3 +108,12 @@ def test_it_links_to_the_events_that_failed_and_will_be_retried(operator, lenien
     lenient_sim.drain()
     (link,) = (given["href"] for _, given in Page(operator.get(DASHBOARD)).tags if "retrying" in given.get("href", ""))
     assert listed(operator, link) == [failed]
+
+
+def test_all_jobs_leads_to_the_list_in_the_order_in_which_they_fire(operator, staff):
+    later, sooner = jobs.create("a", Daily("07:30"), "work"), jobs.create("b", Every(seconds=1), "work")
+    # Someone who may only view has no checkboxes, which moves the columns.
+    for client in (operator, staff("view_job")):
+        links = [given["href"] for tag, given in Page(client.get(DASHBOARD)).tags if tag == "a"]
+        [link] = [link for link in links if link.startswith(f"{JOBS}?o=")]
+        assert listed(client, link) == [sooner, later]

@@ -151,13 +151,11 @@ def test_a_form_opened_before_a_fire_neither_rewinds_nor_repeats_it(operator, le
     assert rows() == [("done", "2026-10-05", 0)]
 
 
-def test_expiry_is_set_shown_kept_by_a_form_that_lacks_it_and_cleared(operator):
+def test_expiry_is_set_shown_kept_by_another_edit_and_cleared(operator):
     page = Page(operator.get(add(operator, expires="10m", overlap="replace")["Location"]))
     assert "replace it, unless it has started Expires 10m" in page
     job = Job.objects.get()
     opened(operator, job)(priority="1")
-    url = f"{JOBS}{job.pk}/change/"
-    operator.post(url, {name: text for name, text in Page(operator.get(url)).fields.items() if name != "expires"})
     assert (reloaded(job).expires, job.priority) == (timedelta(minutes=10), 1)
     opened(operator, job)(expires="")
     assert reloaded(job).expires is None

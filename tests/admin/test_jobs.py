@@ -34,20 +34,19 @@ def test_the_list_filters_searches_and_sorts_and_hides_deleted_jobs(operator):
     soon = jobs.create("Zeta 100%", Every(hours=1), "work", queue="mail")
     jobs.pause("alpha")
     jobs.delete("gone")
-    assert listed(operator, JOBS, sort="next") == [soon, beta, alpha]
+    assert listed(operator, JOBS, o=3) == [soon, beta, alpha]
     assert listed(operator, JOBS, status="paused") == [alpha]
     assert listed(operator, JOBS, q="ETA") == [soon, beta]
     assert listed(operator, JOBS, q="%") == listed(operator, JOBS, queue="mail") == [soon]
 
 
-@pytest.mark.parametrize("name", ["p", "page"])
-def test_pages_hold_every_job_once_and_count_only_a_few_ahead(operator, monkeypatch, name):
+def test_pages_hold_every_job_once_and_count_only_a_few_ahead(operator, monkeypatch):
     monkeypatch.setattr(JobAdmin, "list_per_page", 2)
     monkeypatch.setattr(_listing, "PAGES_AHEAD", 2)
     made = make(*"abcde")
-    assert [job for page in (1, 2, 3) for job in listed(operator, JOBS, **{name: page})] == made
+    assert [job for page in (1, 2, 3) for job in listed(operator, JOBS, p=page)] == made
     assert "4+ jobs" in Page(operator.get(JOBS))
-    assert "5 jobs" in Page(operator.get(JOBS, {name: 2}))
+    assert "5 jobs" in Page(operator.get(JOBS, {"p": 2}))
 
 
 def test_an_emptied_last_page_gives_way_to_the_one_before(operator, monkeypatch):

@@ -17,9 +17,9 @@ from ...store.dialects.base import LONG_AGO
 from ...store.notifications import offers
 from ...store.notifications.offers import OfferQueue
 from ..processes.consumer import Consumer, Poll
+from ..processes.guards import as_if_committing
 from ..processes.sessions import Sessions
 from ..processes.thread_pool import ThreadPool
-from ..worker.executors.calling_thread import as_if_committing
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Deliverer(Consumer):
         self._size, self._threads = threads, ThreadPool("route", self._serve)
         self._running: dict[tuple[str, str], _Running] = {}
         self._answered: deque[OfferResult] = deque()
-        self._unsettled: list[OfferResult] = []
+        self._unstored: list[OfferResult] = []
         self._from_newest: set[OfferQueue] = set()
         self._held_until, self._started_at = 0.0, LONG_AGO
         #: Set it to leave out the retries that come due later.
@@ -73,22 +73,22 @@ class Deliverer(Consumer):
 
     def store_outcomes(self) -> None:
         while self._answered:
-            self._unsettled.append(self._answered.popleft())
-        if outcomes := self._unsettled:
+            self._unstored.append(self._answered.popleft())
+        if outcomes := self._unstored:
             # They are forgotten only now: if the database is away, they are kept for the next step.
-            self._unsettled = _deliver.settle(self.db, outcomes, wait=not self._size)
-            for lease in {each.claim.lease for each in outcomes} - {each.claim.lease for each in self._unsettled}:
+            self._unstored = _deliver.settle(self.db, outcomes, wait=not self._size)
+            for lease in {each.claim.lease for each in outcomes} - {each.claim.lease for each in self._unstored}:
                 self._running.pop(lease, None)
 
     def renew(self) -> None:
         if not self._running:
             return
         offers.renew(self.db, list(self._running), conf.get().worker_lease)
-        answered = {outcome.claim.lease for outcome in self._unsettled}
+        answered = {outcome.claim.lease for outcome in self._unstored}
         for delivery, _, since in self._running.values():
             if monotonic() - since > GIVE_UP_AFTER and delivery.lease not in answered:
                 logger.error("The route has not answered for notification %d, which stays parked", delivery.id)
-                self._unsettled.append(OfferResult(delivery, Offer.ABSENT))
+                self._unstored.append(OfferResult(delivery, Offer.ABSENT))
 
     def busy(self) -> bool:
         return bool(self._running)
@@ -96,7 +96,7 @@ class Deliverer(Consumer):
     def longest_sleep(self) -> float:
         """Until an offer turns slow, and so makes room for another."""
         left = (running.since + SLOW_AFTER - monotonic() for running in self._running.values())
-        return min([SLOW_AFTER if self._unsettled else inf, *(seconds for seconds in left if seconds > -0.01)])
+        return min([SLOW_AFTER if self._unstored else inf, *(seconds for seconds in left if seconds > -0.01)])
 
     def close(self) -> None:
         self._threads.close(timeout=0.1)

@@ -49,7 +49,7 @@
     const focused = part.contains(document.activeElement) && document.activeElement;
     patchChildren(part, fresh);
     if (!focused || focused.isConnected) return;
-    // Its row has moved.
+    // The focused element's row has moved, and the element lost the focus.
     [...part.querySelectorAll("a, button")].find((each) => keyOf(each) === keyOf(focused))?.focus({ preventScroll: true });
   }
 

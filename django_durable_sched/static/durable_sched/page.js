@@ -1,4 +1,4 @@
-// What makes the pages pleasant. Each of them works without it.
+// Conveniences for the admin's pages. Every page works without this script.
 "use strict";
 {
   // A double click on "Run now" must not run the job twice.

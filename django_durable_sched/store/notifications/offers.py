@@ -150,11 +150,11 @@ def waiting(db: Database, after: str) -> list[Recipient]:
         GROUP BY recipient ORDER BY recipient LIMIT {PAGE}
     """
     rows = db.query(sql, **ours(), after=after)
-    return [Recipient(who, last, to_time(at), twins > 0) for who, last, at, twins in rows]
+    return [Recipient(who, last, to_time(at), copies > 0) for who, last, at, copies in rows]
 
 
 def make_due(db: Database, recipients: Sequence[str]) -> None:
-    """Have recipients offered their rows, twins included, behind any new messages."""
+    """Have recipients offered their rows, copies of in-memory messages included, behind any new messages."""
     with db.engine_transaction():
         update_backlogs(db, recipients, "awaits_sweep = false", where="awaits_sweep")
         update_backlogs(

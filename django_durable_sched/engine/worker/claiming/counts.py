@@ -8,9 +8,9 @@ from time import monotonic
 from ...._core.registry import Guard
 from ...._core.throttle import Throttle
 from ....outbox.usage import Share
+from ...processes.guards import as_if_committing
 from ...processes.sessions import Sessions
 from ...processes.thread_pool import ThreadPool
-from ..executors.calling_thread import as_if_committing
 
 logger = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from contextvars import copy_context
 from time import monotonic
 
 from django.core.exceptions import SynchronousOnlyOperation
-from django.db import connections, transaction
+from django.db import connections
 
 from ....outbox.control import Control, Progress
 from ....store import Database
-from ....store.dialects.base import AROUND_HANDLER
 from ....store.queue import cancellations, leases
 from ....store.queue.claim import Claim
+from ...processes.guards import as_if_committing, running_hooks
 from .. import attempt, writer
 from ..claiming.lane import Work
 from ..controls import PROGRESS_EVERY
@@ -83,7 +83,7 @@ class _Direct(Control):
         try:
             with ExitStack() as stack:
                 for connection in before:
-                    stack.enter_context(_running_hooks(connection.alias))
+                    stack.enter_context(running_hooks(connection.alias))
                 yield
         finally:
             for connection, count in before.items():
@@ -97,21 +97,3 @@ class _Direct(Control):
             if len(self._claims) == 1:  # a batch's is stored with its outcome
                 leases.store_progress(self._db, self._claims, [leases.Kept(progress=progress)])
         self.ask()
-
-
-@contextmanager
-def as_if_committing() -> Iterator[None]:
-    """Inside a test's transaction, keep a database error from breaking it, and run `on_commit` hooks at the end."""
-    with ExitStack() as stack:
-        for connection in connections.all(initialized_only=True):
-            if connection.in_atomic_block:
-                stack.enter_context(_running_hooks(connection.alias))
-                stack.enter_context(block := transaction.atomic(using=connection.alias))
-                setattr(block, AROUND_HANDLER, True)
-        yield
-
-
-def _running_hooks(alias: str) -> AbstractContextManager[object]:
-    from django.test import TestCase  # here, so that a real node does not load it
-
-    return TestCase.captureOnCommitCallbacks(using=alias, execute=True)

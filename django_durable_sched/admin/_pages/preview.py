@@ -9,13 +9,13 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 from django.utils.translation import gettext
 
-from .. import db, jobs
-from .._present import human_time
-from ..exceptions import InvalidInput, InvalidSchedule
-from ..schedules import Daily, Every, Monthly, Once, Schedule, Weekly, read_zone
-from ..schedules.kinds import is_ours
-from . import _display
-from ._job_form import JobForm
+from ... import db, jobs
+from ..._present import human_time
+from ...exceptions import InvalidInput, InvalidSchedule
+from ...schedules import Daily, Every, Monthly, Once, Schedule, Weekly, read_zone
+from ...schedules.kinds import is_ours
+from . import display
+from .job_form import JobForm
 
 
 def zone_of(schedule: Schedule | None) -> tzinfo:
@@ -39,7 +39,7 @@ def preview_of(form: JobForm) -> dict[str, Any] | None:
     try:
         return _preview(form, chosen or job.schedule)
     except InvalidSchedule as error:
-        return {"words": gettext("The schedule cannot be read"), "warnings": [_display.sentence(error)]}
+        return {"words": gettext("The schedule cannot be read"), "warnings": [display.sentence(error)]}
 
 
 def _typed(form: JobForm, name: str) -> Any:

@@ -9,28 +9,20 @@ from django.contrib import messages
 from django.contrib.admin.utils import display_for_field, display_for_value, label_for_field, lookup_field
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
-from django.utils.dateparse import parse_datetime
 from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.utils.translation import gettext
-from django.utils.translation import gettext_lazy as _
 
 from .. import db, outbox
-from .._core import codec, conf, registry
-from .._present import records
+from .._core import codec, conf
 from ..exceptions import SchedError
 from ..models import Cancellation, Job, Node, OutboxEvent
 from ..tenants import tenancy
-from . import _display, _fields
+from . import _pages
 from ._table import Table
-from ._workflow import Tree
 
 
-class RepairForm(_fields.Form):
-    payload = _fields.JsonTextField(label=_("Payload"), required=False, help_text=_("JSON that the handler is given."))
-
-
-class EventPage(Table):
+class EventViews(Table):
     def get_urls(self) -> list[URLPattern]:
         return [self.route("<str:object_id>/stop/", self.stop_view, "stop"), *super().get_urls()]
 
@@ -40,18 +32,18 @@ class EventPage(Table):
         named = {each.id: each for each in visible(filter(None, [row.parent_id, *(each.behind for each in reasons)]))}
         stopping = running and db.objects(Cancellation).filter(event_id=row.id).exists()
         may_stop = running and not stopping and self.may(request, "change", row)
-        facts = _facts(row, now, self._worker(request, row, now))
+        facts = _pages.event_page.facts(row, now, self._worker(request, row, now))
         return {
             "job_url": self._job_url(request, row),
             "parent": self._link(named.get(row.parent_id or 0)),
             "waiting": [(each, each.behind in named and self.url_of(named[each.behind or 0])) for each in reasons],
             "stopping": stopping,
             "stop_url": self.url("outboxevent_stop", row.pk) if may_stop else "",
-            "payload": _display.payload(row.payload),
-            "result": _display.payload(row.result),
+            "payload": _pages.display.payload(row.payload),
+            "result": _pages.display.payload(row.result),
             "repair_url": self.url("outboxevent_change", row.pk) if self._may_repair(request, row) else "",
-            "rounds": _rounds(row, now),
-            "workflow": Tree(visible, self.url_of, now).branch(row.id, with_results=True),
+            "rounds": _pages.event_page.attempts_by_retry(row, now),
+            "workflow": _pages.workflow.Tree(visible, self.url_of, now).branch(row.id, with_results=True),
             "children_url": self.url("outboxevent_changelist", parent=row.id) if row.gathers else "",
             "facts": list((dict(facts) | dict(self._read_only(request, row))).items()),
         }
@@ -73,7 +65,8 @@ class EventPage(Table):
         event = self.row(request, object_id)
         if not self._may_repair(request, event):
             return super().change_view(request, object_id)
-        form = RepairForm(request.POST if request.method == "POST" else None, initial={"payload": event.payload.text})
+        sent = request.POST if request.method == "POST" else None
+        form = _pages.event_page.RepairForm(sent, initial={"payload": event.payload.text})
         if form.is_valid():
             try:
                 outbox.repair(event.id, form.cleaned_data["payload"])
@@ -102,7 +95,7 @@ class EventPage(Table):
         return format_html('<a href="{}">{}</a>', self.url_of(event), event) if event else ""
 
     def _worker(self, request: HttpRequest, event: OutboxEvent, now: datetime) -> str:
-        """The process as the dashboard names it. Once it has ended, its id would mean nothing to anyone."""
+        """The host and pid of the event's worker. Empty once that process has ended, when only its id is known."""
         if not event.worker or tenancy.tenant_of(request) is not None:
             return ""
         node = db.objects(Node).filter(id=event.worker, expires_at__gt=now).first()
@@ -126,47 +119,3 @@ class EventPage(Table):
     def _job_url(self, request: HttpRequest, event: OutboxEvent) -> str:
         live = db.objects(Job).filter(id=event.job_id or 0, deleted_at=None)
         return self.url("job_detail", event.job_id) if self.may_view(request, Job) and live.exists() else ""
-
-
-def _rounds(event: OutboxEvent, now: datetime) -> list[list[dict[str, Any]]]:
-    """The failed attempts, newest first, split where a retry began the count again. The first list may be empty."""
-    rounds: list[list[dict[str, Any]]] = [[]]
-    last = 0
-    for place, error in enumerate(each for each in event.errors if isinstance(each, dict)):
-        if isinstance(attempt := error.get("attempt"), int):
-            if attempt <= last:
-                rounds.append([])
-            last = attempt
-        rounds[-1].append({**error, "place": place, "when": _display.when(parse_datetime(str(error.get("at"))), now)})
-    # An attempt that is running, or that succeeded, is counted and has not failed.
-    if last and event.attempts - (event.state in ("running", "done")) < last:
-        rounds.append([])
-    return [each[::-1] for each in reversed(rounds)] if any(rounds) else []
-
-
-def _facts(event: OutboxEvent, now: datetime, worker: str) -> list[tuple[str, object]]:
-    handler, context = registry.handler_for(event.topic), event.context if isinstance(event.context, dict) else {}
-    attempts = gettext("%(count)d of %(most)d") % {"count": event.attempts, "most": event.max_attempts or 0}
-    facts = [
-        (gettext("handler"), handler and registry.dotted_path(handler.function)),
-        (gettext("queue"), event.queue),
-        (gettext("priority"), event.priority),
-        (gettext("ordering key"), event.ordering_key),
-        (gettext("tenant"), event.tenant),
-        (gettext("project"), event.project),
-        (gettext("application"), event.app),
-        (gettext("Published by"), context.get("actor")),
-        (gettext("attempts"), attempts if event.max_attempts else event.attempts),
-        (gettext("period"), event.period),
-        (gettext("missed before it"), event.missed_count),
-        (gettext("scheduled for"), _display.when(event.scheduled_for, now)),
-        (gettext("created"), _display.when(event.created_at, now)),
-        (gettext("Due"), event.state == "pending" and _display.when(records.due(event), now)),
-        (gettext("expires"), _display.when(event.expires_at, now)),
-        (gettext("started"), _display.when(event.started_at, now)),
-        (gettext("finished"), _display.when(event.finished_at, now)),
-        (gettext("Took"), _display.took(event.started_at, event.finished_at)),
-        (gettext("Worker"), worker),
-        (gettext("Uid"), str(event.uid)),
-    ]
-    return _display.facts(facts)

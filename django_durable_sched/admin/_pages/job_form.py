@@ -16,17 +16,17 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import jobs
-from .._core import codec, conf, tenant_names, validate
-from .._present.records import readable_schedule
-from ..exceptions import InvalidInput, JobExists, SchedError
-from ..jobs import readings
-from ..models import Job
-from ..schedules import Every
-from ..task_backend.topics import task_of
-from ..tenants.tenancy import Scope
-from . import _display, _fields, _topic_input
-from ._schedule_form import AnyScheduleField, ScheduleForm
+from ... import jobs
+from ..._core import codec, conf, tenant_names, validate
+from ..._present.records import readable_schedule
+from ...exceptions import InvalidInput, JobExists, SchedError
+from ...jobs import readings
+from ...models import Job
+from ...schedules import Every
+from ...task_backend.topics import task_of
+from ...tenants.tenancy import Scope
+from . import display, inputs, topic_input
+from .schedule_form import AnyScheduleField, ScheduleForm
 
 if TYPE_CHECKING:
     _ModelForm = forms.ModelForm[Job]
@@ -35,9 +35,9 @@ else:
 
 #: The options that are columns of the same name, and the text that shows each.
 _TEXTS: Mapping[str, Callable[[Any], str]] = {
-    "payload": lambda payload: _display.payload(payload)["text"],
-    **dict.fromkeys(("starts_at", "ends_at"), _fields.moment_text),
-    **dict.fromkeys(("catch_up", "jitter", "expires", "expect_within"), _fields.span_text),
+    "payload": lambda payload: display.payload(payload)["text"],
+    **dict.fromkeys(("starts_at", "ends_at"), inputs.moment_text),
+    **dict.fromkeys(("catch_up", "jitter", "expires", "expect_within"), inputs.span_text),
     "max_runs": lambda count: "" if count is None else str(count),
     **dict.fromkeys(("topic", "queue", "project", "priority", "missed", "overlap"), lambda value: str(value).strip()),
 }
@@ -50,29 +50,29 @@ class JobForm(_ModelForm):
     #: Why the API refused this same submission, after the form had passed it.
     refusal: SchedError | None = None
 
-    topic = forms.CharField(help_text=_("Its handler runs each time the job fires."), widget=_topic_input.TopicInput)
-    payload = _fields.JsonTextField(
+    topic = forms.CharField(help_text=_("Its handler runs each time the job fires."), widget=topic_input.TopicInput)
+    payload = inputs.JsonTextField(
         required=False, help_text=_("JSON that the handler is given. For a task, its parameters by name.")
     )
     schedule = AnyScheduleField(label=_("Schedule"))
-    starts_at = _fields.MomentField(required=False, help_text=_("It does not fire before this."))
-    ends_at = _fields.MomentField(required=False, help_text=_("It does not fire after this."))
-    max_runs = _fields.CountField(
+    starts_at = inputs.MomentField(required=False, help_text=_("It does not fire before this."))
+    ends_at = inputs.MomentField(required=False, help_text=_("It does not fire after this."))
+    max_runs = inputs.CountField(
         required=False,
         min_value=1,
         max_value=validate.MAX_INTEGER,
         help_text=_("It is completed after this many fires."),
     )
     queue = forms.ChoiceField(required=False)
-    priority = _fields.CountField(required=False, help_text=_("Higher runs first."))
-    catch_up = _fields.SpanField(
+    priority = inputs.CountField(required=False, help_text=_("Higher runs first."))
+    catch_up = inputs.SpanField(
         required=False, zero=False, help_text=_("Such as 2h. A fire found later than this is missed.")
     )
-    jitter = _fields.SpanField(required=False, help_text=_("Such as 90s. Runs start a fixed share of it late."))
-    expires = _fields.SpanField(
+    jitter = inputs.SpanField(required=False, help_text=_("Such as 90s. Runs start a fixed share of it late."))
+    expires = inputs.SpanField(
         required=False, zero=False, help_text=_("Such as 10m. A run that waits this long is missed.")
     )
-    expect_within = _fields.SpanField(
+    expect_within = inputs.SpanField(
         required=False, zero=False, help_text=_("Such as 1h. A run not done this long after its time raises an alert.")
     )
     paused = forms.BooleanField(label=_("Create it paused"), required=False)
@@ -120,7 +120,7 @@ class JobForm(_ModelForm):
                 field.required = field.required and name not in ("missed", "overlap")
             if isinstance(field, AnyScheduleField):
                 field.widget.form = self.when
-            if isinstance(field.widget, _topic_input.TopicInput):
+            if isinstance(field.widget, topic_input.TopicInput):
                 field.widget.scope = self.scope
             if name == "queue" and isinstance(field, forms.ChoiceField):
                 field.choices = [(queue, queue) for queue in dict.fromkeys([*conf.get().queues, self.instance.queue])]
@@ -140,8 +140,7 @@ class JobForm(_ModelForm):
         for name in _TEXTS.keys() & cleaned.keys():
             if cleaned[name] in (None, "") and name in ("queue", "priority", "missed", "overlap"):
                 cleaned[name] = conf.default_queue() if name == "queue" else Job._meta.get_field(name).default  # type: ignore[union-attr]
-            # A page from before an upgrade lacks the newer fields. That does not clear them.
-            if name in self.data and _digest(name, cleaned[name]) != self._shown[name]:
+            if _digest(name, cleaned[name]) != self._shown[name]:
                 self.touched.append(name)
             else:
                 cleaned[name] = self._loaded[name]
@@ -171,7 +170,7 @@ class JobForm(_ModelForm):
             text = gettext("A job with this name exists. Choose another name, or edit that job.")
             self.add_error("name" if "name" in self.fields else None, text)
         except SchedError as error:
-            self.add_error(name if name in self.fields else None, _fields.worded(error, self))
+            self.add_error(name if name in self.fields else None, inputs.worded(error, self))
 
     def _value(self, name: str) -> Any:
         return self.cleaned_data.get(name, getattr(self.instance, name))
@@ -205,7 +204,7 @@ class JobForm(_ModelForm):
             task = task_of(topic)
         if task and "payload" not in self.errors:
             with self._refusing("payload"):
-                call = _topic_input.call_of(task, self._value("payload"))
+                call = topic_input.call_of(task, self._value("payload"))
                 if "payload" in self.fields:
                     self.cleaned_data["payload"] = call.payload
                 elif call.payload != self.instance.payload:
@@ -250,11 +249,11 @@ def label(name: str) -> str:
 
 
 def schedule_in_words(job: Job) -> str:
-    return readings.read(job).words or _display.pretty(job.schedule_data)
+    return readings.read(job).words or display.pretty(job.schedule_data)
 
 
 def _spec(**options: Any) -> jobs.Spec:
-    """A job with nothing else that could be wrong. The API stops at its first complaint, so each is asked alone."""
+    """A job that is valid apart from `options`. The API reports only its first error, so each is checked separately."""
     sound: dict[str, Any] = {"name": "-", "schedule": Every(days=1), "topic": "-", "tenant": ""}
     return jobs.Spec(**sound | options)
 

@@ -9,11 +9,11 @@ from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 
-from .. import jobs, outbox
-from ..exceptions import InvalidInput
-from ..task_backend.topics import by_topic
-from ..tenants.tenancy import Scope
-from ._fields import known_topics
+from ... import jobs, outbox
+from ...exceptions import InvalidInput
+from ...task_backend.topics import by_topic
+from ...tenants.tenancy import Scope
+from .._filters import known_topics
 
 _MOST_TOPICS = 200
 

@@ -9,13 +9,13 @@ from django.db.models import QuerySet
 from django.db.models.functions import Length
 from django.db.models.lookups import LessThan
 
-from .. import db, outbox
-from .._core import codec
-from .._present import lookups
-from ..models import OutboxEvent, StepRow
-from . import _display
+from ... import db, outbox
+from ..._core import codec
+from ..._present import lookups
+from ...models import OutboxEvent, StepRow
+from . import display
 
-#: Of one event's steps, the first few are shown and then the last, since it stopped at those.
+#: Of an event with too many steps, the first few are shown and then the last, which is where it stopped.
 _FIRST_STEPS = 10
 _MOST_STEPS = 50
 _MOST_CHILDREN = 8
@@ -35,7 +35,7 @@ class Tree:
     gathers_left: int = _MOST_GATHERS
 
     def branch(self, event_id: int, *, with_results: bool = False) -> list[dict[str, Any]]:
-        """The lines of one event."""
+        """What the tree shows of one event: an entry for each step, with the children of its gathers."""
         steps = outbox.steps(event_id)
         left_out = max(len(steps) - _MOST_STEPS, 0)
         del steps[_FIRST_STEPS : _FIRST_STEPS + left_out]
@@ -43,8 +43,8 @@ class Tree:
         lines: list[dict[str, Any]] = [
             {
                 "step": step,
-                "result": _display.pretty(codec.decode(results[step.name])) if step.name in results else "",
-                "until": _display.when(step.until, self.now) if step.until != lookups.NEVER else "",
+                "result": display.pretty(codec.decode(results[step.name])) if step.name in results else "",
+                "until": display.when(step.until, self.now) if step.until != lookups.NEVER else "",
             }
             for step in steps
         ]
@@ -72,9 +72,9 @@ def _results(event_id: int, steps: list[outbox.Step]) -> dict[str, Any]:
 
 
 def _candidates(event_id: int, step: outbox.Step) -> list[int]:
-    """The ids of a gather's most telling children.
+    """The ids of the children of a gather that are worth showing: failed, unfinished, and the last to finish.
 
-    They are chosen without regard to who asks: looking for those in reach could mean reading all the others.
+    They are chosen before the user's tenant is applied: finding those that the user may see could mean reading all.
     """
 
     def some(rows: QuerySet[OutboxEvent]) -> list[int]:

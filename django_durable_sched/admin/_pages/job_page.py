@@ -1,36 +1,58 @@
-"""The template context of a job's page."""
+"""What a job's page, and its row in the list, show of it."""
 
+from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import Any
 
 from django.utils import timezone
+from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext
 
-from .. import jobs
-from .._core import registry
-from .._present import human_time
-from .._present.records import readable_schedule
-from ..jobs import readings
-from ..models import Job
-from . import _display, _fields
-from ._job_form import label
-from ._preview import zone_of
+from ... import jobs
+from ..._core import registry
+from ..._present import human_time
+from ..._present.records import readable_schedule
+from ...jobs import readings
+from ...models import Job, OutboxEvent
+from . import display, inputs
+from .job_form import label
+from .preview import zone_of
 
 _ENTRIES = 50
 _LOGGED = 10
+_RUNS_IN_STRIP = 10
 _NOT_RUN = ("missed", "skipped")
 
 
 def timing(job: Job, now: datetime) -> dict[str, Any]:
-    """Its schedule in words, or why that cannot be read, and its next fire on the schedule's own clock."""
+    """A job's schedule in words, or why that cannot be read, and its next fire on the schedule's own clock."""
     schedule, words, problem = readings.read(job)
     next_fire_at = job.next_fire_at if job.status == Job.Status.ACTIVE else None
     return {
         "words": words or "",
-        "unreadable": _display.sentence(problem),
+        "unreadable": display.sentence(problem),
         "can_fire": schedule is not None,
-        "next": _display.when(next_fire_at, now, zone_of(schedule)),
+        "next": display.when(next_fire_at, now, zone_of(schedule)),
     }
+
+
+def listed(rows: Sequence[Job], now: datetime) -> list[dict[str, Any]]:
+    """What the job list shows of each."""
+    runs = jobs.last_runs(rows, _RUNS_IN_STRIP)
+    labels = {state: str(label) for state, label in OutboxEvent.State.choices}
+    zone = timezone.get_current_timezone()
+    return [{**timing(job, now), "strip": _strip(runs[job.id], labels, zone)} for job in rows]
+
+
+def _strip(runs: Sequence[jobs.Run], labels: dict[str, str], zone: tzinfo) -> str:
+    """A coloured bar for each run. A page has 500, which would be slow to render with a template."""
+    if not runs:
+        return ""
+    words = [labels.get(run.state, run.state) for run in runs]
+    times = [f"{human_time.local(run.scheduled_for, zone):%Y-%m-%d %H:%M:%S %Z}" for run in runs]
+    states = [run.state for run in runs]
+    bars = format_html_join("", '<i class="ds-{}" title="{}: {}"></i>', zip(states, times, words, strict=True))
+    return format_html('<span class="ds-strip" role="img" aria-label="{}">{}</span>', ", ".join(words), bars)
 
 
 def context(job: Job, now: datetime) -> dict[str, Any]:
@@ -42,16 +64,16 @@ def context(job: Job, now: datetime) -> dict[str, Any]:
     return {
         **timing(job, now),
         "source": jobs.declared_by(job),
-        "paused": _display.when(job.paused_at, now, zone),
-        "last": _display.when(max(filter(None, fired), default=None), now, zone),
-        "payload": _display.payload(job.payload),
+        "paused": display.when(job.paused_at, now, zone),
+        "last": display.when(max(filter(None, fired), default=None), now, zone),
+        "payload": display.payload(job.payload),
         "facts": facts,
         "log": _log(job, now, zone),
         "timeline": [
             {
                 "entry": entry,
-                "when": _display.when(entry.at, now, zone),
-                "took": _display.took(entry.event.started_at, entry.event.finished_at) if entry.is_run else "",
+                "when": display.when(entry.at, now, zone),
+                "took": display.took(entry.event.started_at, entry.event.finished_at) if entry.is_run else "",
                 # A period with a "T" is an instant, which `when` shows already.
                 "period": "" if "T" in entry.event.period else entry.event.period,
             }
@@ -62,7 +84,7 @@ def context(job: Job, now: datetime) -> dict[str, Any]:
 
 
 def _log(job: Job, now: datetime, zone: tzinfo) -> list[dict[str, str]]:
-    """What staff last did to it here. A run that they asked for soon leaves the timeline of a frequent job."""
+    """The job's last entries in the admin's log. A frequent job's timeline soon drops a run that staff asked for."""
     from django.contrib.admin.models import LogEntry  # only where the admin is installed
     from django.contrib.admin.options import get_content_type_for_model
 
@@ -71,7 +93,7 @@ def _log(job: Job, now: datetime, zone: tzinfo) -> list[dict[str, str]]:
         {
             "what": entry.get_change_message().rstrip("."),
             "who": entry.user.get_username(),
-            "when": _display.when(entry.action_time.astimezone(zone), now, zone),
+            "when": display.when(entry.action_time.astimezone(zone), now, zone),
         }
         for entry in own.select_related("user").order_by("-id")[:_LOGGED]
     ]
@@ -90,11 +112,11 @@ def _facts(job: Job, now: datetime) -> list[tuple[str, object]]:
         (label("missed"), job.get_missed_display()),
         (label("overlap"), job.get_overlap_display()),
         *(
-            (label(name), _fields.span_text(getattr(job, name)))
+            (label(name), inputs.span_text(getattr(job, name)))
             for name in ("catch_up", "jitter", "expires", "expect_within")
         ),
         (label("starts_at"), job.starts_at and human_time.exact(job.starts_at)),
         (label("ends_at"), job.ends_at and human_time.exact(job.ends_at)),
-        (gettext("created"), _display.when(job.created_at, now)),
+        (gettext("created"), display.when(job.created_at, now)),
     ]
-    return _display.facts(facts)
+    return display.facts(facts)

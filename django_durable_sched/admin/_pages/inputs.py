@@ -18,10 +18,10 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 
-from .._core import conf, registry, validate
-from .._present import human_time
-from ..exceptions import SchedError
-from . import _display
+from ..._core import validate
+from ..._present import human_time
+from ...exceptions import SchedError
+from . import display
 
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{6})?[+-]\d\d:\d\d")
 
@@ -30,7 +30,7 @@ def worded(error: SchedError, form: forms.BaseForm) -> str:
     """An error of the API with the form's label for the argument that it starts with, and times on the page's clock."""
     text = _ISO_TIME.sub(_on_the_pages_clock, str(error))
     name, _, rest = text.partition(" ")
-    return f"{form[name].label} {rest}" if name in form.fields else _display.sentence(text)
+    return f"{form[name].label} {rest}" if name in form.fields else display.sentence(text)
 
 
 def _on_the_pages_clock(match: re.Match[str]) -> str:
@@ -129,8 +129,3 @@ class JsonTextField(forms.CharField):
             raise ValidationError(problem, params=params) from None
         except (ValueError, RecursionError):
             raise ValidationError(gettext("This is nested too deeply, or has too long a number.")) from None
-
-
-def known_topics() -> list[str]:
-    """The topics that this code knows. A pattern gives its prefix, for the user to complete."""
-    return sorted({pattern.removesuffix("*") for pattern in (*registry.handlers, *conf.get().external_topics)} - {""})

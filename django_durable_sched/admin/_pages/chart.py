@@ -5,8 +5,8 @@ from typing import Any
 
 from django.utils.translation import gettext
 
-from .._present import human_time
-from ..health import Bucket, Count
+from ..._present import human_time
+from ...health import Bucket, Count
 
 _SERIES = ("done", "failed", "dead")
 # One dead event among thousands of done ones must still be seen.

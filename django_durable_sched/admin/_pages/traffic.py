@@ -8,13 +8,13 @@ from datetime import timedelta
 
 from django.utils.formats import number_format
 
-from .. import outbox
-from .._core import registry
-from .._present import human_time
-from ..exceptions import InvalidInput
-from ..health import Backlog, Count, Histogram, Totals
+from ... import outbox
+from ..._core import registry
+from ..._present import human_time
+from ...exceptions import InvalidInput
+from ...health import Backlog, Count, Histogram, Totals
 
-#: Of how many backlogs it is asked why they wait. Each takes a few queries.
+#: The most backlogs for which one page calls `why_waiting`. Each call takes a few queries.
 MOST_ASKED = 12
 
 
@@ -70,7 +70,7 @@ class Row:
 def rows(
     by: Sequence[str], totals: Sequence[Totals], backlogs: Sequence[Backlog], minutes: float, tenant: str | None
 ) -> list[Row]:
-    """One for each value of the attributes `by`. Those with most waiting come first, and then the busiest."""
+    """A row for each value of the attributes `by`. Those with most waiting come first, and then the busiest."""
     found: dict[tuple[str, ...], Row] = {}
 
     def row_of(work: Totals | Backlog) -> Row:
@@ -85,7 +85,7 @@ def rows(
 
 
 def limited(backlogs: Sequence[Backlog]) -> list[Backlog]:
-    """Those whose handler has a limit. Topics take turns, so that one with many tenants hides no other."""
+    """The backlogs whose handler has a limit. Topics take turns, so that one with many tenants hides no other."""
     registry.discover()
     seen, turns = Counter[str](), defaultdict[int, list[Backlog]](list)
     for each in backlogs:

@@ -7,8 +7,8 @@ from datetime import datetime, tzinfo
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from .._core import codec, validate
-from .._present.human_time import exact, relative, roughly
+from ..._core import codec, validate
+from ..._present.human_time import exact, relative, roughly
 
 # Indented, a payload near the limit would be more than Django accepts back from a form.
 _MOST_INDENTED = 200_000

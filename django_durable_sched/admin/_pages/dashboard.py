@@ -5,70 +5,69 @@ from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
+from django.contrib.admin.views.main import ORDER_VAR
 from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext, ngettext
-from django.utils.translation import gettext_lazy as _
 
-from .. import health
-from .._core import conf
-from .._present import human_time
-from ..models import Job, OutboxEvent, ParkedNotification
-from ..tenants import tenancy
-from . import _chart, _job_page, _pauses
-from ._screens import REGISTRY, Screen, ScreenAdmin
+from ... import health
+from ..._core import conf
+from ..._present import human_time
+from ...models import Job, OutboxEvent, ParkedNotification
+from ...tenants import tenancy
+from .._base import Section
+from . import chart, job_page, pauses
 
 _UPCOMING = 6
 _MOST_TOPICS = 10
 _MOST_PAUSES = 10
 
 
-class Dashboard(Screen):
-    class Meta(Screen.Meta):
-        apps = REGISTRY
-        verbose_name = verbose_name_plural = _("dashboard")
+def view(section: Section, request: HttpRequest) -> HttpResponse:
+    tenant, title = tenancy.tenant_of(request), gettext("Dashboard")
+    report = health.check(tenant)
+    if (now := report.checked_at) is None:
+        return section.render(request, "dashboard", title, report=report, scheduler_alive=True)
+    links = {
+        name: section.list_url(request, model)
+        for name, model in (("jobs", Job), ("events", OutboxEvent), ("notifications", ParkedNotification))
+    }
+    return section.render(
+        request,
+        "dashboard",
+        title,
+        report=report,
+        links=links,
+        lag=human_time.roughly(report.tick_lag) if report.tick_lag >= timedelta(seconds=1) else "",
+        depth=sum((queue.depth for queue in report.queues), health.Count()),
+        running=sum(queue.running for queue in report.queues),
+        attention=list(_attention(report, links)),
+        **pauses.listed(request, now, links["events"], _MOST_PAUSES),
+        topics_url=section.url("topics_changelist") if section.may_view(request, OutboxEvent) else "",
+        by_next_fire=_by_next_fire(section, request),
+        coming_url=section.url("coming_changelist"),
+        long_runs=[
+            (run, human_time.roughly(run.age), links["events"] and section.url("outboxevent_detail", run.id))
+            for run in report.long_runs
+        ],
+        charts=[
+            {"label": gettext("Last hour"), **chart.chart(health.outcomes("hour", tenant))},
+            {"label": gettext("Last 24 hours"), **chart.chart(health.outcomes("day", tenant))},
+        ],
+        queues=[(queue, queue.oldest_age and human_time.roughly(queue.oldest_age)) for queue in report.queues],
+        nodes=[(node, human_time.roughly(now - node.started_at)) for node in report.nodes],
+        upcoming=_upcoming(section.own_jobs(request), now) if links["jobs"] else [],
+    )
 
 
-class DashboardAdmin(ScreenAdmin):
-    def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        return self.may_view(request, Job) or self.may_view(request, OutboxEvent)
-
-    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        self.require(request, "view")
-        tenant, title = tenancy.tenant_of(request), gettext("Dashboard")
-        report = health.check(tenant)
-        if (now := report.checked_at) is None:
-            return self.render(request, "dashboard", title, report=report, scheduler_alive=True)
-        links = {
-            name: self.list_url(request, model)
-            for name, model in (("jobs", Job), ("events", OutboxEvent), ("notifications", ParkedNotification))
-        }
-        return self.render(
-            request,
-            "dashboard",
-            title,
-            report=report,
-            links=links,
-            lag=human_time.roughly(report.tick_lag) if report.tick_lag >= timedelta(seconds=1) else "",
-            depth=sum((queue.depth for queue in report.queues), health.Count()),
-            running=sum(queue.running for queue in report.queues),
-            attention=list(_attention(report, links)),
-            **_pauses.listed(request, now, links["events"], _MOST_PAUSES),
-            topics_url=self.url("topics_changelist") if self.may_view(request, OutboxEvent) else "",
-            coming_url=self.url("coming_changelist"),
-            long_runs=[
-                (run, human_time.roughly(run.age), links["events"] and self.url("outboxevent_detail", run.id))
-                for run in report.long_runs
-            ],
-            charts=[
-                {"label": gettext("Last hour"), **_chart.chart(health.outcomes("hour", tenant))},
-                {"label": gettext("Last 24 hours"), **_chart.chart(health.outcomes("day", tenant))},
-            ],
-            queues=[(queue, queue.oldest_age and human_time.roughly(queue.oldest_age)) for queue in report.queues],
-            nodes=[(node, human_time.roughly(now - node.started_at)) for node in report.nodes],
-            upcoming=_upcoming(self.own_jobs(request), now) if links["jobs"] else [],
-        )
+def _by_next_fire(section: Section, request: HttpRequest) -> str:
+    """The query that sorts the job list by next fire. Django names a column by its place, counting the checkboxes."""
+    if not section.admin_site.is_registered(Job):
+        return ""
+    job_admin = section.admin_site.get_model_admin(Job)
+    columns = [*(["checkbox"] if job_admin.get_actions(request) else []), *job_admin.get_list_display(request)]
+    return f"?{ORDER_VAR}={columns.index('next_fire')}" if "next_fire" in columns else ""
 
 
 def _upcoming(jobs: QuerySet[Job], now: datetime) -> list[dict[str, Any]]:
@@ -77,7 +76,7 @@ def _upcoming(jobs: QuerySet[Job], now: datetime) -> list[dict[str, Any]]:
     due = active.defer("payload").order_by(Coalesce("revisit_at", "next_fire_at"))
     first = [job for app in conf.get().apps for job in due.filter(app=app)[:_UPCOMING]]
     first.sort(key=lambda job: (job.next_fire_at, job.name))
-    return [{"object": job, **_job_page.timing(job, now)} for job in first[:_UPCOMING]]
+    return [{"object": job, **job_page.timing(job, now)} for job in first[:_UPCOMING]]
 
 
 def _attention(report: health.Report, links: dict[str, str]) -> Iterator[dict[str, Any]]:

@@ -7,19 +7,19 @@ from django import forms
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import db, jobs
-from .._present import human_time
-from ..exceptions import InvalidSchedule, SchedError
-from ..models import Job, OutboxEvent
-from . import _display
-from ._fields import Form, MomentField, moment_text
-from ._preview import zone_of
+from ... import db, jobs
+from ..._present import human_time
+from ...exceptions import InvalidSchedule, SchedError
+from ...models import Job, OutboxEvent
+from . import display
+from .inputs import Form, MomentField, moment_text
+from .preview import zone_of
 
 _MOST_LISTED = 100
 
 
 def _since(job: Job) -> datetime:
-    """Its last pause, or else its creation, but no time under an earlier schedule."""
+    """Where a backfill starts by default: the job's last pause or its creation, but after its last new schedule."""
     pauses = (entry.at for entry in jobs.timeline(job) if entry.kind == "paused")
     start: datetime = job.paused_at or next(pauses, job.created_at)
     # The box holds whole seconds, and a time that was rounded down would be under the earlier schedule.
@@ -84,7 +84,7 @@ class BackfillForm(Form):
         try:
             return jobs.preview_backfill(self._job, **self.cleaned_data)
         except InvalidSchedule as error:  # its `field` is the schedule's, and may be called "start" too
-            self.add_error(None, _display.sentence(error))
+            self.add_error(None, display.sentence(error))
         except SchedError as error:
             self.refuse(error)
         return None

@@ -12,11 +12,11 @@ from django.http import HttpRequest
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import db, outbox
-from .._core import conf
-from .._present import records
-from ..tenants import tenancy
-from . import _display
+from ... import db, outbox
+from ..._core import conf
+from ..._present import records
+from ...tenants import tenancy
+from . import display
 
 _Match = Mapping[str, str | None]
 
@@ -51,7 +51,7 @@ def listed(request: HttpRequest, now: datetime, events_url: str, most: int) -> d
         "pauses": [
             {
                 "object": pause,
-                "since": _display.when(pause.since, now),
+                "since": display.when(pause.since, now),
                 "url": _held_url(pause, events_url),
                 "resume": scope.may_end(pause, request.user.get_username()) and button(**records.held_by(pause)),
             }

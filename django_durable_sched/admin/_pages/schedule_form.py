@@ -11,14 +11,14 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import schedules
-from .._present import human_time
-from ..exceptions import InvalidSchedule
-from ..fields import ScheduleFormField
-from ..schedules import Every, Schedule
-from ..schedules.kinds import KINDS, is_ours
-from . import _display
-from ._fields import Form, JsonTextField, MomentField, SpanField, moment_text
+from ... import schedules
+from ..._present import human_time
+from ...exceptions import InvalidSchedule
+from ...fields import ScheduleFormField
+from ...schedules import Every, Schedule
+from ...schedules.kinds import KINDS, is_ours
+from . import display
+from .inputs import Form, JsonTextField, MomentField, SpanField, moment_text
 
 #: The fields of each way to enter a schedule. The first is required.
 _WAYS = {"calendar": ("schedule",), "every": ("every", "every_start"), "other": ("schedule_json",)}
@@ -57,7 +57,7 @@ class ScheduleForm(Form):
     def _initial(self) -> dict[str, Any]:
         if (saved := self.saved) is None and self.shown is None:
             return {"kind": "calendar"}
-        texts = {"schedule_json": _display.pretty(self.shown)}
+        texts = {"schedule_json": display.pretty(self.shown)}
         if type(saved) is Every:
             span = timedelta(days=saved.days, hours=saved.hours, minutes=saved.minutes, seconds=saved.seconds)
             return texts | {"kind": "every", "every": human_time.spelt(span), "every_start": moment_text(saved.start)}
@@ -74,7 +74,7 @@ class ScheduleForm(Form):
             try:
                 chosen = self._entered()
             except InvalidSchedule as error:
-                self.add_error(names[0], _display.sentence(error))
+                self.add_error(names[0], display.sentence(error))
             else:
                 cleaned["chosen"] = None if chosen == self.saved else chosen
         return cleaned

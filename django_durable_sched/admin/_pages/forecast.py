@@ -16,10 +16,10 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import Cast, TruncMinute
 from django.db.models.lookups import Exact
 
-from .. import jobs, schedules
-from ..exceptions import InvalidSchedule
-from ..models import Job
-from ..schedules import Cron, Schedule, kinds
+from ... import jobs, schedules
+from ...exceptions import InvalidSchedule
+from ...models import Job
+from ...schedules import Cron, Schedule, kinds
 
 MINUTE = timedelta(minutes=1)
 _INSTANT = timedelta(microseconds=1)
@@ -29,16 +29,16 @@ _DAY = timedelta(days=1)
 MOST_GROUPS = 12_000
 MOST_RULES = 1000
 MOST_STEPS = 15_000
-#: No count bounds the time that a site's own kinds take. One that hangs adds the deadline of `jobs.preview`.
+#: The time for evaluating a site's own kinds of schedule. One that hangs adds the deadline of `jobs.preview`.
 SITE_SECONDS = 0.5
 # Rules with few fires go first, since they make the peaks. An hourly one has 168 in a week.
 _FEW = 200
-#: In place of a rule, for all the jobs that fire once: each has a rule of its own, and needs no walk.
+#: Stands for the rule of every job that fires once. Such a job's only fire is its `next_fire_at`.
 _ONCE = ""
 
 
 class _Terms(NamedTuple):
-    """What decides when a job fires. These are annotations of `Forecast.jobs`."""
+    """What decides when a job fires. `_with_terms` annotates each job with these."""
 
     rule: str
     first: datetime
@@ -81,14 +81,14 @@ class Forecast:
         return self._jobs.filter(wanted, next_fire_at__lt=end)
 
     def fires_of(self, job: Job, start: datetime, end: datetime) -> list[datetime]:
-        """For a row of `jobs_between`."""
+        """The times between `start` and `end` at which a job fires. It must be a row of `jobs_between`."""
         terms = _Terms(*(getattr(job, name) for name in _Terms._fields))
         if terms.rule == _ONCE:
             return [job.next_fire_at or terms.first]
-        fires, (first, after_last) = self._fires[terms.rule], self._share(terms)
+        fires, (first, after_last) = self._fires[terms.rule], self._slice_of(terms)
         return fires[max(first, bisect_left(fires, start)) : min(after_last, bisect_left(fires, end))]
 
-    def _share(self, terms: _Terms) -> tuple[int, int]:
+    def _slice_of(self, terms: _Terms) -> tuple[int, int]:
         """Which of its rule's fires a job has, as the bounds of a slice."""
         fires = self._fires[terms.rule]
         first = bisect_left(fires, terms.first)
@@ -102,14 +102,14 @@ class Forecast:
         fires = self._fires[rule]
         changes = [0] * (len(fires) + 1)
         for terms, count in self._groups[rule]:
-            first, after_last = self._share(terms)
+            first, after_last = self._slice_of(terms)
             changes[first] += count
             changes[after_last] -= count
         for at, count in zip(fires, accumulate(changes), strict=False):
             self.minutes[(at - self.start) // MINUTE] += count
 
     def _work_out(self, sizes: Counter[str]) -> None:
-        """Walk the rules that have most jobs. Each is walked to the end or left out: half of one would draw a slope."""
+        """List the fires of the rules with most jobs. A rule is listed whole or left out: half would draw a slope."""
         stored = {rule: json.loads(rule) for rule, _ in sizes.most_common(MOST_RULES)}
         ours = {rule: self._walk(data) for rule, data in stored.items() if kinds.is_ours(data)}
         self._steps_left = MOST_STEPS
@@ -128,7 +128,7 @@ class Forecast:
     def _advance(
         self, rule: str, walk: Iterator[datetime], fires: list[datetime], most: int, size: int, deadline: float = inf
     ) -> bool:
-        """Add to a rule's fires until it has `most`. True: the rule is settled, one way or another."""
+        """Add to a rule's fires until it has `most`. True: the rule has no more fires, or is left out."""
         while len(fires) < most and self._steps_left and monotonic() < deadline:
             self._steps_left -= 1
             try:
