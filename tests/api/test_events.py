@@ -1,4 +1,5 @@
 import pytest
+from django.db.models import Value
 
 from django_durable_sched import outbox
 from django_durable_sched.consistency import WriteReceipt, wait_for_fence
@@ -135,7 +136,7 @@ def test_an_event_shows_its_result_and_progress_alone_and_in_a_list(sim, api, re
 
 def test_an_unreadable_result_hides_nothing_else(api):
     event = outbox.publish("work", 7)
-    OutboxEvent.objects.update(steps={"return value": "{"})
+    OutboxEvent.objects.update(result=Value("{"))
     for shown in (api.get(f"events/{event.id}/").json(), api.get("events/").json()["results"][0]):
         assert (shown["payload"], shown["result"], list(shown["unreadable"])) == (7, None, ["result"])
 

@@ -24,7 +24,7 @@ def with_errors(user, text):
 
 def with_result(user, text):
     event = outbox.publish("work")
-    OutboxEvent.objects.filter(id=event.id).update(steps={"return value": f'"{text}"'})
+    OutboxEvent.objects.filter(id=event.id).update(result=text)
     return event
 
 

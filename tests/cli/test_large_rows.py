@@ -34,7 +34,7 @@ def test_events(printed):
 
 def test_results(printed, django_assert_max_num_queries):
     outbox.publish_many("work", range(COUNT))
-    outbox.find().update(steps={"return value": json.dumps(PAYLOAD)})
+    outbox.find().update(result=PAYLOAD)
     with django_assert_max_num_queries(20):
         assert printed("events", "--limit", "500", field="result") == [PAYLOAD] * COUNT
 
