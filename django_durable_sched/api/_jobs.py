@@ -1,4 +1,4 @@
-"""The routes under `jobs/`."""
+"""The routes under `jobs/`, and `preview/`, which tries out a job's schedule."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from .. import jobs
+from .. import db, jobs, schedules
 from .._core import validate
 from ..exceptions import InvalidInput, JobExists, JobNotFound
 from ..models import Job
@@ -147,3 +147,28 @@ class BackfillView(_Jobs):
             events = jobs.backfill(job.name, tenant=job.tenant, **span)
         unfinished = [event for event in events if event.finished_at is None]
         return self.written(_results.OccurrenceSerializer(events, many=True).data, *unfinished)
+
+
+class PreviewView(Endpoint):
+    @Operation(
+        "preview_schedule",
+        needs=["view_job", "add_job", "change_job"],
+        body=_bodies.PreviewQuerySerializer,
+        returns=_results.PreviewSerializer,
+    )
+    def post(self, request: Request, **route: Any) -> Response:
+        """Describe a schedule and list its next fires. Nothing is stored."""
+        query = self.body()
+        schedule = query["schedule"]
+        zone, after = schedules.read_zone(schedule.timezone), query.get("after") or db.now()
+        fires = jobs.preview(schedule, query.get("count", 5), after=after, max_runs=query.get("max_runs"))
+        upcoming = [
+            {"at": fire.at, "local_time": fire.at.astimezone(zone).isoformat(), "period": fire.period} for fire in fires
+        ]
+        preview = {
+            "schedule": schedule,
+            "description": schedule.describe(),
+            "upcoming": upcoming,
+            "warnings": fires.warnings,
+        }
+        return Response(_results.PreviewSerializer(preview).data)

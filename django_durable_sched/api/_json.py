@@ -1,16 +1,14 @@
 """JSON in and JSON out, whatever parsers and renderers the site has chosen for its own API."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import IO, Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.http import HttpRequest
 from rest_framework.exceptions import UnsupportedMediaType
-from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
-from rest_framework.request import Request
 
 from ..exceptions import InvalidInput
 
@@ -66,12 +64,3 @@ class Renderer(BaseRenderer):
         self, data: Any, accepted_media_type: str | None = None, renderer_context: Mapping[str, Any] | None = None
     ) -> bytes:
         return b"" if data is None else dumps(data).encode()
-
-
-class IgnoreAccept(DefaultContentNegotiation):
-    """Errors are JSON whatever `Accept` says. Otherwise a probe, a scraper or an EventSource would only see a 406."""
-
-    def select_renderer(
-        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
-    ) -> tuple[BaseRenderer, str]:
-        return Renderer(), MEDIA_TYPE

@@ -19,6 +19,7 @@ from django.middleware.csrf import get_token
 from django.shortcuts import resolve_url
 from django.template import Context, Engine
 from django.urls import NoReverseMatch, URLPattern
+from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
@@ -28,7 +29,9 @@ _READS = ("GET", "HEAD")
 _EXAMPLES = {"schedule": {"kind": "daily", "at": "07:30", "timezone": "UTC"}, "ids": []}
 
 
-class PageOrJson(_json.IgnoreAccept):
+class PageOrJson(DefaultContentNegotiation):
+    """Programs get JSON whatever `Accept` says. Otherwise a probe, a scraper or an EventSource would only see a 406."""
+
     def select_renderer(
         self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
     ) -> tuple[BaseRenderer, str]:
@@ -37,7 +40,7 @@ class PageOrJson(_json.IgnoreAccept):
             for pattern in routes:
                 if request.resolver_match and pattern.callback is request.resolver_match.func:
                     return _Page(pattern, routes), _Page.media_type
-        return super().select_renderer(request, renderers)
+        return _json.Renderer(), _json.MEDIA_TYPE
 
 
 def _is_a_visit(request: Request) -> bool:

@@ -9,9 +9,9 @@ from importlib.metadata import version
 from typing import Any
 
 from django.urls import URLPattern
-from drf_spectacular.extensions import OpenApiSerializerExtension, OpenApiSerializerFieldExtension
+from drf_spectacular.extensions import OpenApiSerializerFieldExtension
 from drf_spectacular.openapi import AutoSchema
-from drf_spectacular.plumbing import ComponentRegistry, append_meta
+from drf_spectacular.plumbing import ComponentRegistry, append_meta, force_instance
 from drf_spectacular.settings import spectacular_settings
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import Direction, OpenApiParameter, OpenApiResponse, PolymorphicProxySerializer
@@ -31,6 +31,8 @@ _BY_MEDIA_TYPE = {
     # One event of the stream.
     _stream.MEDIA_TYPE: {"type": "object", "properties": dict.fromkeys(("id", "data"), _fields.Text.schema)},
 }
+#: The short answers that stand in for a row. Like a body, each holds no other fields.
+_BRIEF = (_results.JobStatusSerializer, _results.EventStateSerializer, _results.HeldSerializer)
 _ERRORS = {
     401: "Not signed in.",
     403: "Not signed in, or not permitted.",
@@ -117,6 +119,11 @@ class _Inspector(AutoSchema):
             responses[503] = operation.returns
         return {operation.status: operation.returns, **responses}
 
+    def _map_serializer(self, serializer: Any, direction: Direction, bypass_extensions: bool = False) -> Any:
+        schema = super()._map_serializer(serializer, direction, bypass_extensions)  # type: ignore[no-untyped-call]
+        kind = type(force_instance(serializer))  # type: ignore[no-untyped-call]
+        return {**schema, "additionalProperties": False} if issubclass(kind, Body) or kind in _BRIEF else schema
+
     def _is_list_view(self, serializer: Any = None) -> bool:
         if serializer is None:
             return self.method == "GET" and bool(getattr(self.operation.returns, "many", False))
@@ -141,29 +148,3 @@ def _in_the_sites_version(schema: dict[str, Any]) -> dict[str, Any]:
         for name, value in choice.get("properties", {}).items():
             choice["properties"][name] = append_meta(_in_the_sites_version(value), {})
     return schema
-
-
-class _Closed(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
-    """An object that holds no other fields: every body, and the short answers that stand in for a row."""
-
-    target_class = Body
-    match_subclasses = True
-
-    def map_serializer(self, auto_schema: Any, direction: Direction) -> dict[str, Any]:
-        schema = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
-        return {**schema, "additionalProperties": False}
-
-
-class _ClosedJobStatus(_Closed):  # type: ignore[no-untyped-call]
-    target_class = _results.JobStatusSerializer  # type: ignore[assignment]
-    match_subclasses = False
-
-
-class _ClosedHeld(_Closed):  # type: ignore[no-untyped-call]
-    target_class = _results.HeldSerializer  # type: ignore[assignment]
-    match_subclasses = False
-
-
-class _ClosedEventState(_Closed):  # type: ignore[no-untyped-call]
-    target_class = _results.EventStateSerializer  # type: ignore[assignment]
-    match_subclasses = False
