@@ -91,11 +91,6 @@ class JobViews(Table):
             return jobs.lock(job.name, tenant=job.tenant)
         return job
 
-    def add_view(
-        self, request: HttpRequest, form_url: str = "", extra_context: dict[str, Any] | None = None
-    ) -> HttpResponse:
-        return self.changeform_view(request, None, form_url, extra_context)
-
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:

@@ -29,11 +29,12 @@ REGISTRY = _own_registry()
 
 
 class Screen(models.Model):
-    """The stand-in model of a page that lists no table. A subclass sets `Meta.apps` to `REGISTRY`."""
+    """The stand-in model of a page that lists no table."""
 
     class Meta:
         abstract = True
         app_label = APP_LABEL
+        apps = REGISTRY
         managed = False
 
     def __str__(self) -> str:
@@ -67,7 +68,6 @@ class ScreenAdmin(Section):
 
 class Dashboard(Screen):
     class Meta(Screen.Meta):
-        apps = REGISTRY
         verbose_name = verbose_name_plural = _("dashboard")
 
 
@@ -81,7 +81,6 @@ class DashboardAdmin(ScreenAdmin):
 
 class Coming(Screen):
     class Meta(Screen.Meta):
-        apps = REGISTRY
         verbose_name = verbose_name_plural = _("coming fires")
 
 
@@ -95,7 +94,6 @@ class ComingAdmin(ScreenAdmin):
 
 class Topics(Screen):
     class Meta(Screen.Meta):
-        apps = REGISTRY
         verbose_name = verbose_name_plural = _("topics and queues")
 
 

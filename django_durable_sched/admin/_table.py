@@ -150,7 +150,7 @@ class Table(Section):
             "buttons": [each for each in suited if self.may(request, each.permission, row) and not each.refusal(row)],
             **self.details(request, row, db.now()),
         }
-        return self.render(request, self.template_prefix, context.pop("title", str(row)), **context)
+        return self.render(request, self.template_prefix, str(row), **context)
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: dict[str, Any] | None = None

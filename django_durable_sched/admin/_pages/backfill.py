@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ... import db, jobs
 from ..._present import human_time
-from ...exceptions import InvalidSchedule, SchedError
+from ...exceptions import InvalidInput, InvalidSchedule, SchedError
 from ...models import Job, OutboxEvent
 from . import display
 from .inputs import Form, MomentField, moment_text
@@ -48,9 +48,9 @@ class BackfillForm(Form):
             self.add_error("end", gettext("This is earlier than “%(start)s”.") % {"start": self["start"].label})
         return self.cleaned_data
 
-    def refuse(self, error: SchedError, field: str | None = None) -> None:
+    def refuse(self, error: SchedError) -> None:
         tick = gettext("tick “%(force)s”") % {"force": self["force"].label}
-        super().refuse(SchedError(str(error).replace("force it", tick)), getattr(error, "field", None))
+        super().refuse(InvalidInput(str(error).replace("force it", tick), getattr(error, "field", None)))
 
     def plan(self) -> dict[str, Any] | None:
         """What a backfill would find. None: the form is empty or refused."""

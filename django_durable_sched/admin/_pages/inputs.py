@@ -41,9 +41,9 @@ def _on_the_pages_clock(match: re.Match[str]) -> str:
 
 
 class Form(forms.Form):
-    def refuse(self, error: SchedError, field: str | None = None) -> None:
+    def refuse(self, error: SchedError) -> None:
         """Show an error of the API at the field that it names."""
-        field = field or getattr(error, "field", None)
+        field = getattr(error, "field", None)
         self.add_error(field if field in self.fields else None, worded(error, self))
 
 

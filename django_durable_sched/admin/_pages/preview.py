@@ -78,12 +78,11 @@ def _preview(form: JobForm, schedule: Schedule) -> dict[str, Any]:
 
 
 def _on_saving(times: list[datetime], now: datetime) -> list[str]:
-    warnings = []
     if not times:
-        warnings.append(gettext("Nothing is left to fire, so the job will be completed."))
-    elif times[0] <= now:
-        warnings.append(gettext("This time has passed, so it is due as soon as it is saved."))
-    return warnings
+        return [gettext("Nothing is left to fire, so the job will be completed.")]
+    if times[0] <= now:
+        return [gettext("This time has passed, so it is due as soon as it is saved.")]
+    return []
 
 
 def _shift(schedule: Schedule, earlier: datetime, at: datetime, zone: tzinfo) -> str:
