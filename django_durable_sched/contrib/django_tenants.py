@@ -2,14 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
 
 from .. import outbox
 from .._core import schemas
 from ..exceptions import SchemaGone
-
-if TYPE_CHECKING:
-    from ..outbox import Event
 
 __all__ = ["current_tenant", "middleware"]
 
@@ -20,7 +16,7 @@ def current_tenant() -> str | None:
 
 
 @contextmanager
-def middleware(event: "Event") -> Iterator[None]:
+def middleware(event: "outbox.Event") -> Iterator[None]:
     """Run in the schema that the event's tenant names. If that is gone, the event is dead."""
     with ExitStack() as stack:
         try:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from django.core import checks
@@ -101,24 +100,17 @@ class ScheduleField(JobField):
     @cached_property
     def validators(self) -> list[Callable[..., None]]:
         # A validator, since that is what `ModelSerializer` takes from a model's field.
-        return [*super().validators, *([MinInterval(self.min_interval)] if self.min_interval else [])]
+        return [*super().validators, *([self._validate_min_interval] if self.min_interval else [])]
+
+    def _validate_min_interval(self, schedule: Schedule) -> None:
+        with _as_validation_error("min_interval"):
+            check_min_interval(schedule, self.min_interval)
 
     def formfield(self, form_class: Any = None, choices_form_class: Any = None, **options: Any) -> Any:
         form_class = form_class or ScheduleFormField
         if issubclass(form_class, ScheduleFormField):
             options.setdefault("min_interval", self.min_interval)
         return super().formfield(form_class=form_class, choices_form_class=choices_form_class, **options)
-
-
-class MinInterval:
-    """Refuses a schedule that fires more often."""
-
-    def __init__(self, least: timedelta) -> None:
-        self.least = least
-
-    def __call__(self, schedule: Schedule) -> None:
-        with _as_validation_error("min_interval"):
-            check_min_interval(schedule, self.least)
 
 
 @contextmanager

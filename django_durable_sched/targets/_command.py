@@ -26,27 +26,20 @@ def command(name: str, /, *args: Any, **options: Any) -> Callable[[Event], None]
         )
 
     def run_command(event: Event) -> None:
-        handler = registry.handler_for(event.topic)
-        # Without a process of its own, it shares the standard streams with other handlers, or with a `simulate` test.
-        isolated = bool(handler and handler.own_process and event._control.has_the_process)
-        # The worker decides by an error's class, so these are not wrapped.
-        steering = (Abort, RetryLater, Snooze, *((handler and handler.retry_on) or ()))
-        event._once("output", lambda: _run(name, args, options, steering, whole_process=isolated))
+        event._once("output", lambda: _run(event, name, args, options))
 
     return run_command
 
 
-def _run(
-    name: str,
-    args: tuple[Any, ...],
-    options: dict[str, Any],
-    steering: tuple[type[BaseException], ...],
-    *,
-    whole_process: bool,
-) -> str:
+def _run(event: Event, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> str:
+    handler = registry.handler_for(event.topic)
+    # Without a process of its own, it shares the standard streams with other handlers, or with a `simulate` test.
+    isolated = bool(handler and handler.own_process and event._control.has_the_process)
+    # The worker decides by an error's class, so these are not wrapped.
+    steering: tuple[type[BaseException], ...] = (Abort, RetryLater, Snooze, *((handler and handler.retry_on) or ()))
     tail = Capture()
     try:
-        with tail.stream(whole_process=whole_process) as stream:
+        with tail.stream(whole_process=isolated) as stream:
             call_command(name, *args, **{"stdout": stream, "stderr": stream, **options})
     except SystemExit as error:
         if error.code not in (0, None):

@@ -15,6 +15,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpcore
 import httpx
+from django.utils.functional import cached_property
 
 from ..exceptions import InvalidInput
 from . import _network
@@ -69,15 +70,13 @@ class Client:
 
     def __init__(self, seconds: float, *, public_only: bool, proxy: httpx.URL | None) -> None:
         self._seconds, self._public_only, self._proxy = seconds, public_only, proxy
-        self._pool: httpcore.ConnectionPool | None = None
 
     def post(self, url: httpx.URL, headers: dict[str, str], body: bytes) -> Answer | NoAnswer:
         sent = [("Host", url.netloc.decode()), *headers.items(), *_credentials("Authorization", url)]
-        pool = self._pool or self._open()
         try:
             with (
                 _network.deadline(self._seconds),
-                pool.stream("POST", _core(url), headers=sent, content=body) as got,
+                self._pool.stream("POST", _core(url), headers=sent, content=body) as got,
             ):
                 _drain(got)
                 retry_after = next((value for name, value in got.headers if name.lower() == b"retry-after"), b"")
@@ -91,7 +90,8 @@ class Client:
         except _BROKEN as error:
             return NoAnswer(f"gave no valid answer ({type(error).__name__})")
 
-    def _open(self) -> httpcore.ConnectionPool:
+    @cached_property
+    def _pool(self) -> httpcore.ConnectionPool:
         # On first use, because every process of the site registers the target, and loading certificates is slow.
         # Two threads may both get here. The spare pool is closed with the other.
         options: dict[str, Any] = {
@@ -108,7 +108,6 @@ class Client:
         else:
             pool = httpcore.ConnectionPool(**options)
         weakref.finalize(self, pool.close)
-        self._pool = pool
         return pool
 
 

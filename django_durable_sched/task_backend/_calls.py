@@ -82,12 +82,8 @@ def parts(task: Any, args: Any, kwargs: Any) -> tuple[dict[str, Any], dict[str, 
 def read(payload: Any) -> Payload:
     with suppress(TypeError):
         call = Payload(**payload)
-        if tuple(map(type, call)) == (
-            list,
-            dict,
-            str,
-            str,
-        ):  # the shape that `parts` writes, which needs no further check
+        # This is the shape that `parts` writes, which needs no further check.
+        if tuple(map(type, call)) == (list, dict, str, str):
             return call
     return Payload(*payloads.parts(payload, args=list, kwargs=dict, voucher=str, run_after=str))
 

@@ -1,7 +1,7 @@
 """The handlers of a task that has our decorator."""
 
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import outbox
 from .._core import registry
@@ -9,9 +9,6 @@ from . import _calls
 from ._configured import ATTEMPTS_WHEN_INTERRUPTED, TOPICS, BackendOptions, Installed, backends
 from ._execute import Runner
 from ._framework import Task
-
-if TYPE_CHECKING:
-    from ..outbox import Event
 
 
 class TaskHandler(Runner, Installed):
@@ -32,7 +29,7 @@ class TaskHandler(Runner, Installed):
 
 
 class AsyncTaskHandler(TaskHandler):
-    async def __call__(self, event: "Event") -> Any:
+    async def __call__(self, event: "outbox.Event") -> Any:
         return await self.run_async(event)
 
 

@@ -1,16 +1,13 @@
 """What a report holds, and what is kept out of it."""
 
 from logging import LogRecord
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sentry_sdk
 from sentry_sdk.utils import event_from_exception
 
 from ... import outbox
 from ..._core import registry
-
-if TYPE_CHECKING:
-    from ...outbox import Event
 
 _NAME = "durable_sched"
 # By name, because importing the first needs the tasks framework.
@@ -21,19 +18,19 @@ _WRAPPERS = (
 _TASK_LOGGERS = ("django.tasks", "django_tasks")
 
 
-def tags(event: "Event") -> dict[str, str]:
+def tags(event: "outbox.Event") -> dict[str, str]:
     every = {"topic": event.topic, "tenant": event.tenant, "job": event.job_name}
     return {name: value for name, value in every.items() if value}
 
 
-def describe(scope: sentry_sdk.Scope, event: "Event") -> None:
+def describe(scope: sentry_sdk.Scope, event: "outbox.Event") -> None:
     for name, value in tags(event).items():
         scope.set_tag(name, value)
     details = {"id": event.id, "uid": str(event.uid), "attempt": event.attempt, "queue": event._claim.queue}
     scope.set_context(_NAME, details | {"payload": event.payload} if _may_send_payloads() else details)
 
 
-def send(event: "Event") -> None:
+def send(event: "outbox.Event") -> None:
     error = event._error
     assert error is not None
     if registry.dotted_path(type(error)) in _WRAPPERS and isinstance(error.__cause__, Exception):
