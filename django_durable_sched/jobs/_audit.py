@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 
 from ..models import Job
 from ..outbox import _audit, _origin
+from ..schedules import Schedule
 from ..store import Database
 
 
@@ -32,7 +33,11 @@ def record(db: Database, action: str, entries: Sequence[tuple[Job, Mapping[str, 
 
 
 def _plain(value: Any) -> Any:
-    """Times become text here, because the site's own serializer may not know them."""
+    """Schedules, durations and times become JSON here, because the site's own serializer may not know them."""
+    if isinstance(value, Schedule):
+        return value.to_dict()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return DjangoJSONEncoder().default(value) if isinstance(value, datetime) else value

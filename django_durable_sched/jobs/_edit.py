@@ -1,13 +1,13 @@
 """Changing locked jobs: the steps that `update`, `apply` and the declared jobs share."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from .._core import codec, validate
 from .._present.records import readable_schedule
 from ..models import Job, OutboxEvent
-from ..schedules import Schedule, Workdays
+from ..schedules import Workdays
 from ..store import Database
 from ..store.jobs import fires, job_rows
 from ..store.queue import events
@@ -84,11 +84,7 @@ def _assign(job: Job, changes: Options, now: datetime) -> None:
 
 def _described(job: Job, changes: Options, now: datetime) -> dict[str, Any]:
     # A payload is named but not copied: it may be large, or hold what the audit's readers should not see.
-    values: Mapping[str, Any] = {
-        name: {"from": _plain(_old(job, name)), "to": _plain(value)}
-        for name, value in changes.items()
-        if name != "payload"
-    }
+    values = {name: {"from": _old(job, name), "to": value} for name, value in changes.items() if name != "payload"}
     dropped = "schedule" in changes and run_dropped_by(changes["schedule"], job, now)
     return {"fields": sorted(changes), "changes": values} | ({"dropped": dropped} if dropped else {})
 
@@ -97,9 +93,3 @@ def _old(job: Job, name: str) -> object:
     if name == "schedule":
         return readable_schedule(job) or validate.show(job.schedule_data)
     return getattr(job, name)
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, Schedule):
-        return value.to_dict()
-    return value.total_seconds() if isinstance(value, timedelta) else value
