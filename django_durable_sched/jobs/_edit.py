@@ -12,7 +12,6 @@ from ..store import Database
 from ..store.jobs import fires, job_rows
 from ..store.queue import events
 from . import _audit, _timing
-from ._dropped import run_dropped_by
 from ._spec import Options
 
 TIMING = frozenset({"schedule", "starts_at", "ends_at", "max_runs"})
@@ -55,9 +54,11 @@ def remove(db: Database, job: Job, now: datetime, *, cancel_pending: bool = Fals
 
 def withdraw(db: Database, jobs: Sequence[Job], now: datetime, why: str) -> int:
     """Cancel what the jobs owe and what they have pending."""
-    _timing.fire_due(db, jobs, now, why, cancel=True)
+    reason = f"cancelled when the job was {why}"
+    due = [job for job in jobs if job.next_fire_at and job.next_fire_at <= now]
+    _timing.pass_over(db, due, now, now, "cancelled", reason)
     unfinished = db.objects(OutboxEvent).filter(job__in=jobs, finished_at=None)
-    return events.cancel(unfinished, now, f"cancelled when the job was {why}")
+    return events.cancel(unfinished, now, reason)
 
 
 def _has(job: Job, name: str, value: Any) -> bool:
@@ -85,7 +86,7 @@ def _assign(job: Job, changes: Options, now: datetime) -> None:
 def _described(job: Job, changes: Options, now: datetime) -> dict[str, Any]:
     # A payload is named but not copied: it may be large, or hold what the audit's readers should not see.
     values = {name: {"from": _old(job, name), "to": value} for name, value in changes.items() if name != "payload"}
-    dropped = "schedule" in changes and run_dropped_by(changes["schedule"], job, now)
+    dropped = "schedule" in changes and _timing.run_dropped_by(changes["schedule"], job, now)
     return {"fields": sorted(changes), "changes": values} | ({"dropped": dropped} if dropped else {})
 
 

@@ -15,11 +15,10 @@ from ..schedules.cron_dialects import weekday_readings
 from ..store import database
 from ..store.queue import events
 from . import _deadline
-from ._dropped import run_dropped_by
 from ._find import get
 from ._plan import INSTANT, Rule
 from ._spec import checked_options
-from ._timing import LOOK_AHEAD
+from ._timing import LOOK_AHEAD, run_dropped_by
 
 _T = TypeVar("_T")
 

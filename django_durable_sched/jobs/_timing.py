@@ -2,15 +2,16 @@
 
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from functools import cache, partial
 
 from django.db.models import QuerySet
 
 from .._core import conf, uids
+from .._present.records import readable_schedule
 from ..exceptions import InvalidInput, InvalidSchedule
 from ..models import Job, OutboxEvent
-from ..schedules import Once, Schedule, Workdays, kinds
+from ..schedules import Monthly, Once, Schedule, Weekly, Workdays, kinds, read_zone
 from ..store import Database
 from ..store.queue import events
 from ..store.retention import pruning
@@ -20,14 +21,12 @@ from ._plan import Owed, Plan, Rule, Terms
 MOST_FIRES = 100_000
 # An earlier rule may have used a period or two ahead: zones are up to 26 hours apart, and `next_week` adds a week.
 LOOK_AHEAD = 4
+_LONGEST_PERIOD = timedelta(days=32)
 
 
-def fire_due(db: Database, jobs: Sequence[Job], now: datetime, why: str, *, cancel: bool = False) -> None:
+def fire_due(db: Database, jobs: Sequence[Job], now: datetime, why: str) -> None:
     """Write events for the occurrences that are due, and advance the jobs. Call it before changing them."""
     due = [job for job in jobs if job.next_fire_at and job.next_fire_at <= now]
-    if cancel:
-        pass_over(db, due, now, now, "cancelled", f"cancelled when the job was {why}")
-        return
     stopped = [job for job in due if job.status != Job.Status.ACTIVE or job.failures]
     running = [job for job in due if job.status == Job.Status.ACTIVE and not job.failures]
     stopped += _move(db, running, now, partial(_all_owed, now=now))
@@ -122,6 +121,23 @@ def write_off_forgotten(db: Database, jobs: Sequence[Job], now: datetime) -> lis
     forgotten = [job for job in overdue if job.next_fire_at and job.next_fire_at < oldest_kept]
     pass_over(db, forgotten, now, now, "missed", "its time is older than the history that is kept, so it may have run")
     return forgotten
+
+
+def run_dropped_by(schedule: Schedule, job: Job, now: datetime) -> datetime | None:
+    """The job's next fire, if `schedule` moves that day's, week's or month's run to a time that has passed."""
+    old, due = readable_schedule(job), job.next_fire_at
+    if not (old and due and due > now and job.status == Job.Status.ACTIVE and old._ours and schedule._ours):
+        return None
+    if type(old) is type(schedule) and type(old) in (Weekly, Monthly):
+        passed = [at for at in schedule.upcoming(now - _LONGEST_PERIOD, 6) if at <= now]
+        return due if old.period(due) in map(schedule.period, passed) else None
+    zone = read_zone(schedule.timezone)
+    today = datetime.combine(now.astimezone(zone).date(), time(), zone)
+    tomorrow = today + timedelta(days=1)
+    if due >= tomorrow or (job.last_fired_at and job.last_fired_at >= today):
+        return None
+    first, coming = schedule.next_after(today - _plan.INSTANT), schedule.next_after(now)
+    return due if first and first <= now and coming and coming >= tomorrow else None
 
 
 def _periods_ahead(schedule: Schedule, starts_at: datetime | None, now: datetime) -> list[str]:
