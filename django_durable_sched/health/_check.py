@@ -22,7 +22,6 @@ from ._report import LiveNode, Parked, Queue, Report, UnhandledTopic
 
 _LATE_AFTER = timedelta(seconds=30)
 _OLD_AFTER = timedelta(hours=24)
-_NONE = Count()
 
 
 def check(tenant: Tenant | None = None) -> Report:
@@ -134,7 +133,7 @@ def _unhandled(waiting: Sequence[Backlog], nodes: Sequence[Node], now: datetime)
 
 def _total(waiting: Sequence[Backlog], now: datetime) -> tuple[Count, timedelta | None]:
     since = min((work.since for work in waiting if work.since), default=None)
-    return sum((work.events for work in waiting), _NONE), _age(since, now)
+    return sum((work.events for work in waiting), Count()), _age(since, now)
 
 
 def _parked(db: Database, scope: Counted, now: datetime) -> Parked:

@@ -23,11 +23,10 @@ ROW_OPTIONS = ("queue", "exchange", "routing_key", "priority", "headers")
 Row = dict[str, Any]
 
 
-def exist(connection: BaseDatabaseWrapper) -> bool:
-    return f"{_PREFIX}periodictask" in connection.introspection.table_names()
-
-
-def read(connection: BaseDatabaseWrapper) -> list[BeatTask]:
+def read(connection: BaseDatabaseWrapper) -> list[BeatTask] | None:
+    """None: the database does not have the tables."""
+    if f"{_PREFIX}periodictask" not in connection.introspection.table_names():
+        return None
     rows = _rows(connection, "periodictask")
     used = [kind for kind in _KINDS if any(row.get(f"{kind}_id") is not None for row in rows)]
     schedules = {kind: {row["id"]: row for row in _rows(connection, f"{kind}schedule")} for kind in used}

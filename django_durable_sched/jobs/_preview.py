@@ -80,17 +80,15 @@ def _walk(rule: Rule, first: Callable[[], datetime | None], most: int) -> list[F
         return Fire(at, rule.schedule.period(at), used=False), rule.after(at)
 
     # A site's kind that never answers must not hang the page on which its job would be repaired.
-    call = _directly if rule.schedule._ours else _deadline.within
+    def call(function: Callable[[], _T]) -> _T:
+        return function() if rule.schedule._ours else _deadline.within(function)
+
     fires: list[Fire] = []
     at = call(first)
     while at and len(fires) < most:
         fire, at = call(partial(step, at))
         fires.append(fire)
     return fires
-
-
-def _directly(function: Callable[[], _T]) -> _T:
-    return function()
 
 
 def _with_used(fires: list[Fire], count: int, tenant: str, name: str) -> Iterator[Fire]:

@@ -38,11 +38,8 @@ def offer_now(ids: Iterable[int]) -> int:
 
 def drop(ids: Iterable[int], reason: str | Promise = "") -> int:
     """Give up on those rows that are parked. They stay, with the reason, and can be restored."""
-    wanted, why, db = (
-        checked_ids(ids),
-        validate.storable(str(reason) or _origin.signed("dropped"), "reason"),
-        database(),
-    )
+    wanted, db = checked_ids(ids), database()
+    why = validate.storable(str(reason) or _origin.signed("dropped"), "reason")
     with db.transaction():
         dropped = parking.finish(db, wanted, "dropped", reason=why)
     log_drops(dropped, why)

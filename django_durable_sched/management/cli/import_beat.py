@@ -34,7 +34,7 @@ class ImportBeat(Subcommand):
         app, alias = _celery_app(options.celery_app), _alias(options.database)
         source = connections[alias]
         with _writing(alias) if options.apply else nullcontext():
-            rows = beat_tables.read(source) if beat_tables.exist(source) else None
+            rows = beat_tables.read(source)
             tasks, entries = _translate(rows or [], app, validate.name(options.prefix, "--prefix", blank=True))
             reconcile.compare(entries, replacing=options.replace)
             doubled = [

@@ -2,7 +2,6 @@ import argparse
 import getpass
 import os
 import sys
-from functools import partial
 from typing import Any, NoReturn
 
 from django.core.exceptions import ImproperlyConfigured
@@ -60,14 +59,13 @@ def _os_user() -> str:
 
 
 def _refuse_in_one_line(parser: CommandParser) -> None:
-    parser.error = partial(_refuse, parser)  # type: ignore[method-assign]
+    def refuse(message: str) -> NoReturn:
+        line = f"{escape(message).rstrip('.')}. See: {parser.prog.strip()} --help"
+        if parser.called_from_command_line:
+            parser.exit(2, f"CommandError: {line}\n")
+        raise CommandError(line, returncode=2)
 
-
-def _refuse(parser: CommandParser, message: str) -> NoReturn:
-    line = f"{escape(message).rstrip('.')}. See: {parser.prog.strip()} --help"
-    if parser.called_from_command_line:
-        parser.exit(2, f"CommandError: {line}\n")
-    raise CommandError(line, returncode=2)
+    parser.error = refuse  # type: ignore[method-assign]
 
 
 def _take_djangos_options(subparser: CommandParser, parser: CommandParser) -> None:
