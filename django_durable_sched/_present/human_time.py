@@ -9,7 +9,7 @@ from django.utils.translation import gettext, ngettext
 
 from .._core import validate
 from ..exceptions import InvalidInput
-from ..schedules.durations import spelt as spelt
+from ..schedules._english import spelt as spelt
 
 _SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,12}(?:\.\d+)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..exceptions import InvalidSchedule
 from ..schedules import Every, Once, Schedule
-from ..schedules.durations import spelt
+from ..schedules._english import spelt
 
 MISSED_COUNT_CAP = 1000
 _MOST_IN_A_PERIOD = 10_000

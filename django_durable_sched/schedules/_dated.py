@@ -23,7 +23,7 @@ class _Dated(Schedule):
     _zone: ZoneInfo
     _dated, _catch_up = True, timedelta(hours=24)
 
-    def _set_clock(self, at: object, timezone: object) -> None:
+    def __init__(self, at: time | str, timezone: str | ZoneInfo = "UTC") -> None:
         zone = read_zone(timezone)
         self._set(at=read_time_of_day(at), timezone=zone.key, _zone=zone)
 
@@ -82,9 +82,6 @@ class Daily(_Dated):
     timezone: str
     _fired_within = DAY
 
-    def __init__(self, at: time | str, timezone: str | ZoneInfo = "UTC") -> None:
-        self._set_clock(at, timezone)
-
     def describe(self) -> str:
         return f"Every day at {clock_text(self.at)} ({self.timezone})"
 
@@ -123,7 +120,7 @@ class Weekly(_Dated):
                 f"next_week {show(next_week)} is not a boolean. Give True or False.", field="next_week"
             )
         self._set(day=name[:3], next_week=next_week)
-        self._set_clock(at, timezone)
+        super().__init__(at, timezone)
 
     def describe(self) -> str:
         weekday = WEEKDAYS[WEEKDAY_NUMBERS[self.day]]
@@ -165,7 +162,7 @@ class Monthly(_Dated):
                 f"day {show(day)} is not a day of the month. Give a whole number from 1 to 31.", field="day"
             )
         self._set(day=day)
-        self._set_clock(at, timezone)
+        super().__init__(at, timezone)
 
     def describe(self) -> str:
         shorter = ", or on the last day of a shorter month," if self.day > 28 else ""

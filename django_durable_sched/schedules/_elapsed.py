@@ -8,9 +8,8 @@ from django_durable_sched.exceptions import InvalidSchedule
 
 from ._arguments import LAST_INSTANT, UTC, read_instant, show
 from ._base import Schedule
-from ._english import instant_text
+from ._english import instant_text, spelt
 from ._periods import instant_period
-from .durations import spelt
 from .kinds import built_in
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -120,6 +119,3 @@ class Once(Schedule):
 
     def _next_after(self, moment: datetime) -> datetime | None:
         return self.at if self.at > moment else None
-
-    def _shortest_gap(self) -> None:
-        return None

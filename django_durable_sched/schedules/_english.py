@@ -1,7 +1,7 @@
 """The small pieces of English that descriptions share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from itertools import groupby
 
 _POSITIONS = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth"}
@@ -30,6 +30,17 @@ def clock_text(at: time) -> str:
 
 def instant_text(instant: datetime) -> str:
     return instant.replace(tzinfo=None).isoformat(" ")
+
+
+def spelt(duration: timedelta, *, in_words: bool = False) -> str:
+    """A duration, exactly: as people type it, "1h 30m", or in words, "1 hour and 30 minutes"."""
+    hours, rest = divmod(duration.seconds, 3600)
+    seconds = f"{rest % 60}.{duration.microseconds:06}".rstrip("0").rstrip(".")
+    amounts = {"day": str(duration.days), "hour": str(hours), "minute": str(rest // 60), "second": seconds}
+    parts = [(amount, unit) for unit, amount in amounts.items() if amount != "0"] or [("0", "second")]
+    if in_words:
+        return listed(f"{amount} {unit}{'' if amount == '1' else 's'}" for amount, unit in parts)
+    return " ".join(amount + unit[0] for amount, unit in parts)
 
 
 def numbered_units(values: Sequence[int], unit: str) -> str:

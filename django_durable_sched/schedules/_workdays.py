@@ -14,10 +14,9 @@ from ._base import Schedule
 from ._calendar import DAY, WEEKDAY_NUMBERS, WEEKDAYS
 from ._dated import Weekly
 from ._elapsed import Once
-from ._english import listed
+from ._english import listed, spelt
 from ._working_days import WorkingDays, is_blank
 from ._zones import read_zone, wall_time
-from .durations import spelt
 from .kinds import as_stored, built_in, from_dict
 from .spacing import shortest_gap
 

@@ -15,6 +15,8 @@ SECOND = timedelta(seconds=1)
 
 _NOT_ZONES = frozenset({"factory", "localtime", "posixrules"})
 _LONGEST_NAME = 64
+# ZoneInfo itself keeps only eight zones alive, and reads the others from disk again.
+_load = cache(ZoneInfo)
 
 
 def read_zone(value: object) -> ZoneInfo:
@@ -44,12 +46,6 @@ def _folded(name: str) -> str:
 def zone_names() -> list[str]:
     """The IANA names, sorted, for a list of choices."""
     return list(_packaged_names().values())
-
-
-@cache
-def _load(name: str) -> ZoneInfo:
-    """ZoneInfo itself keeps only eight zones alive, and reads the others from disk again."""
-    return ZoneInfo(name)
 
 
 @cache

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django_durable_sched.exceptions import InvalidSchedule
 
 from ._base import Schedule
-from .durations import spelt
+from ._english import spelt
 
 
 def shortest_gap(schedule: Schedule) -> timedelta | None:
