@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponseBase
 from ..exceptions import InvalidInput
 from . import _writes
 from ._receipt import WriteReceipt
-from ._renewal import LIFETIME, renewed
+from ._take import LIFETIME, renewed
 from ._visit import Visit, visiting
 
 HEADER = "X-Write-Receipt"

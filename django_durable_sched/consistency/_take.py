@@ -1,8 +1,9 @@
-"""Taking a receipt."""
+"""Taking a receipt: when the site asks for one, and for the response to a request that wrote."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 
 from django.db import Error
 from django.db.transaction import TransactionManagementError
@@ -12,9 +13,14 @@ from ..exceptions import InvalidInput, SchedError
 from ..models import OutboxEvent
 from ..store import database, replication
 from . import _schema, _visit
+from ._proof import holds
 from ._receipt import WriteReceipt
+from ._servers import open_events, standing
 
 logger = logging.getLogger("django_durable_sched.consistency")
+
+#: How long a browser keeps a receipt. Later receipts go on reporting a lost write or a dead event for as long.
+LIFETIME = timedelta(minutes=15)
 
 
 class NotCommitted(SchedError, TransactionManagementError):
@@ -26,7 +32,7 @@ def receipt(*events: OutboxEvent) -> WriteReceipt:
 
     If the database fails, the receipt is empty: the write has succeeded, and must not be reported as an error.
     """
-    check_events(events)
+    _check_events(events)
     for alias in (replication.primary_alias(), database().alias):
         if replication.in_transaction(alias):
             raise NotCommitted(
@@ -34,7 +40,7 @@ def receipt(*events: OutboxEvent) -> WriteReceipt:
                 "after the atomic block or in transaction.on_commit(). In a view, use consistency.hand_back()."
             )
     try:
-        taken = take(events, rolled_back(events))
+        taken = take(events, _rolled_back(events))
     except Error:
         logger.exception("No receipt could be taken, so the next read may not show this write.")
         taken = WriteReceipt.empty()
@@ -51,10 +57,27 @@ def hand_back(*events: OutboxEvent) -> None:
 
     It runs no query, so it works inside a transaction and in an async view. Outside a request it does nothing.
     """
-    check_events(events)
+    _check_events(events)
     if visit := _visit.current.get():
         visit.note_write()
         visit.events.extend(events)
+
+
+def renewed(visit: _visit.Visit) -> WriteReceipt:
+    """The receipt for a request that wrote: a new one, merged with what the old one still waits for."""
+    try:
+        carried = _still_open(visit.incoming)
+        lost = {event.uid for event in _rolled_back(visit.events)}
+        # Taken last, so that its position covers the handlers of the events that were just found done.
+        return take([event for event in visit.events if event.uid not in lost]).merge(carried, *visit.taken)
+    except Error:
+        logger.exception("No receipt could be taken, so this client reads from the primary for a while.")
+    # Without a position no replica qualifies. Nor can the events be checked, so each of them is waited for.
+    ids = tuple(sorted({event.pk for event in visit.events}))
+    unplaced = WriteReceipt(outbox_seq=max(ids, default=0), event_ids=ids)
+    known = visit.incoming.merge(*visit.taken, unplaced)
+    now = max(filter(None, [known.written_at, datetime.now(timezone.utc)]))
+    return known.merge(WriteReceipt(written_at=now + timedelta(microseconds=1)))
 
 
 def take(events: Sequence[OutboxEvent] = (), lost: Sequence[OutboxEvent] = ()) -> WriteReceipt:
@@ -71,7 +94,7 @@ def take(events: Sequence[OutboxEvent] = (), lost: Sequence[OutboxEvent] = ()) -
     return taken
 
 
-def rolled_back(events: Sequence[OutboxEvent]) -> list[OutboxEvent]:
+def _rolled_back(events: Sequence[OutboxEvent]) -> list[OutboxEvent]:
     """Those of the events that have no row and are too young to have been pruned.
 
     It must be decided now: a fence has only an event's id, and cannot tell a rollback from pruning.
@@ -86,10 +109,30 @@ def rolled_back(events: Sequence[OutboxEvent]) -> list[OutboxEvent]:
     return [event for event in missing if prunable and event.created_at > prunable]
 
 
-def check_events(events: Sequence[object]) -> None:
+def _check_events(events: Sequence[object]) -> None:
     for event in events:
         if not isinstance(event, OutboxEvent) or event.pk is None:
             raise InvalidInput(
                 f"events must be what outbox.publish() returned, one to an argument, not {validate.show(event)}.",
                 "events",
             )
+
+
+def _still_open(receipt: WriteReceipt) -> WriteReceipt:
+    """Drop what has finished, or a busy client's token would keep growing, and a dead event would fail every fence."""
+    if not (receipt._has_events or receipt._earlier):
+        return receipt
+    db = database()
+    with replication.contained(db.alias):
+        long_ago = db.now() - LIFETIME
+    if receipt._doubted_at is None or receipt._doubted_at < long_ago:
+        receipt = replace(receipt, _earlier=None, _rolled_back=(), _doubted_at=None)
+    elif receipt._earlier and holds(standing(replication.primary_alias()), receipt._earlier):
+        receipt = replace(receipt, _earlier=None)
+    named = open_events(replace(receipt, _span=None), db.alias)
+    ids = {event.id for event in named if event.finished_at is None or event.finished_at >= long_ago}
+    span = receipt._span
+    if span:
+        with replication.contained(db.alias):
+            span = replication.open_span(db, span, long_ago)
+    return replace(receipt, event_ids=tuple(sorted(ids.union(receipt._rolled_back))), _span=span)
