@@ -62,3 +62,10 @@ def exact(moment: datetime, zone: tzinfo | None = None) -> str:
     # Translators: a format of Django's `date` filter, such as "Mon 5 Oct 2026".
     day = formats.date_format(shown, gettext("D j M Y"))
     return f"{day}, {shown:%H:%M:%S} {shown.tzname()}" if shown.second else f"{day}, {shown:%H:%M} {shown.tzname()}"
+
+
+def jsonable(value: object) -> object:
+    """The `default` for `json.dumps`: a duration in seconds, a time in ISO 8601, and anything else as text."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return value.isoformat() if isinstance(value, datetime) else str(value)

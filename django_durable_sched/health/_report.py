@@ -1,9 +1,11 @@
 """What a health check finds."""
 
+import json
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from .._present.human_time import jsonable
 from ..store.monitoring.stats import Count
 
 _NONE = Count()
@@ -85,14 +87,4 @@ class Report:
 
     def as_dict(self) -> dict[str, Any]:
         """Ready for JSON: times in ISO 8601, durations in seconds, and each `Count` as its `value` and `exact`."""
-        return {"ok": self.ok, **_plain(asdict(self))}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return value.isoformat() if isinstance(value, datetime) else value
+        return {"ok": self.ok, **json.loads(json.dumps(asdict(self), default=jsonable))}

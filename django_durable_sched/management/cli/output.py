@@ -11,7 +11,7 @@ from typing import TypeVar
 from django.core.management.base import OutputWrapper
 from django.utils import timezone
 
-from ..._present.human_time import roughly
+from ..._present.human_time import jsonable, roughly
 from ...schedules import read_zone
 
 _Item = TypeVar("_Item")
@@ -32,14 +32,14 @@ class Output:
     def json(self, data: object) -> None:
         """Print the result if `--json` was given. It is pure ASCII, so no terminal or code page can change it."""
         if self.as_json:
-            self._stdout.write(json.dumps(data, indent=2, default=_jsonable))
+            self._stdout.write(json.dumps(data, indent=2, default=jsonable))
 
     def json_list(self, items: Iterable[object], *, always: bool = False) -> None:
         """Print a list as JSON an item at a time, to spare memory. With `always`, even without `--json`."""
         if self.as_json or always:
             before = "["
             for item in items:
-                text = json.dumps(item, indent=2, default=_jsonable)
+                text = json.dumps(item, indent=2, default=jsonable)
                 self._stdout.write(before + f"\n{text}".replace("\n", "\n  "), ending="")
                 before = ","
             self._stdout.write("[]" if before == "[" else "\n]")
@@ -170,9 +170,3 @@ def _write(stream: OutputWrapper, text: str, ending: str = "\n") -> None:
     encoding = getattr(stream, "encoding", None) or "utf-8"
     # `str` as the style, or Django would paint all of stderr as an error.
     stream.write(text.encode(encoding, "backslashreplace").decode(encoding) + ending, style_func=str, ending="")
-
-
-def _jsonable(value: object) -> object:
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return value.isoformat() if isinstance(value, datetime) else str(value)
