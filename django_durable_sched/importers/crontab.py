@@ -13,8 +13,9 @@ from .._core import validate
 from ..exceptions import InvalidInput
 from ..jobs import Spec
 from ..schedules import Schedule
-from . import crontab_command, crontab_locks, crontab_times, crontab_users, shell
+from . import crontab_command, crontab_locks, crontab_times, shell
 from .crontab_launcher import Call
+from .crontab_programs import has_user_column, starts_with_user
 from .crontab_templates import placeholder_in
 from .entry import Entry, LeaveOut
 
@@ -62,7 +63,7 @@ def translate(text: str, context: CrontabContext) -> list[Entry]:
     """One entry for each line that is not blank, a comment or a variable."""
     lines = list(_lines(text))
     entries = [Entry(f"line {line.number}: {line.text}") for line in lines]
-    users_shown = crontab_users.has_user_column((line.command for line in lines if line.command), context.accounts)
+    users_shown = has_user_column((line.command for line in lines if line.command), context.accounts)
     topics, projects, locks = (defaultdict[str, list[Entry]](list) for _ in range(3))
     seen = set()
     for line, entry in zip(lines, entries, strict=True):
@@ -166,7 +167,7 @@ def _without_user(entry: Entry, command: str, context: CrontabContext, users_sho
     first, *rest = command.split(maxsplit=1)
     is_user = context.has_users
     if is_user is None:
-        is_user = crontab_users.starts_with_user(command, context.accounts)
+        is_user = starts_with_user(command, context.accounts)
     if is_user is None and not users_shown:
         entry.pause(f"{first!r} may be a user or a program. If it is a user, import with --user-column.")
     elif rest and is_user is not False:

@@ -9,11 +9,10 @@ from itertools import pairwise
 
 from . import crontab_guards, shell
 from .crontab_launcher import Call, assignments, environment_from, read_launcher
-from .crontab_programs import PYTHON, UTILITIES, program_of
+from .crontab_programs import MANAGE, PYTHON, UTILITIES, program_of
 from .entry import Entry, LeaveOut
 from .shell import Step, Word
 
-MANAGE = frozenset({"manage.py", "django-admin", "django-admin.py"})
 #: Text without this runs no management command.
 MENTION = re.compile(r"manage|django|\s-m\s|\$")
 NOT_A_COMMAND = "It is not a management command."

@@ -1,8 +1,10 @@
-"""The programs that crontab lines put before a command, and how each reads its arguments."""
+"""The programs that crontab lines put before a command: how each reads its arguments, and how to tell one from
+the user that comes first in a line of /etc/cron.d.
+"""
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from .shell import Word
@@ -17,6 +19,7 @@ class Syntax(NamedTuple):
     operands: int = 0
 
 
+MANAGE = frozenset({"manage.py", "django-admin", "django-admin.py"})
 PYTHON = re.compile(r"(?:python|pypy)[0-9.]*|\$\{?\w*PY\w*\}?")
 SHELLS = frozenset({"sh", "bash", "dash", "zsh"})
 #: Programs that only find the interpreter, or change what becomes of its output.
@@ -74,10 +77,28 @@ UTILITIES = frozenset({
     "[", "[[", "test", "which", "type", "hash", "echo", "printf", "sleep", "cat", "cp", "mv", "rm", "ln", "ls", "chmod",
     "chown", "touch", "grep", "pgrep", "pkill", "rsync", "tar", "git", "curl", "wget",
 })  # fmt: skip
+_BUILT_IN = frozenset({"cd", ".", "source", "export", "set", "workon", "if", "[", "[[", "{", "umask", "ulimit"})
+_PROGRAMS = frozenset({*MANAGE, *SHELLS, *WRAPPERS, *LOADERS, *RUNNERS, *UTILITIES, *_BUILT_IN})
+_USERS = frozenset({"root", "www-data", "www", "nobody", "apache", "nginx", "http", "ubuntu", "ec2-user", "deploy"})
 
 
 def program_of(word: Word) -> str:
     return posixpath.basename(word.text)
+
+
+def starts_with_user(command: str, accounts: Collection[str]) -> bool | None:
+    """None if the line does not show it: `shop python manage.py` may as well start with a program named shop."""
+    first, second, *_ = [*command.split(maxsplit=2), ""]
+    if not (second and re.fullmatch(r"[A-Za-z_][\w.-]*", first)) or first in _PROGRAMS or PYTHON.fullmatch(first):
+        return False
+    # No program can run what is built into the shell.
+    is_evident = second in _BUILT_IN or second.startswith("(") or f"/home/{first}/" in command
+    return True if is_evident or first in _USERS or first in accounts else None
+
+
+def has_user_column(commands: Iterable[str], accounts: Collection[str]) -> bool:
+    """Whether some line of the file is seen to have a user, and none is seen to lack one."""
+    return {starts_with_user(command, accounts) for command in commands} - {None} == {True}
 
 
 class Lock(NamedTuple):
