@@ -12,7 +12,6 @@ from django.utils.module_loading import import_string
 from ._core import codec, conf, registry, schemas
 from .exceptions import InvalidInput
 from .models import Job
-from .store.dialects import drivers
 
 OLDEST_SQLITE = (3, 35)
 
@@ -25,7 +24,7 @@ def check_database(**kwargs: Any) -> list[checks.CheckMessage]:
     if connections[alias].settings_dict["ENGINE"] == "django.db.backends.dummy":
         return []
     if vendor == "postgresql":
-        return [*_check_postgresql(connections[alias]), *_check_routing(alias)]
+        return list(_check_routing(alias))
     if vendor == "sqlite":
         return [*_check_sqlite(connections[alias]), *_check_routing(alias)]
     problem = f"Jobs are stored in database {alias!r}, which is {vendor} and is not supported."
@@ -60,16 +59,6 @@ def _site_databases() -> set[tuple[str, str]]:
         with suppress(Exception):  # A router that chooses by tenant may have no answer outside a request.
             written.add((model._meta.app_label, router.db_for_write(model)))
     return written
-
-
-def _check_postgresql(connection: Any) -> Iterator[checks.CheckMessage]:
-    if drivers.keeps_one_snapshot(connection.settings_dict["OPTIONS"].get("isolation_level")):
-        yield checks.Warning(
-            f"Database {connection.alias!r} is stricter than READ COMMITTED, so an atomic handler fails if its lease "
-            "is renewed while it runs.",
-            hint="Leave isolation_level out of the settings that runscheduler uses.",
-            id="durable_sched.W002",
-        )
 
 
 def _check_sqlite(connection: Any) -> Iterator[checks.CheckMessage]:

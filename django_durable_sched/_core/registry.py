@@ -1,6 +1,7 @@
 """What this process's code has registered: handlers, declared jobs and notification routes."""
 
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,6 +10,7 @@ from itertools import product
 from typing import Any
 
 from ..exceptions import InvalidInput
+from . import validate
 from .limits import Limit
 
 #: Surrounds one call of a registered function, so that it cannot spoil the thread's database connections.
@@ -100,6 +102,23 @@ def add_route(route: Route) -> None:
 
 def matches(pattern: str, topic: str) -> bool:
     return topic.startswith(pattern[:-1]) if pattern.endswith("*") else topic == pattern
+
+
+def span(pattern: str) -> tuple[str, str]:
+    """The lowest and highest text that a pattern can match."""
+    if not pattern.endswith("*"):
+        return pattern, pattern
+    return pattern[:-1], pattern[:-1].ljust(validate.MAX_NAME, chr(sys.maxunicode))
+
+
+def spans(patterns: Collection[str]) -> list[tuple[str, str]]:
+    """Ranges that do not overlap: a pattern that a wider one covers is left out."""
+    prefixes = [pattern for pattern in patterns if pattern.endswith("*")]
+    return [
+        span(pattern)
+        for pattern in patterns
+        if not any(prefix != pattern and matches(prefix, pattern.removesuffix("*")) for prefix in prefixes)
+    ]
 
 
 def asked_for(topic: str, family: str) -> bool:

@@ -38,9 +38,15 @@ def _propagator() -> Any:
     return import_module(f"{_MODULE}.propagation.tracecontext").TraceContextTextMapPropagator()
 
 
+def flush() -> None:
+    """Export the spans that have ended, before this process does."""
+    if enabled() and (force_flush := getattr(import_module(_MODULE).get_tracer_provider(), "force_flush", None)):
+        force_flush(2000)
+
+
 @contextmanager
 def span(
-    topic: str, uid: str, attempt: int, carrier: Mapping[str, str], harmless: type[BaseException]
+    topic: str, uid: str, attempt: int, carrier: Mapping[str, str], harmless: tuple[type[BaseException], ...]
 ) -> Iterator[None]:
     """A span for one attempt, if `enabled()`. It is linked, not a child: an event may run days after its request."""
     trace = import_module(_MODULE)

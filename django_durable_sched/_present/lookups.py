@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
 
+from .._core import registry
 from ..models import OutboxEvent
 from ..store.batching import batches as batches  # for the ways in and out, which may not import `store`
 
@@ -97,6 +98,4 @@ class _Narrowest(Lookup):
 
 def starts_with(field: str, prefix: str) -> Q:
     """A range, because LIKE ignores letter case on SQLite."""
-    from ..store.queue import ready  # The admin imports this module at start-up, which needs none of the queue's SQL.
-
-    return Q(**{f"{field}__range": ready.span(f"{prefix}*")})
+    return Q(**{f"{field}__range": registry.span(f"{prefix}*")})

@@ -3,7 +3,7 @@
 from django.db import OperationalError
 
 from .._core.tracebacks import Explained
-from ..outbox.control import Cancelled
+from ..outbox.control import Cancelled, Interrupted
 
 
 class HandlerStopped(Explained):
@@ -19,6 +19,10 @@ class TimedOut(KeyboardInterrupt):
 
 class CancelledBySignal(Cancelled, KeyboardInterrupt):
     """Raised in a cancelled handler that has a process to itself. A `KeyboardInterrupt`, as `TimedOut` is."""
+
+
+class InterruptedBySignal(Interrupted, KeyboardInterrupt):
+    """The same, when its node must stop."""
 
 
 class NoConnection(OperationalError):

@@ -27,8 +27,10 @@ from .processes import background, connections, startup
 from .processes.consumer import Consumer
 from .processes.guards import as_if_committing
 from .processes.heartbeat import Heartbeat, new_id
+from .processes.launcher import Launcher
 from .processes.options import Options
 from .processes.sessions import Sessions
+from .processes.shutdown import Shutdown
 from .scheduler.tick import tick
 from .worker import repeats
 from .worker.executors.calling_thread import CallingThreadExecutor
@@ -52,6 +54,8 @@ class InlineEngine:
         self._worker = Worker(db, self.heartbeat, self._executor)
         self._deliverer = Deliverer(db, 0)
         self._stop_by: float | None = None
+        self._launcher: Launcher | None = None
+        self._shutdown = Shutdown()
         self._sweep_at = LONG_AGO
         self._retries_until: datetime | None = None
         self._event_at: datetime | None = None
@@ -65,6 +69,7 @@ class InlineEngine:
         db, options = self._db, self._options
         if options.spawns:
             connections.dedicate(db, self.heartbeat.node.id)
+            self._launcher = Launcher(may_fork=options.forks and bool(options.processes))
         if not startup.migrated(db):
             raise SchedError(startup.NOT_MIGRATED)
         with ExitStack() as stack:
@@ -86,12 +91,12 @@ class InlineEngine:
             self.watch(mails=alerts.mails())
             if options.processes and alerts.has_a_handler():
                 self.run_events()
-            if options.ticks:
-                self.prune()
+            self.prune()
 
     def stop(self, *, at_once: bool = False) -> None:
         if self._stop_by is None or at_once:
             self._stop_by = monotonic() + (0 if at_once else self._options.grace)
+            self._shutdown.begin(self._options.grace)
 
     def catch_up(self, *, fire: bool = True) -> datetime | None:
         """Do everything that is due, and return when there is next something to do."""
@@ -124,7 +129,7 @@ class InlineEngine:
             )
             return self._executor.calls
         heartbeat = Heartbeat(self._db, self.heartbeat.node.id, Node.Role.WORKER, self._options.queues)
-        worker = Worker(self._db, heartbeat, self._threads, spawns=self._options.spawns)
+        worker = Worker(self._db, heartbeat, self._threads, self._launcher, shutdown=self._shutdown)
         self._run_until_idle(worker)
         if worker.is_alive() and self._options.spawns:
             self._abandon_handlers()

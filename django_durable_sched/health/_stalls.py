@@ -16,7 +16,7 @@ from ..outbox._waiting import handling, serving
 from ..store import Database
 from ..store.monitoring import totals
 from ..store.monitoring.stats import Backlog, Counted
-from ..store.queue import pauses, ready
+from ..store.queue import lanes, pauses
 from ._report import LongRun
 
 _MOST_LISTED = 20
@@ -49,10 +49,14 @@ def problems(
         *totals.last_outcomes(db, scope.apps).items(),
         *((queue, at) for queue, app, at in running if app in scope.apps),
     ]
-    found = []
+    found = [
+        f"Queue {queue!r} has had ready work for {human_time.roughly(conf.get().stall_after)} that older workers leave "
+        "to those of the newest APP_VERSION. Start more of those, or stop them."
+        for queue in sorted({work.queue for work in old if _has_several_versions(established, work)})
+        if any(_waits_for(id) == ["newer_version"] for id in _some_old_ids(db, scope, queue, old, since))
+    ]
     for queue in sorted({work.queue for work in old} - {queue for queue, at in moves if at > since}):
-        topics = sorted({work.topic for work in old if work.queue == queue})
-        if any(map(_may_start, islice(_suspects(db, scope, queue, topics, since), _MOST_ASKED))):
+        if any(_waits_for(id) == ["ready"] for id in _some_old_ids(db, scope, queue, old, since)):
             found.append(
                 f"Queue {queue!r} has work that may start, and has started none for "
                 f"{human_time.roughly(conf.get().stall_after)}. Its workers' threads are busy or hung."
@@ -60,26 +64,31 @@ def problems(
     return tuple(found)
 
 
-def _suspects(db: Database, scope: Counted, queue: str, topics: Sequence[str], since: datetime) -> Iterator[int]:
-    """Ids of old events that no pause holds. Topics alternate, so that one at its limit hides no other."""
-    paused = pauses.read(db)
+def _has_several_versions(nodes: Sequence[Node], work: Backlog) -> bool:
+    return len({node.version for node in handling(serving(nodes, work.app, work.queue), work.topic)} - {""}) > 1
+
+
+def _some_old_ids(db: Database, scope: Counted, queue: str, old: Sequence[Backlog], since: datetime) -> Iterator[int]:
+    """Old events that no pause holds: each topic's in turn, so that one that is at its limit hides no other."""
+    paused, topics = pauses.read(db), sorted({work.topic for work in old if work.queue == queue})
 
     def counts(app: str, its_queue: str, topic: str, tenant: str) -> bool:
         is_ours = its_queue == queue and app in scope.apps and scope.tenant in (None, tenant)
         return is_ours and not paused.holding(app, queue, topic, tenant)
 
-    # A worker with no free thread clears no dirty flags, so events of ordering groups may be in no lane yet.
+    # A worker that is stuck clears no dirty flags, so events of ordering groups may be in no lane yet.
     dirty = db.objects(OutboxEvent).filter(turn=OutboxEvent.Turn.DIRTY).order_by("id")[:_MOST_LANES]
     columns = dirty.values_list("id", "state", "run_at", "app", "queue", "topic", "tenant")
     each = [[id for id, state, at, *where in columns if state == "pending" and at <= since and counts(*where)]]
-    pages = [ready.Page(ready.before(topic), topic, max(_MOST_LANES // len(topics), 10)) for topic in topics]
-    for heads in ready.look(db, pages, pauses=False)[1]:
-        each.append([id for key, at, id in heads if at <= since and counts(key.app, key.queue, key.topic, key.tenant)])
-    for index in range(_MOST_ASKED):
-        yield from (ids[index] for ids in each if index < len(ids))
+    pages = [lanes.first_page(topic, topic, max(_MOST_LANES // len(topics), 10)) for topic in topics]
+    for heads in lanes.poll(db, pages).heads:
+        each.append(
+            [id for key, (at, id) in heads if at <= since and counts(key.app, key.queue, key.topic, key.tenant)]
+        )
+    return islice((ids[turn] for turn in range(_MOST_ASKED) for ids in each if turn < len(ids)), _MOST_ASKED)
 
 
-def _may_start(event_id: int) -> bool:
+def _waits_for(event_id: int) -> list[str]:
     with suppress(InvalidInput):  # it has just been deleted
-        return [reason.code for reason in outbox.why_waiting(event_id)] == ["ready"]
-    return False
+        return [reason.code for reason in outbox.why_waiting(event_id)]
+    return []

@@ -1,8 +1,22 @@
+from typing import Any
+
 from django.db import migrations, models
 from django.db.models import Q
 
 from ..models.fields import PayloadField, UTCDateTimeField
 from ._online import LockTables, RequireStoppedNodes
+
+
+def vacuum_by_count(apps: Any, schema_editor: Any) -> None:
+    """By default autovacuum waits for a share of the whole table, history and all, while the claim's index fills."""
+    if schema_editor.connection.vendor == "postgresql":
+        schema_editor.execute("""
+            ALTER TABLE durable_sched_outboxevent SET (
+                autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000,
+                autovacuum_vacuum_insert_scale_factor = 0, autovacuum_vacuum_insert_threshold = 100000,
+                autovacuum_analyze_scale_factor = 0, autovacuum_analyze_threshold = 10000
+            )
+        """)
 
 
 class Migration(migrations.Migration):
@@ -14,6 +28,9 @@ class Migration(migrations.Migration):
         RequireStoppedNodes(),
         LockTables("outboxevent", "node"),
         migrations.RemoveField("node", "format"),
+        migrations.RenameField("node", "unrenewed", "lacks"),
+        migrations.AddField("node", "lease_until", UTCDateTimeField(null=True)),
+        migrations.AddField("outboxevent", "solitary", models.BooleanField(blank=True, null=True)),
         migrations.AddField("outboxevent", "result", PayloadField(blank=True, null=True, verbose_name="result")),
         migrations.AddField(
             "outboxevent",
@@ -22,6 +39,7 @@ class Migration(migrations.Migration):
                 blank=True, choices=[("snooze", "Snooze"), ("workflow", "Workflow")], max_length=10, null=True
             ),
         ),
+        migrations.RunPython(vacuum_by_count, migrations.RunPython.noop),
         migrations.CreateModel(
             "CooldownRow",
             [

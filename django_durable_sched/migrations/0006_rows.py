@@ -24,7 +24,7 @@ def statements(vendor: str) -> list[str]:
         # Version 0.1 stored a task's result before it acknowledged the task, and might die in between.
         f"""
         UPDATE {EVENT} SET state = 'done', reason = '', finished_at = coalesce(started_at, run_at),
-            lease_token = NULL, lease_until = NULL, turn = CASE WHEN ordering_key = '' THEN 0 ELSE 1 END
+            lease_token = NULL, turn = CASE WHEN ordering_key = '' THEN 0 ELSE 1 END
         WHERE {BATCH} AND finished_at IS NULL AND topic LIKE 'sched.task.%%' AND {result} IS NOT NULL
         """,
         # The steps that only the column has came before any in the table, and steps are in the order of their ids.
@@ -101,7 +101,9 @@ class Migration(migrations.Migration):
     operations = [
         migrations.RunPython(move_events, migrations.RunPython.noop),
         migrations.RunPython(copy_cooldowns, migrations.RunPython.noop),
-        # The column is now empty. It stays for one more release, because a web process that has yet to restart selects
-        # it when it publishes with a key or a debounce.
-        migrations.SeparateDatabaseAndState(state_operations=[migrations.RemoveField("outboxevent", "steps")]),
+        # These columns stay for one more release, because a web process that has yet to restart selects them when it
+        # publishes with a key or a debounce.
+        migrations.SeparateDatabaseAndState(
+            state_operations=[migrations.RemoveField("outboxevent", name) for name in ("steps", "lease_until")]
+        ),
     ]

@@ -96,12 +96,13 @@ class OutboxEvent(models.Model):
 
     # Set while the event is running.
     lease_token = models.BigIntegerField(null=True, blank=True)
-    lease_until = UTCDateTimeField(null=True, blank=True)
-    # The node that claimed it last, and its handler's limit, which a rescuer without that handler needs.
+    # The worker that claimed it last, whose heartbeat holds the lease, and its handler's limit, for a rescuer.
     worker = models.CharField(max_length=16, blank=True, default="", db_default="")
     max_attempts = models.IntegerField(null=True, blank=True)
     # It was claimed by a process that died, so it runs in a process of its own, where a crash can only be its fault.
     isolated = models.BooleanField(default=False, db_default=False, db_column="alone")
+    # True or null, if it is isolated. True: its node died with several suspects, so it runs beside no other.
+    solitary = models.BooleanField(null=True, blank=True)
     # A batch with it failed, so the next may hold at most so many events.
     batch_limit = models.SmallIntegerField(null=True, blank=True)
 

@@ -27,14 +27,16 @@ class Node(models.Model):
     connections = models.IntegerField(default=0, db_default=0)
     # Some of its threads are waiting for a connection.
     short_of_connections = models.BooleanField(default=False, db_default=False)
-    # The ids of its running events whose lease it could not renew, because someone holds their rows.
-    unrenewed = models.JSONField(null=True)
+    # The topics that its patterns match, but whose tasks its code does not have.
+    lacks = models.JSONField(null=True)
     # The housekeeping tasks that keep failing, each with its last error.
     failing = models.JSONField(null=True)
     released_at = UTCDateTimeField()
     started_at = UTCDateTimeField()
     last_seen = UTCDateTimeField()
     expires_at = UTCDateTimeField()
+    # Its events are its own until then, which is later than `expires_at`.
+    lease_until = UTCDateTimeField(null=True)
 
     class Meta:
         default_permissions = ()

@@ -6,7 +6,7 @@ from .._core import lazy
 from .._core.limits import Concurrency, Rate
 from ._failed import EventFailed, WaitTimedOut
 from ._handlers import Abort, RetryLater, Snooze, handler
-from .control import Cancelled
+from .control import Cancelled, Interrupted
 
 if TYPE_CHECKING:
     from ._call import Call
@@ -23,7 +23,7 @@ else:
     )
 
 __all__ = ["Abort", "Event", "RetryLater", "Snooze", "apublish", "handler", "publish", "publish_many"]
-__all__ += ["Call", "Cancelled", "EventFailed", "current_event", "publish_calls"]
+__all__ += ["Call", "Cancelled", "EventFailed", "Interrupted", "current_event", "publish_calls"]
 __all__ += ["Step", "WaitTimedOut", "resolve", "steps"]
 __all__ += ["Concurrency", "Debounce", "Pause", "Rate", "pause", "pauses", "resume"]
 __all__ += ["Reason", "cancel", "cancel_many", "find", "hurry", "repair", "retry", "retry_many", "why_waiting"]

@@ -19,13 +19,12 @@ from ..exceptions import InvalidInput
 from ..models import OutboxEvent
 from ..store import database
 from ..store.dialects.base import to_time
-from ..store.queue import leases
+from ..store.queue import endings
 from ..store.queue.claim import Claim
-from ..store.workflows import steps
 from . import _envelope, _waits
 from ._call import Call
 from ._steps import Journal
-from .control import Cancelled, Control, LeaseLost, Progress, Suspended
+from .control import Cancelled, Control, Interrupted, LeaseLost, Progress, Suspended
 from .output import Tail
 
 #: Set while a handler is being called.
@@ -52,7 +51,6 @@ class Event:
         "_committed",
         "_control",
         "_error",
-        "_interrupted",
         "_output",
         "_payload",
         "_progress",
@@ -60,6 +58,7 @@ class Event:
         "_since",
         "_steps",
         "_task",
+        "_timed_out",
         "_told",
     )
 
@@ -72,13 +71,13 @@ class Event:
         self._atomic = atomic
         #: An atomic handler's transaction has committed.
         self._committed = False
-        #: What was raised in the handler from outside.
-        self._interrupted: BaseException | None = None
+        #: What was raised in the handler when its time was up.
+        self._timed_out: BaseException | None = None
         #: What runs an async handler.
         self._task: asyncio.Task[Any] | None = None
         #: It has been told that it is cancelled.
         self._told = False
-        #: These three are stored with the outcome: see `leases.Kept`.
+        #: These three are stored with the outcome: see `endings.Kept`.
         self._result: str | None = None
         self._progress: Progress | None = None
         self._output: Tail | None = None
@@ -146,12 +145,17 @@ class Event:
         """1 on the first attempt."""
         return self._claim.attempt
 
+    @property
+    def stopping(self) -> bool:
+        """True once its node has been told to stop. A long handler can then save its place, and raise `Snooze`."""
+        return self._control.is_stopping()
+
     def raise_if_cancelled(self) -> None:
-        """Raise `Cancelled` if someone has asked for that. It is cheap."""
-        if self._control.ask():
+        """Raise `Cancelled` if someone has asked for that, or `Interrupted` if the node must stop. It is cheap."""
+        if (cancelled := self._control.ask()) or self._control.interrupted:
             # If this reaches the handler's own task, cancelling that as well would cut its `finally` short.
             self._told = self._told or _current_task() in (self._task, None)
-            raise Cancelled(f"event {self.id} was cancelled")
+            raise Cancelled(f"event {self.id} was cancelled") if cancelled else Interrupted("the node is stopping")
 
     def progress(self, done: float, total: float | None = None, note: str = "") -> None:
         """Say how far the work has got, and raise `Cancelled` if it is to stop. It is cheap in a tight loop."""
@@ -159,7 +163,7 @@ class Event:
             note = tracebacks.clean(str(note), _NOTE_BYTES)
         self._progress = _amount(done, "done"), None if total is None else _amount(total, "total"), note
         self._control.report(self._progress)
-        if self._control.cancelled:
+        if self._control.cancelled or self._control.interrupted:
             self.raise_if_cancelled()
 
     def step(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> Any:
@@ -231,10 +235,10 @@ class Event:
         """Have a return value stored with the acknowledgement."""
         self._result = "" if value is None else codec.encode(value, "The return value")
 
-    def _kept(self) -> leases.Kept | None:
+    def _kept(self) -> endings.Kept | None:
         if self._result is None and self._progress is None and self._output is None:
             return None
-        return leases.Kept(self._result, self._progress, self._output.text() if self._output else None)
+        return endings.Kept(self._result, self._progress, self._output.text() if self._output else None)
 
     def _seconds(self) -> float:
         return monotonic() - self._since
@@ -273,13 +277,13 @@ class Event:
     def _finished(self, name: str) -> str | None:
         """A step's stored result. None: it is to be run."""
         step = self._journal().begin(name, "step")
-        return None if step is None else steps.value_of(database(), step)
+        return None if step is None else self._journal().value_of(step)
 
     def _row(self) -> OutboxEvent:
         """The event's row as it is now, without its payload."""
         rows = database().objects(OutboxEvent).defer("payload")
         try:
-            return rows.get(id=self.id, lease_token=self._claim.token)
+            return self._control.persist(lambda: rows.get(id=self.id, lease_token=self._claim.token))
         except OutboxEvent.DoesNotExist:
             raise LeaseLost(f"event {self.id} is no longer this worker's, so its work was not started") from None
 

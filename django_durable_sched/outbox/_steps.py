@@ -1,7 +1,7 @@
 """The steps of one attempt: giving back those that an earlier attempt finished, and storing new ones."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import datetime
 
@@ -10,21 +10,31 @@ from django.db import connections
 from .._core import validate
 from ..exceptions import InvalidInput
 from ..models.workflow import ENDED
-from ..store import database
+from ..store import Database, database
 from ..store.dialects.base import in_own_transaction
 from ..store.queue.claim import Claim
 from ..store.workflows import steps
 from ..store.workflows.steps import Step, StepKind
-from .control import Cancelled, Control, LeaseLost, Suspended
+from .control import Cancelled, Control, Interrupted, LeaseLost, Suspended
 
 _inside: ContextVar[tuple[int, str] | None] = ContextVar("durable_sched_step", default=None)
 _CALLS = {"step": "step", "sleep": "sleep", "wait": "wait_for", "gather": "gather"}
 
 
+@contextmanager
+def transaction(db: Database, control: Control) -> Iterator[None]:
+    """Around the site's code. If it cannot begin or commit, that is our failure and not the handler's."""
+    with ExitStack() as stack:
+        control.persist(lambda: stack.enter_context(db.transaction()))
+        yield
+        with control.ours():
+            stack.close()
+
+
 class Journal:
     def __init__(self, claim: Claim, control: Control, *, atomic: bool) -> None:
-        self.db, self.claim, self._control, self._atomic = database(), claim, control, atomic
-        self._stored = {} if claim.fresh else steps.read(self.db, claim.id)
+        self.db, self.claim, self.control, self._atomic = database(), claim, control, atomic
+        self._stored = {} if claim.fresh else control.persist(lambda: steps.read(self.db, claim.id))
         self._used: set[str] = set()
         #: Set once it has begun to wait: when it is due if nothing wakes it.
         self.suspended_until: datetime | None = None
@@ -42,11 +52,13 @@ class Journal:
                 field="name",
             )
         if not (step and step.state in ENDED):
-            if (may := steps.may_go_on(self.db, self.claim)) is None:
+            if (may := self.control.persist(lambda: steps.may_go_on(self.db, self.claim))) is None:
                 raise self.lost(name, "started")
-            self._control.cancelled |= not may
-        if self._control.cancelled:
+            self.control.cancelled |= not may
+        if self.control.cancelled:
             raise Cancelled(f"event {self.claim.id} was cancelled")
+        if self.control.interrupted:
+            raise Interrupted("the node is stopping")
         self._used.add(name)
         return step
 
@@ -55,7 +67,7 @@ class Journal:
         """Around a step's function and its `finish`. One that raises leaves its name free for another try."""
         token = _inside.set((self.claim.id, name))
         try:
-            with self.db.transaction() if atomic else nullcontext():
+            with transaction(self.db, self.control) if atomic else nullcontext():
                 yield
         except BaseException:
             self._used.discard(name)
@@ -67,9 +79,12 @@ class Journal:
         self.store(Step(name, "step", "done", value))
 
     def store(self, step: Step, *, hold: bool = True) -> Step:
-        if (id := steps.store(self.db, self.claim, step, hold=hold)) is None:
+        if (id := self.control.persist(lambda: steps.store(self.db, self.claim, step, hold=hold))) is None:
             raise self.lost(step.name, "stored")
         return step._replace(id=id)
+
+    def value_of(self, step: Step) -> str:
+        return self.control.persist(lambda: steps.value_of(self.db, step))
 
     def suspend(self, until: datetime) -> Suspended:
         self.suspended_until = min(until, self.suspended_until or until)

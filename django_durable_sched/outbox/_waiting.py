@@ -57,7 +57,7 @@ def serving(nodes: Sequence[Node], app: str, queue: str) -> list[Node]:
 
 
 def handling(nodes: Sequence[Node], topic: str) -> list[Node]:
-    return [node for node in nodes if registry.best_pattern(node.patterns, topic)]
+    return [node for node in nodes if registry.best_pattern(node.patterns, topic) and topic not in (node.lacks or ())]
 
 
 def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
@@ -181,8 +181,10 @@ def _at_the_limit(limit: Limit, count: int, free_at: datetime | None, now: datet
 
 def _ready(able: Sequence[Node]) -> Reason:
     if len({node.version for node in able} - {""}) > 1:
-        text = gettext("It is ready. Older workers leave it to those of version %(version)s, the newest.")
+        text = gettext(
+            "Older workers leave it to those of version %(version)s, the newest, and it waits for their threads."
+        )
         newest = max((node for node in able if node.version), key=versions.newness(able))
-        return Reason("ready", text % {"version": newest.version})
+        return Reason("newer_version", text % {"version": newest.version})
     text = gettext("It is ready, and starts when a thread is free. Higher priorities go first, and tenants take turns.")
     return Reason("ready", text)

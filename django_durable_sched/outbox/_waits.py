@@ -28,7 +28,7 @@ def sleep(journal: Journal, name: str, until: validate.Duration | datetime) -> N
     when, step = end_of_sleep(until), journal.begin(name, "sleep")
     if step and step.state in ENDED:
         return
-    now = journal.db.now()
+    now = journal.control.persist(journal.db.now)
     end = (step and step.until) or (when if isinstance(when, datetime) else now + when)
     if not step or end <= now:
         journal.store(Step(str(name), "sleep", "done" if end <= now else "waiting", until=end))
@@ -44,7 +44,8 @@ def wait_for(journal: Journal, name: str, key: str, timeout: validate.Duration |
     key, limit = validate.name(key, "key"), validate.optional(validate.duration)(timeout, "timeout")
     db, step = journal.db, journal.begin(name, "wait")
     if not (step and step.state in ENDED):
-        now, resolved_at, value = keys.look_up(db, journal.claim.tenant, step.key if step else key)
+        key = step.key if step else key
+        now, resolved_at, value = journal.control.persist(lambda: keys.look_up(db, journal.claim.tenant, key))
         step = step or Step(str(name), "wait", "dirty", key=key, until=None if limit is None else now + limit)
         # By when the key was resolved, not by when a worker got round to the event.
         if resolved_at and resolved_at <= (step.until or NEVER):
@@ -56,7 +57,7 @@ def wait_for(journal: Journal, name: str, key: str, timeout: validate.Duration |
             raise journal.suspend(step.until or NEVER)
     if step.state == "failed":
         raise WaitTimedOut(f"wait {step.name!r} timed out: the key {step.key!r} was not resolved in time")
-    return codec.decode(steps.value_of(db, step))
+    return codec.decode(journal.value_of(step))
 
 
 def gather(journal: Journal, name: str, calls: Iterable[Call], return_exceptions: bool) -> list[Any]:
@@ -65,10 +66,11 @@ def gather(journal: Journal, name: str, calls: Iterable[Call], return_exceptions
     if step is None:
         step = _publish_children(journal, str(name), calls)
     elif step.state not in ENDED:
-        step = _collect(journal, step)
+        with journal.control.ours():
+            step = _collect(journal, step)
     if step.state not in ENDED:
         raise journal.suspend(NEVER)
-    results = [_result(stored) for stored in json.loads(steps.value_of(journal.db, step))]
+    results = [_result(stored) for stored in json.loads(journal.value_of(step))]
     return results if return_exceptions else raise_first(results)
 
 
@@ -83,7 +85,8 @@ def raise_first(results: list[Any]) -> list[Any]:
 def _publish_children(journal: Journal, name: str, calls: Iterable[Call]) -> Step:
     # Read first: a generator is the site's code, which may be slow, or take steps of its own.
     db, calls = journal.db, allowed(name, calls)
-    with db.transaction():
+    # Not tried again here: the commit may have succeeded, and only a replay finds that out.
+    with journal.control.ours(), db.transaction():
         step = journal.store(Step(name, "gather", "dirty"), hold=False)
         if not _publish.store_all(db, _children(journal, step, calls)):
             return journal.store(step._replace(state="done", value="[]"))

@@ -1,6 +1,8 @@
 """What passes between a handler and its worker while it runs."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
 
 from .._core import validate
 from .._core.tracebacks import Explained
@@ -8,6 +10,7 @@ from ..exceptions import SchedError
 
 #: `done`, `total` and `note`.
 Progress = tuple[float, float | None, str]
+_Result = TypeVar("_Result")
 
 
 class Cancelled(BaseException):
@@ -16,12 +19,26 @@ class Cancelled(BaseException):
     __module__ = "django_durable_sched.outbox"
 
 
+class Interrupted(BaseException):
+    """Raised in a handler when its node is stopping and `--grace` is nearly over. Its event runs again."""
+
+    __module__ = "django_durable_sched.outbox"
+
+
+class StoreFailed(BaseException):
+    """One of our own statements failed in a transaction, which is lost. The attempt is made again, and not counted."""
+
+
 class Suspended(BaseException):
     """Ends the call of a handler that has begun to wait. Its event stays pending."""
 
 
 class LeaseLost(SchedError):
     """The event was handed to another worker, so this attempt may store nothing."""
+
+
+class Unhandled(SchedError):
+    """This process's code lacks the event's task. The event waits for a worker that has it."""
 
 
 class Unreachable(SchedError, Explained):
@@ -40,10 +57,24 @@ class Control:
 
     #: Whether the event is known to be cancelled.
     cancelled = False
+    #: Whether `Interrupted` is to be raised.
+    interrupted = False
     #: The attempt is on the main thread of a process that runs no other at the moment.
     has_the_process = False
     #: On the monotonic clock, if it had to make sure of a connection first. That wait is not its handler's time.
     connected_at: float | None = None
+
+    def is_stopping(self, within: float = 0) -> bool:
+        """Whether the node has been told to stop, or is told so `within` some seconds."""
+        return False
+
+    def persist(self, statement: Callable[[], _Result]) -> _Result:
+        """Make a statement of ours that is safe to repeat, until the database takes it."""
+        return statement()
+
+    def ours(self) -> AbstractContextManager[None]:
+        """A block of our own statements, in which a failure of the database raises `StoreFailed`."""
+        return nullcontext()
 
     def ask(self) -> bool:
         """`cancelled`, brought up to date if nobody else does that."""

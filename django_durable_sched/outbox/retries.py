@@ -1,13 +1,23 @@
 """Whether a failed event is tried again, and when."""
 
 import random
+import signal
 from datetime import timedelta
 
-from .._core.registry import Handler
+from .._core.registry import Handler, handler_for
 from ._handlers import Abort, RetryLater
-from .control import Unreachable
+from .control import Control, Unreachable
 
 MAX_BACKOFF = timedelta(hours=1)
+
+
+def is_given_back(control: Control, topic: str, error: BaseException) -> bool:
+    """A failure does not count while the node is stopping, since a service manager may signal every process."""
+    # The signal that ended the handler's subprocess may reach us a moment later.
+    by_signal = getattr(error, "returncode", None) in (-signal.SIGTERM, -signal.SIGINT, 128 + signal.SIGTERM)
+    if not control.is_stopping(within=1 if by_signal else 0):
+        return False
+    return getattr(handler_for(topic), "max_attempts", 0) != 1
 
 
 def delay(handler: Handler, attempt: int, error: BaseException, *, raised: bool = True) -> timedelta | None:

@@ -132,7 +132,7 @@ _FIXED: dict[str, Any] = {
     **dict.fromkeys(("token", "priority"), 0),
     **dict.fromkeys(("ordering_key", "worker"), ""),
     **dict.fromkeys(("job_id", "parent_id", "expires_at", "context", "batch_limit")),
-    "alone": False,
+    "isolated": False,
     "fresh": True,
 }
 

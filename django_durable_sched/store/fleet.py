@@ -1,6 +1,7 @@
 """The leader lease, and the heartbeats of nodes."""
 
 import json
+from collections.abc import Sequence
 from datetime import timedelta
 
 from .._core import conf
@@ -38,26 +39,25 @@ def join(db: Database, node: Node, release: str, lifetime: timedelta) -> None:
         db.objects(Release).bulk_create([Release(release, now)], ignore_conflicts=True)
         node.released_at = db.objects(Release).values_list("first_seen", flat=True).get(digest=release)
         node.started_at = node.started_at or now
-        node.last_seen, node.expires_at = now, now + lifetime
+        node.last_seen, node.expires_at, node.lease_until = now, now + lifetime, now + settings.worker_lease
         db.upsert(application, ["keep_finished", "keep_dead"])
         db.upsert(node)
 
 
-def beat(db: Database, node: Node, lifetime: timedelta) -> bool:
-    """Show that a node is alive. False: its row is gone, and it must join again."""
-    sql = f"""
+def beat(db: Database, node: Node, lifetime: timedelta, children: Sequence[str] = ()) -> bool:
+    """Show that a process is alive, and its `children` too. False: its row is gone, and it must join again."""
+    alive = f"""
         UPDATE {NODE} SET last_seen = {db.now_sql()}, expires_at = {db.now_sql(lifetime)},
-            unrenewed = %(unrenewed)s, short_of_connections = %(short)s, failing = %(failing)s
-        WHERE id = %(id)s
+            lease_until = {db.now_sql(conf.get().worker_lease)}
     """
-    lists = {"unrenewed": json.dumps(node.unrenewed), "failing": json.dumps(node.failing)}
+    if children:
+        # A frozen child may hold its own row.
+        given = db.rows("given", {"child": ("text", children)})
+        free = f"SELECT id FROM {NODE} WHERE id IN (SELECT child FROM {given.sql}) {db.SKIP_LOCKED}"
+        db.execute(f"{alive} WHERE id IN ({free})", **given.params)
+    sql = f"{alive}, short_of_connections = %(short)s, failing = %(failing)s, lacks = %(lacks)s WHERE id = %(id)s"
+    lists = {"lacks": json.dumps(node.lacks), "failing": json.dumps(node.failing)}
     return db.execute(sql, id=node.id, short=node.short_of_connections, **lists) == 1
-
-
-def unrenewed(db: Database, lease: timedelta) -> set[int]:
-    """The events whose lease a worker would have renewed within the last `lease`, had it not found their rows held."""
-    nodes = db.objects(Node).extra(where=[f"last_seen > {db.now_sql(-lease)}"])
-    return {id for ids in nodes.values_list("unrenewed", flat=True) for id in ids or ()}
 
 
 def capacity(db: Database) -> Capacity | None:
@@ -76,6 +76,6 @@ def live_nodes(db: Database) -> list[Node]:
     return list(nodes.order_by("started_at", "id"))
 
 
-def silent_nodes(db: Database, silence: timedelta) -> list[str]:
-    """The ids of the nodes that expired, and have said nothing for this much longer."""
-    return [id for (id,) in db.query(f"SELECT id FROM {NODE} WHERE expires_at < {db.now_sql(-silence)}")]
+def silent_nodes(db: Database) -> list[str]:
+    """The ids of the nodes whose lease has run out."""
+    return [id for (id,) in db.query(f"SELECT id FROM {NODE} WHERE lease_until < {db.now_sql()}")]

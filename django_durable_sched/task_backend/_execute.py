@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 # The worker handles these, and none is a failure of the task. A timeout is raised as a KeyboardInterrupt.
-_PASSED_ON = (KeyboardInterrupt, Snooze, control.Cancelled, control.Suspended, control.LeaseLost)
+_PASSED_ON = (KeyboardInterrupt, Snooze, control.Cancelled, control.Suspended, control.LeaseLost, control.StoreFailed)
 _PLAIN = {type(None), bool, int, float, str}
 
 
@@ -85,7 +85,7 @@ class Runner(ABC):
             raise
         # A task that timed out, or that caught the exception which suspends a workflow, is not done even if it returns.
         heard = run.logged or _signals.is_heard(signals.task_finished)
-        if heard and not (run.event._interrupted or run.event._suspended_until()):
+        if heard and not (run.event._timed_out or run.event._suspended_until()):
             self._finish(run.result(), TaskResultStatus.SUCCESSFUL, value)
         return value
 
@@ -93,6 +93,7 @@ class Runner(ABC):
         """Announce the error if it is the task's last. With `gives_up`, end its event by raising `TaskFailed`."""
         if (
             _is_stopped(run.event)
+            or retries.is_given_back(run.event._control, run.event.topic, error)
             or run.event._suspended_until(error)
             or not (gives_up or _ends_the_event(run.event, error))
         ):
@@ -134,8 +135,8 @@ class _Run:
 
 
 def _is_stopped(event: "Event") -> bool:
-    """Whether the attempt was cancelled or timed out. Any error after that, such as `CancelledError`, comes of it."""
-    return event._interrupted is not None or event._control.cancelled
+    """It was cancelled or ran out of time. Whatever it raises then, such as `CancelledError`, comes of that."""
+    return event._timed_out is not None or event._control.cancelled
 
 
 def _ends_the_event(event: "Event", error: BaseException) -> bool:

@@ -5,16 +5,16 @@ from uuid import UUID
 
 from .. import db, outbox
 from .._core import registry, validate
-from ..exceptions import SchedError
 from ..models import OutboxEvent
 from ..outbox import Abort
+from ..outbox.control import Unhandled
 from . import _calls, _declared, _install, _results
 from ._configured import TOPICS, Backend
 from ._execute import Runner
 from ._framework import InvalidTask, Task, TaskResult, TaskResultDoesNotExist, signals
 
 
-class TaskMissing(SchedError):
+class TaskMissing(Unhandled):
     """The task was enqueued by the site, but is not in this process's code."""
 
 
@@ -35,7 +35,7 @@ class BackendRunner(Runner):
             if (declaration := _install.declared.get(task.module_path)) and declaration.options:
                 raise TaskMissing(
                     f"task {task.module_path!r} has options, which workers need before they claim it. "
-                    f"Import {task.func.__module__} in an app's tasks module, then retry the event."
+                    f"Import {task.func.__module__} in an app's tasks module."
                 )
             self._found[stored.topic] = task
         return _calls.as_enqueued(task, self._backend.alias, stored, call.run_after), call
@@ -94,11 +94,9 @@ def _find(backend: Backend, topic: str, voucher: str) -> "Task[Any, Any]":
     path = topic.removeprefix(backend._topics)
     if task := _declared.find(path, voucher):
         return task
-    # `TaskMissing` is retried and `Abort` is not: in a rolling deploy, the next worker may have the task.
+    # With `TaskMissing` the event waits: in a rolling deploy, another worker may have the task.
     if _declared.vouched(path, voucher):
-        raise TaskMissing(f"task {path!r} is not in this version of the code. Deploy it, then retry the event.")
+        raise TaskMissing(f"task {path!r} is not in this version of the code.")
     if not voucher:  # as in a prepared call
-        raise TaskMissing(
-            f"{path!r} is not a declared task, or no app's tasks module imports it. Mend that, then retry the event."
-        )
+        raise TaskMissing(f"{path!r} is not a declared task, or no app's tasks module imports it.")
     raise Abort(f"{path!r} is not a declared task. Only a function with the @task decorator can run.")

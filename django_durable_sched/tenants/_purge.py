@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Exists, Model, OuterRef, Q, QuerySet
+from django.db.models.expressions import RawSQL
 
 from .. import jobs, outbox
 from .._core import conf, tenant_names
@@ -16,7 +17,7 @@ from ..models import Alert, Job, OutboxEvent, ParkedNotification, PauseRule, Rat
 from ..store import Database, database
 from ..store.batching import batches
 from ..store.notifications import parking
-from ..store.queue import cancellations
+from ..store.queue import cancellations, leases
 from ..store.retention import erasure
 
 _COUNTS = ("jobs", "events", "keys", "notifications", "statistics", "pauses")
@@ -62,7 +63,7 @@ def _shown(counts: Counter[str]) -> dict[str, int]:
 
 def _round(db: Database, name: str) -> Iterator[tuple[str, int]]:
     # An event whose worker is gone would only be rescued to be erased.
-    at_rest = _of(db, OutboxEvent, name).filter(Q(lease_until=None) | Q(lease_until__lt=db.now()))
+    at_rest = _of(db, OutboxEvent, name).filter(~Q(state="running") | Q(_lost(db)))
     orphans = (
         db.objects(StepRow).filter(tenant=name).exclude(Exists(OutboxEvent.objects.filter(id=OuterRef("event_id"))))
     )
@@ -88,13 +89,17 @@ def _of(db: Database, model: type[Model], name: str) -> QuerySet[Any]:
     return db.objects(model).filter(lookups.having(tenant=name), app__in=conf.get().apps)
 
 
+def _lost(db: Database) -> RawSQL:
+    return RawSQL(leases.lost(db), [], BooleanField())
+
+
 def _own_events() -> list[int]:
     """A handler may purge its own tenant, and must not wait for itself."""
     return [each.id for each in event._batch or [event]] if (event := outbox.current_event()) else []
 
 
 def _running(db: Database, name: str) -> list[int]:
-    rows = db.objects(OutboxEvent).filter(state="running", lease_until__gte=db.now()).exclude(id__in=_own_events())
+    rows = db.objects(OutboxEvent).filter(~Q(_lost(db)), state="running").exclude(id__in=_own_events())
     return [
         id for id, tenant, app in rows.values_list("id", "tenant", "app") if tenant == name and app in conf.get().apps
     ]

@@ -4,7 +4,7 @@ import pytest
 
 from django_durable_sched import outbox
 from django_durable_sched.store import database
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from tests.support.engine import claim
 
 
@@ -20,7 +20,7 @@ def ran(sched, lenient_sim):
     def run(topic, wait, seconds, **options):
         outbox.publish_many(topic, seconds, **options)
         lenient_sim.outage(seconds=wait)
-        leases.acknowledge(database(), claim(database(), most=len(seconds)), seconds=seconds)
+        endings.acknowledge(database(), claim(database(), most=len(seconds)), seconds=seconds)
 
     outbox.handler("work.*")(print)
     lenient_sim.advance()

@@ -6,7 +6,7 @@ import pytest
 from django.db import transaction
 
 from django_durable_sched import outbox
-from django_durable_sched.models import Cancellation, OutboxEvent
+from django_durable_sched.models import Cancellation, Node, OutboxEvent
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
@@ -51,8 +51,9 @@ def test_an_atomic_handler_shows_progress_and_a_process_that_will_not_stop_is_ki
     outbox.cancel(deaf.id, running=True)
     with transaction.atomic():
         outbox.cancel(atomic.id, running=True)
-        lease = reloaded(atomic).lease_until
-        wait_until(lambda: reloaded(atomic).lease_until > lease)  # an open request holds no lock on the row
+        worker = Node.objects.filter(id=reloaded(atomic).worker)
+        lease = worker.get().lease_until
+        wait_until(lambda: worker.get().lease_until > lease)  # an open request holds up no heartbeat
 
     wait_for_states(cancelled=2)
     assert not Ledger.objects.exists()

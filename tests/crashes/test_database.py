@@ -1,6 +1,5 @@
 """A node outlives whatever its database does."""
 
-import signal
 from pathlib import Path
 
 import pytest
@@ -75,7 +74,6 @@ def test_a_worker_that_freezes_in_a_transaction_loses_its_locks_and_commits_noth
     scheduler = site.start("runscheduler", "--processes", "2")
 
     wait_until(lambda: count(server, "thawed"), 90, interval=0.1)
-    scheduler.signal_tree(signal.SIGCONT)
 
-    scheduler.wait_for_output("after losing")
+    scheduler.wait_for_output("is frozen, and is being killed")
     assert count(server, "thawed") == 1

@@ -1,6 +1,7 @@
 """A process for each run, the exception before a timeout's kill, recycling, and the health file."""
 
 import signal
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -77,18 +78,13 @@ def test_a_worker_runs_no_more_than_its_number_of_events(site):
 
 def test_the_health_file_is_touched_only_while_every_process_goes_on(site, tmp_path):
     path = tmp_path / "alive"
-    site.configure(durable_sched={"WORKER_LEASE": 6}).start("runscheduler", "--health-file", path)
+    site.start("runscheduler", "--health-file", path)
     wait_until(path.exists)
     worker = psutil.Process(wait_until(Node.objects.filter(role="worker").first).pid)
 
-    def untouched_for_a_beat():
-        path.unlink(missing_ok=True)
-        beats = set()
-        wait_until(lambda: beats.add(Node.objects.get(role="tick").last_seen) or len(beats) > 2)
-        return not path.exists()
-
     worker.suspend()
-    wait_until(untouched_for_a_beat)
+    wait_until(lambda: time.time() - path.stat().st_mtime > 2)
+    path.unlink()
     worker.send_signal(signal.SIGCONT)
     wait_until(path.exists)
 

@@ -1,9 +1,6 @@
-from math import inf
-
 import pytest
 
 from django_durable_sched.engine.processes.heartbeat import Heartbeat, new_id
-from django_durable_sched.engine.worker import loop
 from django_durable_sched.engine.worker.loop import Worker
 from django_durable_sched.store import database
 from tests.support.waiting import join
@@ -11,18 +8,12 @@ from tests.support.waiting import join
 
 @pytest.fixture
 def start_worker(transactional_db, settings):
-    """Start a real worker on threads of this process, so that its handlers can share barriers with the test.
-
-    The size of a claim follows the measured speed of its handler. The patterns in `instant` count as taking no time.
-    """
+    """Start a real worker on threads of this process, so that its handlers can share barriers with the test."""
     settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"POLL_INTERVAL": 0.05}
     workers = []
 
-    def start(threads=4, queues=("default", "mail"), *, instant=(), stop_when_idle=False):
+    def start(threads=4, queues=("default", "mail"), *, stop_when_idle=False):
         worker = Worker(database(), Heartbeat(database(), new_id(), "worker", queues), threads)
-        if instant:
-            worker._claimer.run_times.update(dict.fromkeys(instant, 0.0))
-            worker._claimer.ran = lambda work, seconds: None
         worker.stop_when_idle = stop_when_idle
         worker.start()
         workers.append(worker)
@@ -33,11 +24,3 @@ def start_worker(transactional_db, settings):
         worker.stop()
     for worker in workers:
         join(worker, 30)
-
-
-@pytest.fixture
-def no_hand_back():
-    """Until `undo()`, a worker keeps its batch however long the machine takes over it."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loop, "HAND_BACK_AFTER", inf)
-        yield patch

@@ -15,12 +15,10 @@ from django_durable_sched.jobs import owned
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.schedules import Every
 from django_durable_sched.store import database
-from django_durable_sched.store.queue import batch_members, leases, ordering
+from django_durable_sched.store.queue import batch_members, endings, ordering
 from tests.support.engine import claim
 from tests.support.stories import wait_for_states
 from tests.support.waiting import join
-
-LEASE = timedelta(seconds=30)
 
 
 def rows():
@@ -33,7 +31,7 @@ def claim_a_group(length):
     outbox.publish_many("work", range(length), ordering_key="k")
     ordering.sort(database())
     [head] = claim(database())
-    return head, lambda: batch_members.claim(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
+    return head, lambda: batch_members.claim(database(), {head: 9}, lambda head, lane: True)[head]
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -93,14 +91,14 @@ def test_members_are_rescued_though_an_earlier_event_has_come_back(sim):
     rescue.rescue_worker(database(), "frozen", stopped=False)
 
     assert rows()[1:] == [("pending", 0, None, True)] * 3
-    assert leases.acknowledge(database(), [head, *members]) == 0
+    assert endings.acknowledge(database(), [head, *members]) == 0
 
 
 def test_a_member_that_its_rescue_missed_runs_in_its_turn(sim):
     head, claim_members = claim_a_group(2)
     claim_members()
     OutboxEvent.objects.exclude(id=head.id).update(expires_at=sim.now + timedelta(seconds=1))
-    leases.refund(database(), [head], "the site held the other row", suspect=False)
+    endings.refund(database(), [head], "the site held the other row", suspect=False)
 
     sim.outage(seconds=60)
     sim.advance()
@@ -116,7 +114,7 @@ def test_cancelling_all_that_run_includes_members(sim):
 
     call_command("sched", "cancel", "--all", "--running", "--topic", "work")
 
-    leases.hand_back(database(), [head, *members])
+    endings.hand_back(database(), [head, *members])
     assert [state for state, *_ in rows()] == ["cancelled"] * 3
 
 
@@ -126,7 +124,7 @@ def test_a_member_stays_with_its_batch_when_its_job_moves_to_another_tenant(sim)
     jobs.trigger("j", tenant="a"), jobs.trigger("j", tenant="a")
     ordering.sort(database())
     [head] = claim(database())
-    assert batch_members.claim(database(), {head: 9}, lambda head, lane: True, LEASE)[head]
+    assert batch_members.claim(database(), {head: 9}, lambda head, lane: True)[head]
 
     owned._move(database(), job, "b")
 
@@ -134,7 +132,7 @@ def test_a_member_stays_with_its_batch_when_its_job_moves_to_another_tenant(sim)
     assert list(job.events.filter(topic="work").order_by("id").values_list("tenant", "turn")) == [("a", 0), ("a", 2)]
 
 
-def test_an_at_most_once_event_does_not_wait_behind_the_halves_of_a_batch(start_worker, no_hand_back):
+def test_an_at_most_once_event_does_not_wait_behind_the_halves_of_a_batch(start_worker):
     ran, waited = threading.Event(), []
     outbox.handler("work", batch=10)(lambda events: waited.append(ran.wait(20)))
     outbox.handler("once", max_attempts=1)(lambda event: ran.set())
@@ -152,7 +150,7 @@ def test_the_members_of_a_claim_whose_answer_was_lost_are_handed_back(sim):
     head, claim_members = claim_a_group(3)
     claim_members()
 
-    leases.hand_back_token(database(), "frozen", head.token)
+    endings.hand_back_token(database(), "frozen", head.token)
 
     assert rows() == [("pending", 0, None, False)] * 3
 

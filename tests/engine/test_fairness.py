@@ -3,14 +3,12 @@
 import asyncio
 import threading
 from collections import Counter
-from time import monotonic
 
 import pytest
 from asgiref.sync import sync_to_async
 
 from django_durable_sched import outbox
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store.queue import ready
 from tests.support.stories import states, wait_for_states
 from tests.support.waiting import join
 
@@ -23,56 +21,40 @@ def gate():
 
 
 @pytest.fixture
-def stuck_worker(start_worker, no_hand_back, gate):
-    """Its one thread has run 50 events and waits at the gate, with the other 249 of its batch behind it."""
+def stuck_worker(start_worker, gate):
+    """Its one thread has run 100 events and waits at the gate. The worker had claimed more behind it."""
     blocked = threading.Event()
-    outbox.handler("mixed")(lambda event: event.payload == 50 and (blocked.set() or gate.wait(60)))
+    outbox.handler("mixed")(lambda event: event.payload == 100 and (blocked.set() or gate.wait(60)))
     outbox.publish_many("mixed", range(300))
-    worker = start_worker(threads=1, instant=["mixed"])
+    worker = start_worker(threads=1)
     assert blocked.wait(30)
-    wait_for_states(done=50, running=250)
     return worker
 
 
-def test_claims_are_sized_by_the_run_times_that_the_worker_measures(start_worker, runs):
-    outbox.publish("work")
-    started = monotonic()
-
-    worker = start_worker(stop_when_idle=True)
-    join(worker)
-
-    assert 0 < worker._claimer.run_times["work"] < monotonic() - started
-
-
-@pytest.mark.usefixtures("no_hand_back")
 def test_fast_events_are_claimed_in_batches_and_each_runs_once(start_worker):
     seen = []
     outbox.handler("fast")(lambda event: seen.append((event.payload, event._claim.token)))
     outbox.publish_many("fast", range(3000))
 
-    start_worker(instant=["fast"]), start_worker(instant=["fast"])
+    start_worker(), start_worker()
 
     wait_for_states(done=3000)
     assert sorted(payload for payload, _ in seen) == list(range(3000))
-    assert len({token for _, token in seen}) < 30
+    assert len({token for _, token in seen}) < 150
 
 
 def test_a_slow_handler_holds_up_nothing_while_a_thread_is_idle(start_worker, gate):
     outbox.handler("mixed")(lambda event: event.payload == 50 and gate.wait(60))
     outbox.publish_many("mixed", range(300))
 
-    start_worker(threads=2, instant=["mixed"])
+    start_worker(threads=2)
 
     wait_for_states(done=299, running=1)
     gate.set()
 
 
-def test_a_batch_that_is_stuck_behind_a_slow_handler_goes_to_an_idle_worker(
-    stuck_worker, start_worker, no_hand_back, gate
-):
+def test_a_batch_that_is_stuck_behind_a_slow_handler_goes_to_an_idle_worker(stuck_worker, start_worker, gate):
     start_worker(threads=1)
-
-    no_hand_back.undo()
 
     wait_for_states(done=299, running=1)
     assert set(OutboxEvent.objects.values_list("attempts", flat=True)) == {1}
@@ -84,7 +66,7 @@ def test_an_event_that_may_run_at_most_once_is_never_claimed_before_it_can_start
     outbox.handler("once", max_attempts=1)(lambda event: running.append(states().get("running")))
     outbox.publish_many("once", range(60))
 
-    start_worker(threads=2, instant=["once"])
+    start_worker(threads=2)
 
     wait_for_states(done=60)
     assert max(running) <= 2
@@ -135,7 +117,7 @@ def test_concurrency_holds_across_workers_and_is_reached(start_worker):
     for n in range(20):
         outbox.publish(f"limited.{n % 3}")
     for _ in range(3):
-        start_worker(instant=["limited.*"])
+        start_worker()
 
     wait_for_states(done=20)
     assert max(most) == 2
@@ -174,7 +156,7 @@ def test_ordered_events_never_overlap_or_swap_across_workers(start_worker):
     assert all([entry[1:] for entry in log if entry[0] == tenant] == expected for tenant in "abcde")
 
 
-def test_a_long_line_that_was_published_one_by_one_is_sorted_without_waiting_for_polls(start_worker, runs, settings):
+def test_a_long_group_that_was_published_one_by_one_is_sorted_without_waiting_for_polls(start_worker, runs, settings):
     settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"POLL_INTERVAL": 600}
     outbox.publish("blocked", ordering_key="long")
     outbox.publish_many("work", range(20_000), ordering_key="long")
@@ -186,17 +168,13 @@ def test_a_long_line_that_was_published_one_by_one_is_sorted_without_waiting_for
     assert len(runs) == 1
 
 
-@pytest.mark.usefixtures("no_hand_back")
-def test_events_of_many_priorities_run_in_order_without_a_look_for_each(start_worker, runs, monkeypatch):
-    looks, look = [], ready.look
-    monkeypatch.setattr(ready, "look", lambda *arguments, **options: looks.append(1) or look(*arguments, **options))
+def test_events_of_many_priorities_run_in_order(start_worker, runs):
     for priority in range(200):
         outbox.publish("work", priority, priority=priority)
 
-    join(start_worker(threads=1, instant=["work"], stop_when_idle=True))
+    join(start_worker(threads=1, stop_when_idle=True))
 
     assert [event.payload for event in runs] == list(reversed(range(200)))
-    assert len(looks) < 100
 
 
 def test_a_worker_serves_only_its_queues(start_worker, runs):
@@ -211,8 +189,8 @@ def test_a_worker_serves_only_its_queues(start_worker, runs):
 
 def test_a_stopping_worker_hands_back_what_it_has_not_started(stuck_worker, gate):
     stuck_worker.stop()
-    wait_for_states(done=50, running=1, pending=249)
+    wait_for_states(done=100, running=1, pending=199)
     gate.set()
 
     join(stuck_worker)
-    assert Counter(OutboxEvent.objects.values_list("state", "attempts")) == {("done", 1): 51, ("pending", 0): 249}
+    assert Counter(OutboxEvent.objects.values_list("state", "attempts")) == {("done", 1): 101, ("pending", 0): 199}

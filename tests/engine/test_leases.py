@@ -3,6 +3,7 @@
 import threading
 from contextlib import nullcontext
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,12 +11,11 @@ from django_durable_sched import outbox
 from django_durable_sched._core.registry import handler_for
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.engine.processes import consumer
-from django_durable_sched.engine.worker import attempt, outcomes, renewal, writer
-from django_durable_sched.engine.worker.claiming.lane import Work
+from django_durable_sched.engine.worker import attempt, outcomes, writer
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.outbox.control import Control
 from django_durable_sched.store import database
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from tests.support import engine
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
@@ -45,9 +45,8 @@ def test_a_worker_that_wakes_after_losing_its_lease_commits_nothing(sim, functio
     db, handler = database(), handler_for("write")
     outcome, _ = attempt.run(db, [claim], handler, nullcontext, Control())
     for each in (outcome, outcomes.conclude(db, handler, attempt.event_of(db, claim), ValueError())):
-        writer.write(db, [(Work(claim, handler, None, 0, 0, 0), each, 0)], wait=True)
-    leases.hand_back(db, [claim])
-    leases.renew(db, [claim], timedelta(hours=1))
+        writer.write(db, [(SimpleNamespace(claims=[claim]), each, 0)], wait=True)
+    endings.hand_back(db, [claim])
 
     assert (reloaded(event).state, Ledger.objects.count()) == ("done", 1)
     assert OutboxEvent.objects.values().get() == after_the_rescue
@@ -75,7 +74,7 @@ def test_a_lease_is_not_rescued_before_it_runs_out(sim, runs):
     assert runs == []
 
 
-def test_only_a_crash_alone_counts(sim):
+def test_only_a_crash_in_isolation_counts(sim):
     outbox.handler("crash", max_attempts=2)(print)
     event, history = outbox.publish("crash"), []
 
@@ -101,24 +100,33 @@ def test_an_event_that_may_run_at_most_once_is_dead_after_a_lost_lease(sim):
 
 
 @pytest.mark.parametrize("lease", [1, 30, 3600])
-def test_a_lease_outlasts_several_missed_renewals(settings, lease):
+def test_a_lease_outlasts_several_missed_heartbeats(settings, lease):
     settings.DURABLE_SCHED = {"WORKER_LEASE": lease}
     assert 0 < 4 * consumer.beat_seconds() < lease
 
 
-def test_a_handler_that_outlasts_many_leases_runs_once(start_worker, monkeypatch):
-    monkeypatch.setattr(renewal, "beat_seconds", lambda: 0.02)
+def test_a_handler_that_outlasts_its_first_lease_runs_once(start_worker):
     calls, gate, db = [], threading.Event(), database()
     outbox.handler("long")(lambda event: calls.append(event.attempt) or gate.wait(60))
-    event = outbox.publish("long")
+    outbox.publish("long")
     start_worker(), start_worker()
     wait_until(lambda: calls)
 
-    for _ in range(10):
-        OutboxEvent.objects.update(lease_until=db.now())
-        wait_until(lambda: reloaded(event).lease_until > db.now())
-        rescue._rescue(db, worker=None)
+    OutboxEvent.objects.update(started_at=db.now() - timedelta(days=1))
+    rescue._rescue(db, worker=None)
     gate.set()
 
     wait_for_states(done=1)
     assert calls == [1]
+
+
+def test_of_several_suspects_on_a_node_that_dies_none_is_blamed(sim):
+    outbox.handler("crash")(print)
+    outbox.publish_many("crash", range(2))
+
+    for _ in range(2):
+        claim_all()
+        sim.outage(seconds=31)
+        rescue.rescue_expired(database())
+
+    assert list(OutboxEvent.objects.values_list("state", "attempts", "solitary")) == [("pending", 0, True)] * 2

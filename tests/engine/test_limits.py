@@ -4,8 +4,6 @@ import threading
 from collections import defaultdict
 from datetime import timedelta
 
-import pytest
-
 from django_durable_sched import outbox
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.outbox import Concurrency, Rate
@@ -61,13 +59,12 @@ def test_count_functions_that_hang_hold_only_their_tenants(start_worker):
     wait_for_states(done=6)
 
 
-@pytest.mark.usefixtures("no_hand_back")
 def test_an_event_that_expires_while_it_waits_in_a_batch_is_not_started(start_worker):
     gate, seen, db = threading.Event(), [], database()
     outbox.handler("work")(lambda event: seen.append(event.payload) or gate.wait(60))
     outbox.publish("work", "first")
     late = outbox.publish("work", "late", expires=3)
-    start_worker(threads=1, instant=["work"])
+    start_worker(threads=1)
     wait_until(lambda: states().get("running") == 2 or states().get("missed"))
 
     wait_until(lambda: db.now() > late.expires_at)

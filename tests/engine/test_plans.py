@@ -14,10 +14,10 @@ from django_durable_sched.models import Job, OutboxEvent
 from django_durable_sched.schedules import Daily, Every
 from django_durable_sched.store import database
 from django_durable_sched.store.jobs import fires
-from django_durable_sched.store.queue import batch_members, events, leases, ordering, ready
+from django_durable_sched.store.queue import batch_members, endings, events, lanes, leases, ordering
 from django_durable_sched.store.tables import RESOLUTION, STEP
 from django_durable_sched.store.workflows import waking
-from tests.support.engine import prune
+from tests.support.engine import lane_of, prune
 from tests.support.stories import reloaded
 
 CROWD = 10_000
@@ -27,7 +27,7 @@ TABLES = ("durable_sched_job", "durable_sched_outboxevent")
 
 @pytest.fixture(autouse=True)
 def no_other_handlers():
-    """A look costs a little for each pattern, and modules that earlier tests imported have registered many."""
+    """A poll costs a little for each pattern, and modules that earlier tests imported have registered many."""
     registry.handlers.clear()
 
 
@@ -106,14 +106,15 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
         assert tick(db).rows == 11
     with reading_little("sort"):
         assert ordering.sort(db).cleared == 2
-    with reading_little("look"):
-        _, [heads] = ready.look(db, [ready.Page(ready.before("work"), "work", 64)], pauses=True)
-    keys = [head.key for head in heads if head.key.queue == "default" and head.run_at <= sim.now]
-    lanes = dict.fromkeys(keys, ready.START)
-    with reading_little("heads, arrivals and the oldest"):
-        assert {head.key for head in ready.heads(db, lanes)} == set(keys)
-        assert ready.arrivals(db, 0, 50)[1] == OutboxEvent.objects.latest("id").id
-        assert ready.oldest_first(db, lanes, sim.now, 20) == [keys.index(next(key for key in keys if key.tenant))] * 20
+    with reading_little("poll"):
+        [heads] = lanes.poll(db, [lanes.first_page("work", "work", 64)], pauses=True).heads
+    due = [head for head in heads if head.key.queue == "default" and head.position[0] <= sim.now]
+    keys = [head.key for head in due]
+    with reading_little("a poll of single lanes and of new events"):
+        pages, last = [lanes.Page(*head, "work", 1) for head in due], OutboxEvent.objects.latest("id").id
+        found = lanes.poll(db, pages, after_id=last - 50, ids=[due[0].position[1]])
+        assert (found.heads, found.last_id) == ([[head] for head in due], last)
+        assert due[0].key in [head.key for head in found.arrivals]
     with reading_little("expiry and debounce"):
         assert (events.any_expired(db), events.expire(db)) == (False, 0)
         assert len({outbox.publish("work", debounce=outbox.Debounce("k", 60)).id for _ in range(2)}) == 1
@@ -121,17 +122,16 @@ def test_no_step_reads_the_crowd(sim, runs, statistics):
 
     def claim(most):
         quotas = [leases.Quota(key, most, 5) for key in keys if not key.tenant]  # behind a tenant's older flood
-        return leases.claim(db, quotas, sim.now, worker="w", lease=timedelta(seconds=30), token=7)
+        return leases.claim(db, quotas, sim.now, worker="w", token=7)
 
     with reading_little("claim"):
         claims = claim(20)
-    with reading_little("renew, rescue and count"):
-        leases.renew(db, claims, timedelta(seconds=30))
+    with reading_little("rescue and count"):
         rescue.rescue_expired(db)
         assert leases.running(db, [""]) == [("work", "", 20)]
     with reading_little("acknowledge"):
-        leases.hand_back(db, claims[:5])
-        assert leases.acknowledge(db, claims[5:]) == 15
+        endings.hand_back(db, claims[:5])
+        assert endings.acknowledge(db, claims[5:]) == 15
     most = 500 if connection.vendor == "postgresql" else 50  # enough that a join would rather scan the table
     with reading_little("a large claim"):
         assert len(claim(most)) == most
@@ -182,34 +182,35 @@ def test_no_wait_reads_the_other_workflows(sim, statistics):
 
 
 @pytest.mark.parametrize("statistics", ["none", "fresh"])
-def test_no_step_along_a_line_reads_the_rest_of_it(sim, statistics):
-    db, lease = database(), timedelta(seconds=30)
+def test_no_step_along_an_ordering_group_reads_the_rest_of_it(sim, statistics):
+    db = database()
     if connection.vendor == "postgresql":
         db.execute(f"TRUNCATE {TABLES[1]} CASCADE")
     outbox.handler("work")(print)
     add_events(sim.now, "work", state="'done'", finished_at="%(now)s", ordering_key="'k'", turn="2")
-    lane = ready.lanes_of(db, [outbox.publish("work", ordering_key="k").id])[0].key
+    lane = lane_of(outbox.publish("work", ordering_key="k"))
     add_events(sim.now, "work", ordering_key="'k'", turn="2")
     ordering.sort(db)
     if statistics == "fresh":
         db.execute("ANALYZE")
-    [first] = leases.claim(db, [leases.Quota(lane, 1, 5)], sim.now, worker="w", lease=lease, token=7)
+    [first] = leases.claim(db, [leases.Quota(lane, 1, 5)], sim.now, worker="w", token=7)
 
     with reading_little("pass on"):
-        _, second = batch_members.pass_on(db, first, None, 0, lane, lease=lease, token=8)
-    with reading_little("riders"):
-        assert len(batch_members.claim(db, {second: 10}, lambda head, key: True, lease)[second]) == 10
+        _, second = batch_members.pass_on(db, first, None, 0, lane, token=8)
+    with reading_little("batch members"):
+        assert len(batch_members.claim(db, {second: 10}, lambda head, key: True)[second]) == 10
 
 
 def test_a_claim_from_a_position_does_not_read_what_is_before_it(sim):
     db = database()
     add_events(sim.now, "work", days=-1)
-    [head] = ready.lanes_of(db, [outbox.publish("work").id])
+    event = outbox.publish("work")
+    head = lanes.Head(lane_of(event), (event.run_at, event.id))
 
     with reading_little("heads and a claim"):
-        assert ready.heads(db, {head.key: (head.run_at, 0)}) == [head]
-        quota = leases.Quota(head.key, 5, 5, (head.run_at, 0))
-        assert len(leases.claim(db, [quota], sim.now, worker="w", lease=timedelta(seconds=30), token=7)) == 1
+        assert lanes.poll(db, [lanes.Page(*head, "work", 1)]).heads == [[head]]
+        quota = leases.Quota(head.key, 5, 5, head.position)
+        assert len(leases.claim(db, [quota], sim.now, worker="w", token=7)) == 1
 
 
 def test_a_tick_takes_as_many_statements_for_a_thousand_jobs_as_for_one(sim, runs, django_assert_num_queries):

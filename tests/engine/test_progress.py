@@ -8,15 +8,15 @@ from psycopg import IsolationLevel
 
 from django_durable_sched import outbox
 from django_durable_sched.engine.worker.controls import PROGRESS_EVERY
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from tests.support.stories import reloaded, wait_for_states
 from tests.support.waiting import wait_until
 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_tight_loop_is_written_twice_a_second_and_its_last_value_is_not_lost(start_worker, monkeypatch):
-    writes, store, seen = [], leases.store_progress, []
-    monkeypatch.setattr(leases, "store_progress", lambda *given: writes.append(given) or store(*given))
+    writes, store, seen = [], endings.store_progress, []
+    monkeypatch.setattr(endings, "store_progress", lambda *given: writes.append(given) or store(*given))
 
     @outbox.handler("export")
     def export(event):

@@ -1,6 +1,5 @@
 """Events that would wait for ever, or stay under suspicion, go on."""
 
-import threading
 import time
 from datetime import timedelta
 
@@ -10,10 +9,8 @@ from django.db import OperationalError, connection
 from django_durable_sched import outbox
 from django_durable_sched.engine.processes.heartbeat import Heartbeat
 from django_durable_sched.models import OutboxEvent
-from django_durable_sched.store import fleet
 from django_durable_sched.store.queue import leases, ordering
 from tests.support.stories import reloaded, wait_for_states
-from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize("deleted", [1, 3])
@@ -78,22 +75,6 @@ def test_only_the_last_hundred_errors_are_kept(lenient_sim):
     lenient_sim.drain()
 
     assert [error["attempt"] for error in reloaded(event).errors] == list(range(4, 104))
-
-
-def test_a_worker_whose_heartbeat_has_no_connection_renews_its_leases_itself(start_worker, settings, monkeypatch):
-    def only_from_the_loop(db, *args, beat=fleet.beat):
-        if threading.current_thread().name == "The heartbeat":
-            raise OperationalError("too many clients")
-        beats.append(1)
-        return beat(db, *args)
-
-    beats = []
-    settings.DURABLE_SCHED = settings.DURABLE_SCHED | {"WORKER_LEASE": 0.6}
-    monkeypatch.setattr(fleet, "beat", only_from_the_loop)
-
-    start_worker()
-
-    wait_until(lambda: len(beats) > 2)
 
 
 @pytest.mark.postgres

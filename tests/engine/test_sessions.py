@@ -11,8 +11,6 @@ from django.db import connection, transaction
 from django_durable_sched import outbox, signals
 from django_durable_sched.engine.processes import sessions
 from django_durable_sched.engine.processes.connections import Gate
-from django_durable_sched.engine.worker import attempt
-from django_durable_sched.engine.worker.executors import threads
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import database
 from tests.support.stories import reloaded, wait_for_states
@@ -21,7 +19,7 @@ from tests.testapp.models import Ledger
 
 STATE = """
     SELECT current_setting('search_path'), current_user, current_setting('statement_timeout'),
-        current_setting('shop.tenant', true), pg_my_temp_schema()::int, current_setting('TimeZone'),
+        nullif(current_setting('shop.tenant', true), ''), to_regclass('scratch'), current_setting('TimeZone'),
         (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())
 """
 CHANGES = [
@@ -91,7 +89,7 @@ def test_steps_and_publishing_work_under_another_path_and_role_which_the_handler
 
 
 @pytest.mark.postgres
-def test_async_handlers_that_share_a_thread_each_keep_their_own_session(start_worker):
+def test_async_handlers_that_overlap_each_keep_their_own_session(start_worker):
     seen, arrived = {}, []
 
     @outbox.handler("change", max_attempts=1)
@@ -113,7 +111,7 @@ def test_async_handlers_that_share_a_thread_each_keep_their_own_session(start_wo
 
 @pytest.mark.postgres
 @pytest.mark.parametrize("atomic", [False, True])
-def test_ordinary_statements_keep_the_connection(start_worker, monkeypatch, atomic):
+def test_the_connection_is_kept_from_one_handler_to_the_next(start_worker, monkeypatch, atomic):
     monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", None)
 
     @outbox.handler("write", atomic=atomic)
@@ -164,7 +162,7 @@ def test_an_atomic_handler_whose_on_commit_hook_fails_is_done(start_worker, capl
 
 @pytest.mark.postgres
 def test_an_at_most_once_handler_gets_a_new_connection_for_one_that_has_just_died(start_worker, monkeypatch):
-    monkeypatch.setattr(sessions, "IDLE_AFTER", 600)  # however slow the machine, it answered a moment ago
+    monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", None)
     backends = []
     outbox.handler("once", max_attempts=1)(lambda event: backends.append(sql("SELECT pg_backend_pid() FROM pg_am")[0]))
     start_worker(threads=1)
@@ -183,45 +181,15 @@ def test_an_idle_thread_does_not_reconnect_as_it_gives_up_a_connection_that_has_
     def thread():
         own = sessions.Sessions()
         sessions.connect_ahead("default")
+        own.clean()
         backend = connection.connection.info.backend_pid
         with closing(database().server.new_connection()) as other, other.cursor() as cursor:
             cursor.execute("SELECT pg_terminate_backend(%s, 20000)", [backend])
-        monkeypatch.setattr(sessions, "IDLE_AFTER", 0)
         monkeypatch.setattr(Gate, "connect", lambda *args, **kwargs: pytest.fail("in an outage, this would raise"))
         own.release()
+        released = connection.connection is None
         own.close()
-        return connection.connection
+        return released
 
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(thread).result(30) is None
-
-
-@pytest.mark.postgres
-def test_a_connection_that_has_lain_idle_is_checked_once_ahead_of_a_handler(transactional_db, monkeypatch):
-    def thread():
-        own, checks = sessions.Sessions(), []
-        monkeypatch.setattr(sessions, "IDLE_AFTER", 0)
-        sessions.connect_ahead("default")
-        connection.is_usable = lambda: not checks.append(None)
-        own.check_before_use()
-        sessions.connect_ahead("default")
-        own.close()
-        connection.close()
-        return len(checks)
-
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(thread).result(30) == 1
-
-
-def test_the_wait_for_a_connection_is_not_counted_as_a_handlers_time(start_worker, monkeypatch):
-    now = [0.0]
-    for module in (attempt, threads):
-        monkeypatch.setattr(module, "monotonic", lambda: now[0])
-    monkeypatch.setattr(attempt, "connect_ahead", lambda alias: now.insert(0, now[0] + 1))
-    outbox.handler("once", max_attempts=1)(lambda event: now.insert(0, now[0] + 0.5))
-    outbox.publish("once")
-
-    worker = start_worker()
-
-    wait_for_states(done=1)
-    assert worker._claimer.run_times == {"once": 0.5}
+        assert pool.submit(thread).result(30)

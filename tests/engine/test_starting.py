@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from django.core import checks
 from django.db import connection
 
 from django_durable_sched import outbox
@@ -16,6 +15,9 @@ from tests.support.waiting import wait_until
 from tests.testapp.models import Ledger
 
 SITECODE = Path(__file__).with_name("sitecode")
+
+# With another thread running, children are not forked, and so import the site's code afresh.
+SPAWNING = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -43,7 +45,7 @@ def test_a_script_with_settings_and_handlers_of_its_own_runs_them_in_its_process
 
 @pytest.mark.once
 def test_a_node_whose_workers_cannot_start_exits_and_says_so(site):
-    site.configure(jobs="import multiprocessing; assert not multiprocessing.parent_process()")
+    site.configure(jobs=SPAWNING + "import multiprocessing; assert not multiprocessing.parent_process()")
 
     result = site.run("runscheduler", check=False)
 
@@ -52,13 +54,14 @@ def test_a_node_whose_workers_cannot_start_exits_and_says_so(site):
 
 @pytest.mark.once
 def test_half_deployed_code_costs_an_event_no_attempt(site):
-    scheduler = site.configure(jobs=SITECODE / "handler.py", durable_sched={"WORKER_LEASE": 6}).start("runscheduler")
+    whole = SPAWNING + (SITECODE / "handler.py").read_text()
+    scheduler = site.configure(jobs=whole, durable_sched={"WORKER_LEASE": 6}).start("runscheduler")
     wait_until(Node.objects.filter(role="worker").exists)
     site.configure(jobs="raise ImportError")
     event = outbox.publish("work")
     scheduler.wait_for_output("could not start")
 
-    site.configure(jobs=SITECODE / "handler.py")
+    site.configure(jobs=whole)
 
     wait_for_states(done=1)
     assert reloaded(event).errors == []
@@ -74,10 +77,3 @@ def test_a_handler_can_start_and_end_processes_of_its_own(site):
 
     [(total, _, start_method)] = set(Ledger.objects.values_list("value", "pid", "label"))
     assert (total, start_method) == (14, "None")
-
-
-@pytest.mark.postgres
-def test_a_stricter_isolation_level_is_warned_of(monkeypatch):
-    monkeypatch.setitem(connection.settings_dict["OPTIONS"], "isolation_level", 3)
-
-    assert "durable_sched.W002" in [message.id for message in checks.run_checks()]

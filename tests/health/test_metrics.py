@@ -9,7 +9,7 @@ from django_durable_sched import health, jobs, metrics, notifications, outbox
 from django_durable_sched.schedules import Every
 from django_durable_sched.store import database
 from django_durable_sched.store.monitoring import stats
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from tests.support.engine import claim
 
 pytestmark = pytest.mark.usefixtures("runs")
@@ -98,7 +98,7 @@ def test_histograms_are_cumulative_and_end_with_every_attempt(sim):
     sim.advance()
     outbox.publish_many("work", range(3))
     sim.outage(seconds=20)
-    leases.acknowledge(database(), claim(database()), seconds=[0.25, 2, 7200])
+    endings.acknowledge(database(), claim(database()), seconds=[0.25, 2, 7200])
 
     found = scrape()
 

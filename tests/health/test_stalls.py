@@ -11,7 +11,7 @@ from django_durable_sched.engine.maintenance.loop import Maintenance
 from django_durable_sched.engine.processes.heartbeat import Heartbeat
 from django_durable_sched.models import Node
 from django_durable_sched.store import database
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from tests.support.engine import claim
 from tests.support.waiting import wait_until
 
@@ -48,7 +48,7 @@ def test_a_backlog_that_moves_is_no_stall(sim, runs, finished):
     sim.outage(minutes=4)
     claims = claim(database(), most=1)
     if finished:
-        leases.acknowledge(database(), claims)
+        endings.acknowledge(database(), claims)
 
     assert (after(sim, 4), after(sim, 2)) == ([], [STALLED])
 

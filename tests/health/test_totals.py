@@ -9,7 +9,7 @@ from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.models import Tally, Total
 from django_durable_sched.store import database
 from django_durable_sched.store.monitoring import stats, totals
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from django_durable_sched.tenants import _purge
 from tests.support.engine import claim
 
@@ -79,7 +79,7 @@ def test_a_lost_lease_counts_nothing_and_a_rescue_counts_its_failure(sim):
 
     rescue.rescue_worker(db, "frozen", stopped=False)
 
-    assert leases.acknowledge(db, claims) == 0
+    assert endings.acknowledge(db, claims) == 0
     assert counts() == {("once", "default"): (0, 1, 1)}
 
 

@@ -15,5 +15,5 @@ def test_isolation_levels_and_error_codes_are_read_alike_from_either_driver(driv
 
     said = json.loads(subprocess.run(command, cwd=CHECKOUT, check=True, stdout=subprocess.PIPE, timeout=60).stdout)
 
-    assert (said["driver"], said["warned"]) == (driver, ["REPEATABLE_READ", "SERIALIZABLE"])
+    assert (said["driver"], said["strict"]) == (driver, ["REPEATABLE_READ", "SERIALIZABLE"])
     assert said["explained"].endswith("Run: manage.py migrate")

@@ -3,11 +3,9 @@
 from datetime import timedelta
 from pathlib import Path
 
-import psycopg2.extensions
 import pytest
 from django.db import connection
 from django.utils import timezone
-from psycopg import IsolationLevel
 
 from django_durable_sched import jobs, outbox
 from django_durable_sched.models import Leader, Node
@@ -62,13 +60,6 @@ def test_wake_ups_work_with_a_wrapped_backend_that_has_an_option_of_its_own(site
     assert drivers_after_wake_ups(site) == {"psycopg"}
 
 
-@pytest.mark.parametrize(("level", "warned"), [("READ_COMMITTED", False), ("REPEATABLE_READ", True)])
-def test_the_check_of_the_isolation_level_knows_the_numbers_of_psycopg2(psycopg2_site, level, warned):
-    with_options(psycopg2_site, isolation_level=getattr(psycopg2.extensions, f"ISOLATION_LEVEL_{level}"))
-
-    assert ("W002" in psycopg2_site.run("check").stderr) == warned
-
-
 @pytest.fixture
 def repeatable_read():
     database = connection.ops.quote_name(connection.settings_dict["NAME"])
@@ -77,20 +68,13 @@ def repeatable_read():
     execute(f"ALTER DATABASE {database} RESET default_transaction_isolation")
 
 
-@pytest.mark.parametrize(
-    ("options", "warnings"),
-    [({}, 1), ({"isolation_level": IsolationLevel.READ_COMMITTED.value}, 0)],
-    ids=["as it is", "as advised"],
-)
-def test_start_up_warns_of_a_database_whose_default_is_repeatable_read(site, repeatable_read, options, warnings):
-    outbox.publish("thread", "driver")
-    scheduler = with_options(site, **options).configure(jobs=SITECODE / "report_in.py").start("runscheduler")
+def test_an_atomic_handler_outlasts_heartbeats_under_repeatable_read(site, repeatable_read):
+    event = outbox.publish("slow")
+    site.configure(jobs=SITECODE / "outlasts_heartbeats.py", durable_sched={"WORKER_LEASE": 2}).start("runscheduler")
 
     wait_for_states(done=1)
 
-    assert scheduler.stop() == 0
-    assert scheduler.output.count("default_transaction_isolation is repeatable read") == warnings
-    assert scheduler.output.count("W002") == warnings
+    assert reloaded(event).attempts == 1
 
 
 @pytest.fixture

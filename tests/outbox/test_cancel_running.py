@@ -6,7 +6,7 @@ from django_durable_sched import jobs, outbox, signals
 from django_durable_sched.engine.maintenance import rescue
 from django_durable_sched.models import Cancellation
 from django_durable_sched.store import database
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from tests.support.engine import claim
 from tests.support.stories import reloaded
 
@@ -68,7 +68,7 @@ def test_a_request_outlives_its_worker_but_not_an_operators_retry(sim, how, max_
     claims = claim(db)
     outbox.cancel(event.id, running=True)
 
-    rescue.rescue_worker(db, "frozen", stopped=True) if how == "rescued" else leases.hand_back(db, claims)
+    rescue.rescue_worker(db, "frozen", stopped=True) if how == "rescued" else endings.hand_back(db, claims)
     assert (reloaded(event).state, sim.drain(), ran) == ("cancelled", 0, [])
 
     Cancellation.objects.create(event_id=event.id, reason="one that came too late")

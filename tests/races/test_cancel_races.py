@@ -9,7 +9,7 @@ from django.db import transaction
 from django_durable_sched import outbox
 from django_durable_sched.models import Cancellation
 from django_durable_sched.store import database
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from tests.support.engine import claim
 from tests.support.stories import reloaded
 from tests.support.waiting import wait_until
@@ -18,9 +18,11 @@ pytestmark = [pytest.mark.postgres, pytest.mark.django_db(transaction=True)]
 
 ERROR = {"type": "ValueError", "error": "no", "traceback": ""}
 ENDS = {
-    "done": lambda db, claims: leases.acknowledge(db, claims, wait=False),
-    "retried": lambda db, claims: leases.fail(db, [leases.Failure(claims[0], ERROR, timedelta(0), False)], wait=False),
-    "handed back": lambda db, claims: leases.hand_back(db, claims, wait=False),
+    "done": lambda db, claims: endings.acknowledge(db, claims, wait=False),
+    "retried": lambda db, claims: endings.fail(
+        db, [endings.Failure(claims[0], ERROR, timedelta(0), False)], wait=False
+    ),
+    "handed back": lambda db, claims: endings.hand_back(db, claims, wait=False),
 }
 
 
@@ -58,7 +60,7 @@ def test_a_request_that_waited_for_the_claim_holds_no_lock(in_thread):
             claimed.wait()
             wait_until(lambda: db.query("SELECT 1 FROM pg_locks WHERE NOT granted"))
         asked.wait()
-        renewed = leases.renew(db, claims, timedelta(seconds=30))
+        written = endings.store_progress(db, claims, [endings.Kept(progress=(1, 2, ""))] * len(claims))
         finished.wait()
 
-    assert renewed == {event.id}
+    assert written == {event.id}

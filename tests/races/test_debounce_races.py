@@ -7,7 +7,7 @@ import pytest
 from django_durable_sched import outbox
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.store import database
-from django_durable_sched.store.queue import leases, ordering
+from django_durable_sched.store.queue import endings, ordering
 from tests.support import engine
 from tests.support.stories import states
 
@@ -36,7 +36,7 @@ def test_a_call_that_meets_the_claim_of_its_run_gets_a_run_of_its_own(runs, drai
     while_open(lambda: claims.extend(engine.claim(db)), lambda: call("last"))
     drain()
     assert ([claim.payload for claim in claims], runs) == (['"first"'], [])
-    leases.acknowledge(db, claims)
+    endings.acknowledge(db, claims)
     drain()
 
     assert [event.payload for event in runs] == ["last"]

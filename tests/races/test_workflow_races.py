@@ -9,7 +9,7 @@ from django_durable_sched import outbox
 from django_durable_sched.models import Cancellation, OutboxEvent, StepRow
 from django_durable_sched.outbox import Call
 from django_durable_sched.store import database
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from django_durable_sched.store.workflows import keys, steps
 from tests.support.engine import claim
 from tests.support.stories import reloaded, states
@@ -50,7 +50,7 @@ def waiter(timeout=None):
     return outbox.publish("wait")
 
 
-@pytest.mark.parametrize("moment", [(keys, "look_up"), (steps, "store"), (leases, "fail")], ids=lambda each: each[1])
+@pytest.mark.parametrize("moment", [(keys, "look_up"), (steps, "store"), (endings, "fail")], ids=lambda each: each[1])
 def test_a_resolve_that_commits_while_the_wait_is_being_stored(drain, elsewhere, monkeypatch, moment):
     event = waiter()
     # Another worker sees to the key before the wait can be seen, or while its event is still running.
@@ -110,17 +110,17 @@ def test_the_last_two_children_finish_together(drain, while_open):
 
     def finish_the_other():
         with transaction.atomic():
-            leases.acknowledge(db, [second], [leases.Kept("2")])
+            endings.acknowledge(db, [second], [endings.Kept("2")])
         drain()
         assert woken == []
 
-    while_open(lambda: leases.acknowledge(db, [first], [leases.Kept("1")]), finish_the_other)
+    while_open(lambda: endings.acknowledge(db, [first], [endings.Kept("1")]), finish_the_other)
     drain()
 
     assert (woken, reloaded(event).state) == ([[1, 2]], "done")
 
 
-@pytest.mark.parametrize("moment", [(steps, "store"), (steps, "adopt"), (leases, "fail")], ids=lambda each: each[1])
+@pytest.mark.parametrize("moment", [(steps, "store"), (steps, "adopt"), (endings, "fail")], ids=lambda each: each[1])
 def test_a_cancel_while_gather_commits(drain, elsewhere, monkeypatch, moment):
     outbox.handler("parent")(lambda event: event.gather("all", [Call("child", delay=timedelta(hours=1))] * 3))
     event = outbox.publish("parent")
@@ -134,7 +134,7 @@ def test_a_cancel_while_gather_commits(drain, elsewhere, monkeypatch, moment):
 def test_a_gather_whose_lease_is_lost_publishes_nothing(drain, elsewhere):
     def calls(event):
         yield Call("child")
-        elsewhere(lambda: leases.fail(database(), [leases.Failure(event._claim, None, timedelta(hours=1), False)]))
+        elsewhere(lambda: endings.fail(database(), [endings.Failure(event._claim, None, timedelta(hours=1), False)]))
 
     outbox.handler("parent")(lambda event: event.gather("all", calls(event)))
     outbox.publish("parent")

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.test import override_settings
 from django.utils.log import RequireDebugTrue
 
-from django_durable_sched import outbox
+from django_durable_sched import health, outbox
 from django_durable_sched._core import registry
 from django_durable_sched.models import OutboxEvent
 from django_durable_sched.task_backend import DurableBackend
@@ -196,13 +196,15 @@ def test_a_row_can_neither_call_nor_import_what_is_not_a_task(sim, monkeypatch, 
     assert not Ledger.objects.exists()
 
 
-def test_a_task_that_this_version_lacks_is_tried_again(lenient_sim, monkeypatch):
+def test_a_task_that_this_version_lacks_uses_no_attempt_and_waits_for_one_that_has_it(lenient_sim, monkeypatch):
     result = tasks.add.enqueue(1)
     with monkeypatch.context() as old_version:
         old_version.delattr(tasks, "add")
-        lenient_sim.drain()
+        lenient_sim.advance(hours=1)
+        assert [reason.code for reason in outbox.why_waiting(OutboxEvent.objects.get().id)] == ["no_handler"]
+        assert [each.topic for each in health.check().unhandled_topics] == [OutboxEvent.objects.get().topic]
     lenient_sim.advance(minutes=1)
-    assert (refreshed(result).return_value, result.attempts) == (1, 2)
+    assert (refreshed(result).return_value, result.attempts, result.errors) == (1, 1, [])
 
 
 def test_the_handlers_follow_the_setting_and_each_backend_keeps_its_own_results(sim):

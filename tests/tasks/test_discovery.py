@@ -47,9 +47,9 @@ def test_one_that_workers_do_not_import_is_reported_and_does_not_run_without_its
     bare, with_options = enqueued_elsewhere("bare"), enqueued_elsewhere("with_options")
     outbox.publish("hidden.topic")
     lenient_sim.advance(hours=1)
-    assert (reloaded(bare).result, reloaded(with_options).state) == ("ran", "dead")
+    assert (reloaded(bare).result, reloaded(with_options).state) == ("ran", "pending")
     assert "Import lateapp.hidden in an app's tasks module" in with_options.reason
-    assert [each.topic for each in health.check().unhandled_topics] == ["hidden.topic"]
+    assert [each.topic for each in health.check().unhandled_topics] == ["hidden.topic", with_options.topic]
 
 
 def test_a_result_is_read_by_a_process_that_has_not_imported_its_task(durable, app):

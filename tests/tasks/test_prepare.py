@@ -46,8 +46,8 @@ def test_a_job_runs_a_call_whatever_the_backend(sim, settings):
     assert [event.result for event in OutboxEvent.objects.filter(job__isnull=False).order_by("id")] == [3, "declared"]
 
 
-def test_a_call_of_a_task_that_this_version_lacks_is_tried_again(lenient_sim):
+def test_a_call_of_a_task_that_this_version_lacks_waits_and_says_why(lenient_sim):
     event = outbox.publish("sched.task.default:shop.tasks.new", {"args": [], "kwargs": {}})
     lenient_sim.drain()
     event.refresh_from_db()
-    assert (event.state, "no app's tasks module imports it" in event.errors[0]["error"]) == ("pending", True)
+    assert (event.state, "no app's tasks module imports it" in event.reason) == ("pending", True)

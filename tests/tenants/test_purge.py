@@ -11,7 +11,7 @@ from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.models import Job, OutboxEvent, ParkedNotification, StepRow
 from django_durable_sched.schedules import Every
 from django_durable_sched.store import database
-from django_durable_sched.store.queue import leases
+from django_durable_sched.store.queue import endings
 from django_durable_sched.store.retention import erasure
 from django_durable_sched.tenants import _purge
 from tests.engine.conftest import start_worker  # noqa: F401
@@ -72,7 +72,7 @@ def test_no_table_keeps_its_name_and_nobody_elses_rows_change(sim, flow, monkeyp
     populate("acme"), populate("globex")
     sim.advance(seconds=61)
     outbox.publish("flow", "acme", tenant="acme")
-    leases.acknowledge(database(), claim(database(), ["flow"]))
+    endings.acknowledge(database(), claim(database(), ["flow"]))
     OutboxEvent.objects.filter(payload="acme orphan").delete()
     theirs = outbox.publish("nobody", "namesake", tenant="acme", app="another")
     # A new table fails here until `populate` writes to it, or it is listed above.

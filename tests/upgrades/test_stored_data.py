@@ -26,6 +26,7 @@ def as_it_may_read_now(release, then, now):
     """An event's record, with the changes that 0.3 makes to what an earlier release stored."""
     errors = [error | {"type": MOVED_ERRORS.get(error["type"], error["type"])} for error in then["errors"]]
     expected = then | {"steps": readings.without_result(then["steps"]), "errors": errors}
+    expected["job"] = expected.pop("job_id")
     if "result" not in then:  # 0.1 showed it only among the steps
         expected["result"] = json.loads((then["steps"] or {}).get(readings.RESULT, "null"))
     # 0.2 gave the values of only the first few of the steps that it listed.

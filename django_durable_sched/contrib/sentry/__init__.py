@@ -83,7 +83,7 @@ def _around_attempt(event: "Event") -> Iterator[None]:
 def _ending(event: "Event", error: BaseException | None) -> str:
     if event._committed:  # only an `on_commit` hook can have failed
         return "ok"
-    if event._interrupted:  # its time was up, even if it caught that and returned
+    if event._timed_out:  # its time was up, even if it caught that and returned
         return "failed"
     if error is None:
         return "ok"

@@ -127,6 +127,5 @@ class Deliverer(Consumer):
         return bool(deliveries)
 
     def _serve(self, delivery: Delivery, sessions: Sessions) -> None:
-        sessions.check_before_use()
         self._answered.append(_deliver.attempt(delivery, sessions.guard))
         self.wake()

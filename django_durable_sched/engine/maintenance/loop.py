@@ -7,6 +7,7 @@ from time import monotonic
 from ..._core import conf, tracebacks
 from ...jobs._reaim import aim_again
 from ...store import Database
+from ...store.monitoring import stats
 from ...store.queue import events, ordering
 from ...store.workflows import waking
 from ..processes.backoff import Backoff
@@ -31,13 +32,18 @@ class Maintenance(Loop):
         super().__init__(db, "Maintenance")
         self._heartbeat, self._leads, self._on_rescue = heartbeat, leads, on_rescue
         self._ended_workers: deque[tuple[str, bool]] = deque()
+        self._calls: deque[Callable[[], None]] = deque()
+        #: The ids of the worker processes for which it beats.
+        self.children: list[str] = []
+        #: It leads, or no node does: as when all run with `--only worker`.
+        self._keeps_house = False
         self._backoffs: dict[str, Backoff] = {}
         #: Long tasks, each with its name. They are done a batch at a time, so that none delays a beat.
         self._batches: deque[tuple[str, Iterator[int]]] = deque()
         self._failures: Counter[str] = Counter()
         self._lookout = Lookout(db)
         self._progress: pruning.Progress = {}
-        self._prune_count = 0
+        self._prune_count, self._has_led = 0, False
         self._next_group, self._next_gather = ("", ""), 0
         self._last_beat = self._prune_at = self._review_at = self._rescue_from = monotonic()
         self._beat_at = 0.0
@@ -46,12 +52,18 @@ class Maintenance(Loop):
         self._ended_workers.append((node_id, stopped))
         self.wake()
 
+    def call(self, function: Callable[[], None]) -> None:
+        self._calls.append(function)
+        self.wake()
+
     def step(self) -> float:
+        while self._calls:
+            self._calls.popleft()()
         if monotonic() >= self._beat_at:
             self._beat()
         if self._ended_workers:
             self._try("Rescue", self._rescue_ended_workers)
-        if self._leads() and monotonic() >= self._prune_at and not self._is_doing("Pruning"):
+        if (self._leads() or self._keeps_house) and monotonic() >= self._prune_at and not self._is_doing("Pruning"):
             self._prune_at = monotonic() + min(max(conf.get().keep_finished.total_seconds() / 4, 1), 60)
             self._batches.append(("Pruning", self._prune()))
         if self._batches:
@@ -91,7 +103,8 @@ class Maintenance(Loop):
         return any(name == each for each, _ in self._batches)
 
     def _beat(self) -> None:
-        self._heartbeat.beat()
+        self._heartbeat.beat(self.children)
+        self._keeps_house = self._leads() or stats.leader_id(self.db, self._heartbeat.node.app) is None
         now, beat, lease = monotonic(), beat_seconds(), conf.get().worker_lease.total_seconds()
         if now - self._last_beat > max(lease / 2, 2 * beat):
             # We were cut off, and so may the workers have been. Give them a lease's time to renew.
@@ -100,7 +113,7 @@ class Maintenance(Loop):
         steady = now >= self._rescue_from
         if steady:
             self._try("Rescue", lambda: rescue.rescue_expired(self.db))
-        if self._leads() and not self._is_doing("Expiry"):
+        if self._keeps_house and not self._is_doing("Expiry"):
             self._batches.append(("Expiry", self._expire()))
         if not self._is_doing("Raising alerts"):
             self._batches.append(("Raising alerts", self._lookout.review()))
@@ -110,7 +123,7 @@ class Maintenance(Loop):
                 self._try("Eviction", lambda: rescue.evict_silent(self.db))
             retire = steady and self._leads()
             self._try("Syncing declared jobs", lambda: declarations.review(self.db, self._heartbeat, retire=retire))
-            if self._leads():
+            if self._keeps_house:
                 self._try("Checking ordering keys", self._check_groups)
                 self._try("Checking gathers", self._check_gathers)
 
@@ -122,7 +135,7 @@ class Maintenance(Loop):
             self._on_rescue()
 
     def _expire(self) -> Iterator[int]:
-        """Workers do this as they poll, but there may be none, or none with a free thread."""
+        """Workers do this as they poll, but there may be none."""
         if events.any_expired(self.db):
             yield from iter(lambda: events.expire(self.db), 0)
 
@@ -134,7 +147,8 @@ class Maintenance(Loop):
 
     def _prune(self) -> Iterator[int]:
         full = self._prune_count % _PRUNES_BETWEEN_FULL_ONES == 0
-        if not self._prune_count:  # this node leads for the first time, and may have come with newer holiday data
+        if self._leads() and not self._has_led:  # it may have come with newer holiday data
+            self._has_led = True
             self._batches.append(("Aiming jobs again", aim_again(self.db)))
         self._prune_count += 1
         yield from pruning.in_turn(pruning.due(self.db, self._progress, full=full))

@@ -1,14 +1,17 @@
 """Rescuing the events of a worker that died or lost its lease."""
 
 import logging
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 
 from ..._core import conf, tracebacks
+from ...models import OutboxEvent
 from ...store import Database, fleet
 from ...store.batching import BATCH
-from ...store.queue import leases
-from ...store.queue.leases import Failure
+from ...store.queue import endings, leases
+from ...store.queue.claim import Claim
+from ...store.queue.endings import Failure
 from ..errors import HandlerStopped
 from ..processes import background, heartbeat
 from ..worker import attempt, outcomes
@@ -20,7 +23,7 @@ _STOPPED = "the scheduler was stopped, and it was still running when --grace ran
 
 
 def rescue_expired(db: Database) -> None:
-    if not leases.any_expired(db):
+    if not leases.any_lost(db):
         return
     # A node that has just started cannot know of an outage, but the server knows when it came back.
     up_since, now = db.up_since(), db.now()
@@ -37,7 +40,7 @@ def rescue_worker(db: Database, node_id: str, *, stopped: bool) -> None:
 
 def evict_silent(db: Database) -> None:
     """End the transactions of nodes that have been silent for a whole lease: they may hold locks for ever."""
-    for node_id in fleet.silent_nodes(db, conf.get().worker_lease - heartbeat.lifetime()):
+    for node_id in fleet.silent_nodes(db):
         db.evict(node_id)
         fleet.leave(db, node_id)
 
@@ -47,26 +50,39 @@ def _rescue(db: Database, worker: str | None, *, stopped: bool = False) -> None:
     described = tracebacks.describe(HandlerStopped(why))
     while True:
         with db.engine_transaction():
-            spared = () if worker else fleet.unrenewed(db, conf.get().worker_lease)
-            if not (lost := leases.lock_lost(db, worker, spared, BATCH)):
+            if not (lost := leases.lock_lost(db, worker, BATCH)):
                 return
-            # Any of the events that shared a process may have killed it, so they get their attempts back. Two kinds do
-            # not: one that may run at most once, and one that ran in its own process when the whole node went. (If
-            # only its worker died, it was a bystander: a worker records the crash of a subprocess itself.)
+            # A suspect's own process may have killed its whole node. If only its worker died, it was a bystander.
+            sole, several = _suspects(db, [claim for claim, _ in lost]) if worker is None else (set(), set())
+            # Any of the others may be to blame, so they get their attempts back, unless they may run only once.
             failures = [
-                Failure(claim, described, None if claim.attempt >= limit else timedelta(0), bool(claim.alone))
+                Failure(claim, described, None if claim.attempt >= limit else timedelta(0), bool(claim.isolated))
                 for claim, limit in lost
-                if limit == 1 or (claim.alone and worker is None)
+                if limit == 1 or claim.id in sole
             ]
             blamed = {failure.claim.id for failure in failures}
-            if bystanders := [claim for claim, _ in lost if claim.id not in blamed]:
-                leases.refund(db, bystanders, why, suspect=not stopped)
-            states = leases.fail(db, failures) if failures else {}
+            bystanders = [claim for claim, _ in lost if claim.id not in blamed]
+            for solitary in (False, True):
+                if claims := [claim for claim in bystanders if (claim.id in several) == solitary]:
+                    endings.refund(db, claims, why, suspect=not stopped, solitary=solitary)
+            states = endings.fail(db, failures) if failures else {}
             db.wake("events")
         if bystanders:
             logger.warning("Rescued %d event(s), which will run again: for each, %s", len(bystanders), why)
         for failure in (each for each in failures if states[each.claim.id] != "cancelled"):
             background.send(partial(_report, db, failure, why))
+
+
+def _suspects(db: Database, lost: Sequence[Claim]) -> tuple[set[int], set[int]]:
+    """The ids of the suspects that were the only one on their node, and of those that were one of several."""
+    sole, several = set[int](), set[int]()
+    for node in {heartbeat.node_of(claim.worker) for claim in lost if claim.isolated}:
+        running = leases.running_suspects(db, node).keys()
+        (sole if len(running) == 1 else several).update(running)
+    # Their worker's lease runs out a moment later. By then one may be the last, and must not pass for the only one.
+    if later := several - {claim.id for claim in lost}:
+        db.objects(OutboxEvent).filter(id__in=later).update(isolated=False)
+    return sole, several
 
 
 def _report(db: Database, failure: Failure, why: str) -> None:

@@ -25,7 +25,6 @@ _dropped = 0
 
 
 def _call(function: Callable[[], object], sessions: Sessions) -> None:
-    sessions.check_before_use()
     with suppress(Exception), sessions:  # a log handler's own error has nowhere to go
         function()
 

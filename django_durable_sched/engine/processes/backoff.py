@@ -2,13 +2,16 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from django.db import DatabaseError, InterfaceError
 
 from ..._core import conf
-from ...store import Database
+from ...outbox.control import Control, StoreFailed
+from ...store import Database, database
+from ...store.dialects import drivers
 from .connections import TRANSIENT, one_line, urgent
 from .sessions import discard
 
@@ -63,3 +66,20 @@ def persistently(db: Database, write: Callable[[], _Result]) -> _Result:
                 time.sleep(backoff.failed(error))
     finally:
         urgent.reset(token)
+
+
+class Persistent(Control):
+    """The control of an attempt on a real node, where a failure of our own statements is never the handler's."""
+
+    def persist(self, statement: Callable[[], _Result]) -> _Result:
+        with self.ours():
+            return persistently(database(), statement)
+
+    @contextmanager
+    def ours(self) -> Iterator[None]:
+        try:
+            yield
+        except TRANSIENT as error:
+            if drivers.sqlstate(error) == "25P02":  # the handler had broken the transaction already
+                raise
+            raise StoreFailed(one_line(error)) from error

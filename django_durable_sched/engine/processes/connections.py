@@ -38,10 +38,13 @@ def dedicate(db: Database, node_id: str) -> None:
 
 
 class Gate:
-    """Decides whether one of this process's threads may keep a new connection for the site's code."""
+    """Decides whether one of this process's threads may keep a new connection for the site's code.
 
-    def __init__(self, db: Database) -> None:
-        self._db, self._lock = db, threading.Lock()
+    An `extra` one, which the node's count leaves out, may only be kept while half of the server's are free.
+    """
+
+    def __init__(self, db: Database, extra: bool) -> None:
+        self._db, self._extra, self._lock = db, extra, threading.Lock()
         self._roomy, self._closed_until, self._warnings = False, 0.0, Throttle()
 
     def connect(self, open_connection: Callable[[], None], *, first: bool) -> tuple[Capacity, bool]:
@@ -55,8 +58,9 @@ class Gate:
                 raise NoConnection("the database has no connection to spare", self._db.alias)
             capacity = self._open(open_connection)
             spare = capacity.limit - capacity.used
-            self._roomy = capacity.pooled or (spare > capacity.limit / 2 and not capacity.too_many())
-            allowed = capacity.pooled or spare >= capacity.reserve // (2 if first else 1)
+            self._roomy = capacity.pooled or (spare > capacity.limit / 2 and not (self._extra or capacity.too_many()))
+            reserve = capacity.limit // 2 if self._extra else capacity.reserve // (2 if first else 1)
+            allowed = capacity.pooled or spare >= reserve
             if allowed or _is_urgent():
                 return capacity, allowed
             self._db.connection.close()

@@ -13,12 +13,18 @@ from ...models import Node
 from ...store import Database, fleet
 
 
-def new_id() -> str:
-    return secrets.token_hex(8)
+def new_id(parent: str = "") -> str:
+    """A worker's id begins as its supervisor's does."""
+    return (node_of(parent) + secrets.token_hex(8))[:16]
+
+
+def node_of(process_id: str) -> str:
+    """What the ids of one node's processes have in common."""
+    return process_id[:9]
 
 
 def beat_seconds() -> float:
-    """How often a node shows that it is alive, and a worker renews its leases."""
+    """How often a process shows that it is alive."""
     return min(conf.get().worker_lease.total_seconds() / 6, 5)
 
 
@@ -53,8 +59,8 @@ class Heartbeat:
         fleet.join(self._db, node, sha256(repr((node.app, node.version, declared)).encode()).hexdigest(), lifetime())
         self._joined = True
 
-    def beat(self) -> None:
-        if not (self._joined and fleet.beat(self._db, self.node, lifetime())):
+    def beat(self, children: Sequence[str] = ()) -> None:
+        if not (self._joined and fleet.beat(self._db, self.node, lifetime(), children)):
             self.join()
 
     def stop_serving(self) -> None:

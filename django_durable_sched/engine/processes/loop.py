@@ -37,6 +37,9 @@ class Loop(threading.Thread, ABC):
     def step(self) -> float:
         """Do what is due, and return the seconds to sleep."""
 
+    def open(self) -> None:
+        """Called on its own thread, before that has connected."""
+
     def close(self) -> None:
         """Clear up. It is tried once."""
 
@@ -57,6 +60,7 @@ class Loop(threading.Thread, ABC):
     def run(self) -> None:
         if self.db.server:
             self.db.server.avoid_pool()
+        self.open()
         with self._protected():
             self._repeat()
             try:

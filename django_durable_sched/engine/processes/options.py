@@ -13,6 +13,7 @@ SUPERVISOR_CONNECTIONS = 3
 @dataclass(frozen=True)
 class Options:
     ticks: bool
+    #: The worker processes to start, and to keep at least.
     processes: int
     queues: tuple[str, ...]
     #: For each process. 0: handlers and routes run on the caller's thread.
@@ -20,6 +21,10 @@ class Options:
     grace: float
     #: False if the command was called by a program whose settings or handlers a child process would not have.
     spawns: bool
+    #: False unless this process is `runscheduler` and nothing else, and so may be copied by a fork.
+    forks: bool = False
+    #: With `--processes auto`, how many workers there may be.
+    most_processes: int = 0
     recycling: Recycling = NO_RECYCLING
     health_file: Path | None = None
 
@@ -27,4 +32,4 @@ class Options:
     def worker_connections(self) -> int:
         """The most that one worker process opens for its loops and handlers."""
         pools = 1 + any(handler.is_async for handler in registry.handlers.values())
-        return 3 + pools * self.threads + bool(registry.routes)
+        return 1 + pools * self.threads + bool(registry.routes)

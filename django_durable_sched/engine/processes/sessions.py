@@ -1,60 +1,67 @@
-"""Giving each call into the site's code clean database sessions, and reconnecting only when that takes it."""
+"""Giving each call into the site's code clean database sessions.
 
+Nothing tries to notice what a call did. After each, a PostgreSQL session is reset in one round trip, and any other
+connection is closed.
+"""
+
+import asyncio
 import logging
-import re
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import Context
-from math import inf
+from functools import cache
 from time import monotonic
 from typing import Any
 
+from django.apps import apps
 from django.core.cache import caches
-from django.db import DatabaseError, Error, InterfaceError, connections
+from django.db import DatabaseError, InterfaceError, connections
+from django.db.backends.signals import connection_created
 
-from ...outbox._event import Event, running
 from ...store import Database, all_databases, database
-from ...store.dialects.server import ENDS_LOCK
+from ...store.dialects import drivers
+from ...store.dialects.server import DEALLOCATE
 from ..errors import HandlerStopped, NoConnection
-from .connections import gate_of, urgent
+from .connections import gate_of
 from .heartbeat import beat_seconds
-from .schemas import Schemas
 from .watchdog import Watch
 
 logger = logging.getLogger(__name__)
 
 #: A thread that has had nothing to do for this many seconds gives up the connections that a request would.
 IDLE_AFTER = 1.0
-
-# What is known to leave nothing behind in a session. Anything else, such as SET, PRAGMA, or a SELECT of a function
-# that may do either, costs a new connection, as every request does by default.
-_ORDINARY = re.compile(
-    r"[\s(]*(?:INSERT|UPDATE|DELETE|WITH|BEGIN|SAVEPOINT|RELEASE|ROLLBACK|NOTIFY"
-    r"|SELECT\s(?:.*?\sFROM\s|\(?statement_timestamp|\d))",
-    re.IGNORECASE | re.DOTALL,
+_JUST_NOW = 0.001
+# What a handler can set on the driver's own connection.
+_DRIVER_OPTIONS = (
+    "autocommit",
+    "isolation_level",
+    "read_only",
+    "readonly",
+    "deferrable",
+    "cursor_factory",
+    "row_factory",
 )
-_LASTING = re.compile(
-    rf"set_config(?!\('lock_timeout', '20ms', true\))|advisory_lock(?!\({ENDS_LOCK}\))|into temp|;\s*\S"
-)
-_SITES_TABLE = re.compile(r'(?:FROM|JOIN|INTO|UPDATE) "(?!durable_sched_)')
+_OUR_TABLES = "durable_sched_"
 _sessions: dict[object, "_Session"] = {}
 
 
 class _Session:
     """One connection of a thread that runs the site's code."""
 
-    def __init__(self, connection: Any, db: Database | None, shared: bool) -> None:
-        self.connection, self._db, self._shared = connection, db, shared
-        #: The next handler must not get this session.
-        self.changed = False
-        self._changed_by: Event | None = None
-        self._set_aside: dict[Event | None, Any] = {}
+    def __init__(self, connection: Any, db: Database | None, extra: bool) -> None:
+        self.connection, self._db, self._extra = connection, db, extra
+        #: Django has used it since it was last cleaned.
+        self.used = False
+        self._sound_at = 0.0
+        #: None: it cannot be reset, or may not be kept.
+        self._reset: str | None = None
+        self._as_opened: tuple[list[object], list[object]] = [], []
+        #: The search path and role with which our statements find our tables, and whether the session still has them.
         self._identity: tuple[str, str] | None = None
-        self._own_statements = False
-        #: It was opened ahead of a handler, which has not used it yet.
-        self.unused_since = inf
-        self._trusted_until = 0.0
-        self._schemas = Schemas(connection, shared=shared) if hasattr(connection, "set_tenant") else None
+        self._has_identity = True
+        self._in_own_statement = False
+        # django-tenants keeps the schema on Django's connection, and not in the session.
+        self._first_tenant = getattr(connection, "tenant", None)
         self._ensure_connection, connection.ensure_connection = connection.ensure_connection, self._prepare
         connection.execute_wrappers.insert(0, self._execute)
         # Another alias may lead to several servers, and one cannot be asked about a session on another.
@@ -66,135 +73,137 @@ class _Session:
         del self.connection.ensure_connection
         with suppress(ValueError):
             self.connection.execute_wrappers.remove(self._execute)
-        if self._schemas:
-            self._schemas.close()
         if self._watch:
             self._watch.close()
 
-    def clean(self, after: Event | None) -> bool:
+    def clean(self) -> bool:
         """True: a transaction was open, and is now rolled back."""
-        connection = self.connection
-        if self._schemas and self._schemas.chosen:
-            for event in [after] if self._shared else list(self._schemas.chosen):
-                self._schemas.forget(event)
-        if after in self._set_aside:
-            self._set_aside.pop(after).close()
-        if connection.connection is None:
-            return False
-        connection.queries_log.clear()
-        # Only the driver knows what was done behind Django's back.
-        state = self._db.session_state(connection) if self._db else "idle"
-        left_open = state == "in transaction" or connection.in_atomic_block
-        changed = self.changed and (not self._shared or self._changed_by in (after, None))
-        if changed or left_open or state != "idle" or connection.errors_occurred or not connection.autocommit:
-            discard(connection)
-            self.changed = False
+        connection, left_open = self.connection, False
+        if self._first_tenant is not None and (self.used or connection.tenant is not self._first_tenant):
+            connection.set_tenant(self._first_tenant)
+        if connection.connection is not None:
+            # Only the driver knows what was done behind Django's back.
+            state = self._db.session_state(connection) if self._db else "idle"
+            left_open = state == "in transaction" or connection.in_atomic_block
+            is_sound = state == "idle" and connection.autocommit and not (left_open or connection.errors_occurred)
+            if not (is_sound and self._try_to_reset()):
+                discard(connection)
+            connection.queries_log.clear()
+        self.note_sound()
         return bool(left_open)
 
-    def connect_ahead(self) -> None:
-        connection, now = self.connection, monotonic()
-        if connection.connection is not None and now < self._trusted_until:
-            # A check costs a round trip for each event. This connection answered a moment ago, so its check can wait
-            # until a handler uses it.
-            if not connection.health_check_done:
-                connection.health_check_done, self.unused_since = True, -inf
-        else:
-            if connection.health_check_enabled and not connection.health_check_done:
-                self.unused_since = inf  # or `_prepare` would check it a second time
-            connection.close_if_health_check_failed()
-            connection.ensure_connection()
-            self._trusted_until = now + IDLE_AFTER
-        self.unused_since = min(self.unused_since, monotonic())
+    def note_sound(self) -> None:
+        """Its next use, which may be a long time off, begins with a check that it still is."""
+        self.used, self._sound_at = False, monotonic()
 
-    def touched_by(self, event: Event) -> bool:
-        return self.changed or event in self._set_aside or bool(self._schemas and event in self._schemas.chosen)
+    def release(self) -> None:
+        self._in_own_statement = True  # or Django's check could reconnect, and an error from that would end the thread
+        try:
+            if self._extra:
+                discard(self.connection)
+            self.connection.close_if_unusable_or_obsolete()
+        finally:
+            self._in_own_statement = False
+
+    def _try_to_reset(self) -> bool:
+        connection, (options, wrappers) = self.connection, self._as_opened
+        if not self._reset or _options_of(connection.connection) != options:
+            return False
+        self._in_own_statement = True
+        try:
+            if drivers.run_bare(connection.connection, self._reset):
+                drivers.run_bare(connection.connection, DEALLOCATE)  # closing would leave it on a pooler's connection
+                return False
+            # The reset also undid what Django and the site set up on a new connection.
+            connection.init_connection_state()
+            connection_created.send(sender=type(connection), connection=connection)
+        except Exception:
+            logger.debug("A session could not be reset, so it is closed", exc_info=True)
+            return False
+        finally:
+            self._in_own_statement = False
+        connection.execute_wrappers[:], self._has_identity = wrappers, True
+        return True
 
     def _prepare(self) -> None:
-        if self.unused_since < inf and monotonic() - self.unused_since > IDLE_AFTER:
-            self._replace_if_dead()
-        if self._shared and not self._own_statements:
-            self._switch_to(running.get())
-        if self.connection.connection is not None or self._own_statements:
+        """Django calls it before each use of the connection."""
+        connection = self.connection
+        if self._in_own_statement:
             self._ensure_connection()
             return
-        # What the site's `connection_created` receivers set up is part of a clean session.
-        self.changed, self._own_statements = False, True
-        try:
-            with self._schemas.default() if self._schemas else nullcontext():
-                self._connect()
-        finally:
-            self._own_statements = False
+        if not self.used:
+            self.used = True
+            if connection.connection is not None and self._reset and self._has_died():
+                discard(connection)
+        if connection.connection is None:
+            self._connect()
+
+    def _has_died(self) -> bool:
+        if (unused := monotonic() - self._sound_at) < _JUST_NOW:
+            return False
+        if unused > IDLE_AFTER:  # long enough for a firewall to have dropped it in silence
+            return not self.connection.is_usable()
+        return drivers.has_unread_input(self.connection.connection) and not self.connection.is_usable()
 
     def _connect(self) -> None:
-        if not (self._db and self._db.server):
-            self._ensure_connection()
-            return
-        first = not any(self._is_like(other) and other.connection.connection for other in _sessions.copy().values())
-        capacity, may_keep = gate_of(self._db).connect(self._ensure_connection, first=first)
-        self._identity, self.changed, self._changed_by = capacity.identity, not may_keep, None
+        connection, db = self.connection, self._db
+        self._reset, self._in_own_statement = None, True
+        try:
+            if not (db and db.server):
+                self._ensure_connection()
+                return
+            first = not any(other._db is db and other.connection.connection for other in _sessions.copy().values())
+            with self._in_the_first_schema():
+                capacity, may_keep = gate_of(db, self._extra).connect(self._ensure_connection, first=first)
+            self._identity, self._has_identity = capacity.identity, True
+            self._reset = db.server.reset_statement() if may_keep else None
+            self._as_opened = _options_of(connection.connection), list(connection.execute_wrappers)
+        finally:
+            self._in_own_statement = False
 
-    def _replace_if_dead(self) -> None:
-        """The handler has begun, and was promised a connection."""
-        self.unused_since, connection = inf, self.connection
-        if connection.connection is not None and not connection.in_atomic_block and not connection.is_usable():
-            discard(connection)
-            token = urgent.set(True)
-            try:
-                self._prepare()
-            finally:
-                urgent.reset(token)
-
-    def _is_like(self, other: "_Session") -> bool:
-        return other._db is self._db and other._shared == self._shared
-
-    def _switch_to(self, event: Event | None) -> None:
-        """Async handlers take turns on one thread. A session that one of them changed stays that one's alone."""
+    @contextmanager
+    def _in_the_first_schema(self) -> Iterator[None]:
         connection = self.connection
-        if self._schemas:
-            self._schemas.restore()
-        if self.changed and self._changed_by not in (event, None) and connection.connection is not None:
-            self._set_aside[self._changed_by], connection.connection = connection.connection, None
-            self.changed = False
-        if event in self._set_aside:
-            discard(connection)
-            connection.connection, self.changed, self._changed_by = self._set_aside.pop(event), True, event
+        if self._first_tenant is None or connection.tenant is self._first_tenant:
+            yield
+            return
+        chosen = connection.tenant, connection.include_public_schema
+        connection.set_tenant(self._first_tenant)
+        try:
+            yield
+        finally:
+            connection.set_tenant(*chosen)
 
     def _execute(self, execute: Any, sql: Any, *rest: Any) -> Any:
-        if self._own_statements or (self._schemas and self._schemas.is_its_own(sql)):
+        """An acknowledgement, a step or a `publish` must find our tables, whatever path or role the handler has set."""
+        if self._in_own_statement or self._identity is None:
             return execute(sql, *rest)
-        self.unused_since = inf
-        if not (isinstance(sql, str) and _ORDINARY.match(sql)) or _LASTING.search(sql.lower()):
-            self.changed, self._changed_by = True, running.get()
-        elif (
-            self._may_hide_our_tables() and self._identity and "durable_sched_" in sql and not _SITES_TABLE.search(sql)
-        ):
-            return self._execute_ours(self._identity, lambda: execute(sql, *rest))
+        if not (isinstance(sql, str) and _OUR_TABLES in sql):
+            self._has_identity = False
+        elif not (self._has_identity or any(table in sql for table in _site_tables())):
+            assert self._db
+            assert self._db.server
+            self._in_own_statement = True
+            try:
+                with self._db.server.acting_as(self._identity) as differed:
+                    self._has_identity = not differed
+                    return execute(sql, *rest)
+            finally:
+                self._in_own_statement = False
         return execute(sql, *rest)
-
-    def _may_hide_our_tables(self) -> bool:
-        return self.changed or bool(self._schemas and self._schemas.hide_our_tables)
-
-    def _execute_ours(self, identity: tuple[str, str], execute: Callable[[], Any]) -> Any:
-        """An acknowledgement, a step or a `publish` must find our tables whatever path or role the handler has set."""
-        assert self._db
-        assert self._db.server
-        self._own_statements = True
-        try:
-            with self._db.server.acting_as(identity):
-                return execute()
-        finally:
-            self._own_statements = False
 
 
 class Sessions:
     """The database sessions of the thread that made it. `with sessions:` cleans them after the block.
 
-    They are `shared` if async handlers take turns on the thread.
+    They are `extra` if the node's count of the connections that it may want leaves them out.
     """
 
-    def __init__(self, *, shared: bool = False) -> None:
+    def __init__(self, *, extra: bool = False) -> None:
         known = {db.alias: db for db in all_databases()}
-        self._all = [_Session(connection, known.get(connection.alias), shared) for connection in connections.all()]
+        self._all = [_Session(connection, known.get(connection.alias), extra) for connection in connections.all()]
+        #: A call left an event loop running on this thread, as Playwright's sync driver does until it is stopped.
+        self.thread_is_unfit = False
 
     def guard(self) -> "Sessions":
         return self
@@ -206,43 +215,63 @@ class Sessions:
         if self.clean() and error is None:
             raise HandlerStopped("the handler left a transaction open, and it was rolled back")
 
-    def clean(self, after: Event | None = None) -> bool:
-        """Drop the connections that cannot be used again. True: one had a transaction open, now rolled back."""
-        left_open = False
-        for session in self._all:
-            left_open |= session.clean(after)
-        return left_open
+    def clean(self) -> bool:
+        """True: a transaction was open, and is now rolled back."""
+        self._leave_any_event_loop()
+        return any([session.clean() for session in self._all])  # noqa: C419  # each must be cleaned
 
-    def touched_by(self, event: Event) -> bool:
-        """Whether an async handler may have left something for `clean`. Any thread may ask."""
-        return any(session.touched_by(event) for session in self._all)
-
-    def check_before_use(self) -> None:
-        """A connection may have died while the thread waited. A handler that uses none pays nothing for the check."""
+    def clean_if_used(self) -> None:
+        self._leave_any_event_loop()
         for session in self._all:
-            session.connection.health_check_enabled, session.connection.health_check_done = True, False
+            if session.used:
+                session.clean()
+
+    @contextmanager
+    def for_our_statements(self) -> Iterator[None]:
+        """A block that runs none of the site's code, and so needs no reset unless it fails."""
+        try:
+            yield
+        except BaseException:
+            self.clean()
+            raise
 
     def release(self) -> None:
         for session in self._all:
-            # Or Django's look at it could reconnect, and an error from that would end the thread.
-            session.unused_since = inf
-            session.connection.close_if_unusable_or_obsolete()
+            session.release()
 
     def close(self) -> None:
         for session in self._all:
             session.close()
+        connections.close_all()
+
+    def _leave_any_event_loop(self) -> None:
+        if asyncio._get_running_loop():
+            asyncio._set_running_loop(None)  # or Django would refuse even to close a connection here
+            self.thread_is_unfit = True
 
 
 def connect_ahead(alias: str) -> None:
     """Raises `NoConnection`, and no other error: any other is for the handler to meet, if it uses this database."""
     connection = connections[alias]
-    if connection.vendor != "postgresql" or not (session := _sessions.get(connection)):
-        return
     try:
-        session.connect_ahead()
-    except Error as error:
+        if connection.vendor == "postgresql":
+            connection.ensure_connection()
+            if session := _sessions.get(connection):
+                session.note_sound()
+    except (DatabaseError, InterfaceError) as error:
         if isinstance(error, NoConnection):
             raise
+
+
+def _options_of(driver: Any) -> list[object]:
+    return [getattr(driver, name, None) for name in _DRIVER_OPTIONS]
+
+
+@cache
+def _site_tables() -> list[str]:
+    """As the ORM writes them. A statement that joins one to ours is the site's, and keeps the handler's role."""
+    tables = (model._meta.db_table for model in apps.get_models(include_auto_created=True))
+    return [f'"{table}"' for table in tables if not table.startswith(_OUR_TABLES)]
 
 
 def clean_context() -> Context:

@@ -1,4 +1,4 @@
-"""Starting a child process. The child imports this module before Django is set up, so it imports no models."""
+"""Starting a child in a new interpreter. It imports this module before Django is set up, so this imports no models."""
 
 import logging
 import multiprocessing
@@ -8,9 +8,9 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
@@ -70,7 +70,7 @@ def flush_each_line() -> None:
 
 
 def start(target: str, *args: Any) -> BaseProcess:
-    """Call the function at a dotted path in a new interpreter. Never a fork: it would share threads and sockets."""
+    """Call the function at a dotted path in a new interpreter."""
     modules = {pattern: getattr(handler.function, "__module__", "") for pattern, handler in registry.handlers.items()}
     process = multiprocessing.get_context("spawn").Process(
         target=_main, args=(_entry, target, _verbosity, modules, *args)
@@ -104,27 +104,31 @@ def on_stop_signal(stop: Callable[[int], None]) -> dict[int, Any]:
     return {number: signal.signal(number, lambda number, frame: stop(number)) for number in numbers}
 
 
-def restore_signals(replaced: dict[int, Any]) -> None:
+def restore_signals(replaced: Mapping[Any, Any]) -> None:
     for number, handler in replaced.items():
         signal.signal(number, handler)
 
 
-def how_it_ended(process: BaseProcess) -> str:
-    code = process.exitcode or 0
+def ignore_stop_signals() -> None:
+    """A terminal or systemd signals every process of the service, but the parent says when a child is to stop."""
+    on_stop_signal(lambda number: None)
+    if hasattr(os, "register_at_fork"):
+        _restore_after_forks()
+
+
+def how_it_ended(exitcode: int | None) -> str:
+    code = exitcode or 0
     return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
 
 
 def _main(entry: _Entry | None, target: str, verbosity: int, modules: dict[str, str], *args: Any) -> None:
     global _entry, _child_main
-    # A terminal or systemd signals every process of the service. The parent says when a child is to stop.
-    replaced = on_stop_signal(lambda number: None)
+    ignore_stop_signals()
     # A handler that starts processes of its own must find things as they are in any other program.
     multiprocessing.set_start_method(None, force=True)
-    if hasattr(os, "register_at_fork"):
-        _restore_after_forks(replaced)
 
     def child_main() -> None:
-        on_stop_signal(lambda number: None)  # again, in case manage.py has set its own
+        ignore_stop_signals()  # again, in case manage.py has set its own
         log_to_console(verbosity)
         flush_each_line()
         registry.discover()
@@ -144,7 +148,11 @@ def _main(entry: _Entry | None, target: str, verbosity: int, modules: dict[str, 
             runpy.run_path(entry.argv[0], run_name="__main__")
 
 
-def _restore_after_forks(replaced: dict[int, Any]) -> None:
+@cache
+def _restore_after_forks() -> None:
+    """A process that a handler forks must heed the signals as any other program does."""
+    replaced = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+
     # The signals are blocked across the fork. Otherwise one that is sent to the new child at once, as a pool of
     # processes does when it ends, could reach our handler there first, and be lost.
     def unblock() -> None:

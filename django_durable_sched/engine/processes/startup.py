@@ -33,13 +33,6 @@ def warn_of_settings(db: Database, options: Options) -> None:
         return
     if not capacity.pooled and (complaint := capacity.too_many(options.processes * options.worker_connections)):
         logger.warning("%s Until then, workers run fewer handlers at once when connections run short.", complaint)
-    chosen = "isolation_level" in db.connection.settings_dict["OPTIONS"]
-    if not chosen and db.server.isolation not in ("read committed", "read uncommitted"):
-        logger.warning(
-            "The database's default_transaction_isolation is %s, so an atomic handler fails if its lease is renewed "
-            "while it runs (durable_sched.W002). Set OPTIONS['isolation_level'] to READ_COMMITTED for runscheduler.",
-            db.server.isolation,
-        )
 
 
 def when_ready(db: Database, start: Callable[[], object], sleep: Callable[[float], bool]) -> bool:

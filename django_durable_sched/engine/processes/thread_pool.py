@@ -3,11 +3,9 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
-
-from django.db import connections
 
 from .sessions import IDLE_AFTER, Sessions, clean_context
 
@@ -34,10 +32,7 @@ class ThreadPool(Generic[_Item]):
             self._unfinished.extend([None] * len(items))
             for item in items:
                 self._queue.put(item)
-            while len(self._threads) < min(len(self._unfinished), self._size or len(self._unfinished)):
-                thread = threading.Thread(target=self._serve, name=f"{self._name}-{len(self._threads)}", daemon=True)
-                thread.start()
-                self._threads.add(thread)
+            self._start_threads()
 
     def __len__(self) -> int:
         return len(self._unfinished)
@@ -59,19 +54,27 @@ class ThreadPool(Generic[_Item]):
         for thread in threads:
             thread.join(timeout)
 
+    def _start_threads(self) -> None:
+        while len(self._threads) < min(len(self._unfinished), self._size or len(self._unfinished)):
+            thread = threading.Thread(target=self._serve, name=f"{self._name}-{len(self._threads)}", daemon=True)
+            thread.start()
+            self._threads.add(thread)
+
     def _serve(self) -> None:
-        sessions, context = Sessions(), clean_context()
-        while item := self._next(sessions):
-            context.copy().run(self._run, item, sessions)
-            self._unfinished.pop()
-        sessions.close()
-        connections.close_all()
+        try:
+            with closing(Sessions()) as sessions:
+                context = clean_context()
+                while not sessions.thread_is_unfit and (item := self._next(sessions)):
+                    try:
+                        context.copy().run(self._run, item, sessions)
+                    finally:
+                        self._unfinished.pop()
+        finally:
+            with self._lock:  # however it ends, another takes its place if there is work
+                self._threads.discard(threading.current_thread())
+                self._start_threads()
 
     def _next(self, sessions: Sessions) -> _Item | None:
-        try:
-            return self._queue.get_nowait()
-        except Empty:
-            sessions.check_before_use()
         while True:
             with suppress(Empty):
                 return self._queue.get(timeout=IDLE_AFTER)

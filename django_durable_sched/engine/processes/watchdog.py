@@ -15,12 +15,13 @@ from typing import Any
 from django.db import Error, connections
 
 from ...store import Database
+from ...store.dialects import drivers
 
 logger = logging.getLogger(__name__)
 
-_LOOK_EVERY = 0.25
+_CHECK_EVERY = 0.25
 _ASKING_LIMIT = 5.0
-_DRIVERS = ("psycopg", "selectors", "django.db.")
+_DRIVERS = ("psycopg", "selectors", "django.db.", drivers.__name__)
 _watches: set["Watch"] = set()
 _lock = threading.Lock()
 
@@ -34,7 +35,7 @@ class Watch:
     def __init__(self, db: Database, *, patience: float = inf, limit: float = inf) -> None:
         self._db, self._connection, self._patience, self._limit = db, db.connection, patience, limit
         self._who, self._thread = threading.current_thread().name, threading.get_ident()
-        self._statements = 0
+        self._statements, self._executing = 0, False
         self._waiting_for: int | None = None
         self._since = self._ask_at = inf
         self._connection.execute_wrappers.insert(0, self._count)
@@ -50,10 +51,13 @@ class Watch:
             self._connection.execute_wrappers.remove(self._count)
 
     def _count(self, execute: Any, *arguments: Any) -> Any:
-        self._statements += 1
-        return execute(*arguments)
+        self._statements, self._executing = self._statements + 1, True
+        try:
+            return execute(*arguments)
+        finally:
+            self._executing = False
 
-    def _look(self, now: float) -> None:
+    def _check(self, now: float) -> None:
         server, driver = self._db.server, self._connection.connection
         if not (server and driver and server.awaits_answer(driver) and self._is_in_the_driver()):
             self._waiting_for = None
@@ -69,7 +73,9 @@ class Watch:
 
     def _is_in_the_driver(self) -> bool:
         """A statement is also unfinished while a handler takes its time over the rows of a COPY."""
-        return str(sys._current_frames()[self._thread].f_globals.get("__name__")).startswith(_DRIVERS)
+        return self._executing or str(sys._current_frames()[self._thread].f_globals.get("__name__")).startswith(
+            _DRIVERS
+        )
 
     def _examine(self, driver: Any, pid: int, statement: int, waited: float, overdue: bool) -> None:
         server = self._db.server
@@ -90,7 +96,7 @@ class Watch:
 
 
 def _watch_all() -> None:
-    while not threading.Event().wait(_LOOK_EVERY):
+    while not threading.Event().wait(_CHECK_EVERY):
         for watch in _watches.copy():
             with suppress(Exception):  # its own thread may close the connection at any moment
-                watch._look(monotonic())
+                watch._check(monotonic())

@@ -16,10 +16,10 @@ from ... import signals
 from ..._core import codec, conf, tracing
 from ..._core.registry import Guard, Handler
 from ...exceptions import InvalidInput, TooLarge
-from ...outbox import Abort, output
+from ...outbox import Abort, Snooze, _steps, output
 from ...outbox._envelope import context
 from ...outbox._event import Event, running
-from ...outbox.control import Cancelled, Control, LeaseLost, Suspended
+from ...outbox.control import Cancelled, Control, LeaseLost, Suspended, Unhandled
 from ...store import Database
 from ...store.queue import leases
 from ...store.queue.claim import Claim
@@ -28,6 +28,8 @@ from ..processes.backoff import persistently
 from ..processes.sessions import connect_ahead
 from . import batches, middleware, outcomes
 from .outcomes import Outcome
+
+_NO_ERRORS = (Suspended, Snooze, Unhandled)
 
 
 def run(
@@ -43,8 +45,8 @@ def run(
             error = invoke(db, handler, event)
     except Exception as from_the_guard:
         error = error or from_the_guard
-    if event._interrupted and not event._committed:
-        return outcomes.NOTHING, error or event._interrupted  # whoever interrupted it stores the outcome
+    if event._timed_out and not event._committed:
+        return outcomes.NOTHING, error or event._timed_out  # whoever interrupted it stores the outcome
     return conclude(db, handler, event, error), None if error and event._suspended_until(error) else error
 
 
@@ -139,7 +141,7 @@ def _observing(handler: Handler, event: Event) -> Iterator[None]:
     with ExitStack() as stack:
         if tracing.enabled():
             carrier = context(event._claim)
-            stack.enter_context(tracing.span(event.topic, str(event.uid), event.attempt, carrier, harmless=Suspended))
+            stack.enter_context(tracing.span(event.topic, str(event.uid), event.attempt, carrier, harmless=_NO_ERRORS))
         if handler.keep_output or conf.get().keep_output:
             event._output = output.Tail()
             stack.enter_context(output.kept_in(event._output))
@@ -192,9 +194,7 @@ async def _call_bare_async(handler: Handler, event: Event) -> None:
 
 
 def _call_atomically(db: Database, handler: Handler, event: Event) -> None:
-    with ExitStack() as stack:
-        # A transaction that cannot begin is no fault of the event's.
-        persistently(db, lambda: stack.enter_context(db.transaction()))
+    with _steps.transaction(db, event._control):
         # The first hook, so that an error from one of the handler's own is not taken for a failure.
         transaction.on_commit(partial(setattr, event, "_committed", True), using=db.alias)
         token = running.set(event)
@@ -202,10 +202,11 @@ def _call_atomically(db: Database, handler: Handler, event: Event) -> None:
             _returned(handler, event, handler.function(list(event._batch) if handler.batch else event))
         finally:
             running.reset(token)
-        if event._interrupted:
-            raise event._interrupted
-        if not outcomes.acknowledge(db, event):
-            raise LeaseLost
+        if event._timed_out:
+            raise event._timed_out
+        with event._control.ours():
+            if not outcomes.acknowledge(db, event):
+                raise LeaseLost
 
 
 def _returned(handler: Handler, event: Event, result: Any) -> None:

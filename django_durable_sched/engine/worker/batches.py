@@ -12,9 +12,9 @@ from ...outbox._event import Event
 from ...outbox.control import Control, Unreachable
 from ...store import Database
 from ...store.dialects.base import to_time
-from ...store.queue import leases
+from ...store.queue import endings
 from ...store.queue.claim import Claim
-from ...store.queue.leases import Failure
+from ...store.queue.endings import Failure
 from ..processes.backoff import persistently
 from ..processes.connections import refusal_behind
 from . import outcomes, repeats
@@ -59,13 +59,15 @@ def fail(db: Database, handler: Handler, events: Sequence[Event], error: BaseExc
     first, claims = events[0], [event._claim for event in events]
     if isinstance(error, Snooze):
         snoozed = [outcomes.put_off(claim, error.after, OutboxEvent.WaitsFor.SNOOZE) for claim in claims]
-        persistently(db, lambda: leases.fail(db, snoozed))
+        persistently(db, lambda: endings.fail(db, snoozed))
     elif isinstance(error, RetryLater | Unreachable):
         _fail_all(db, handler, events, error)
     elif refusal := refusal_behind(error):
         outcomes.note_refusal(handler, refusal.alias)
         _put_back(db, claims, reason=outcomes.NO_CONNECTION)
         return Outcome("nothing", refused_by=refusal.alias)
+    elif excuse := outcomes.excuse_for(handler, first, error):
+        _put_back(db, claims, reason=excuse[0])
     elif first._control.cancelled:
         _put_back(db, claims, reason="another event of its batch was cancelled")
     else:
@@ -89,7 +91,7 @@ def _split(db: Database, claims: Sequence[Claim], why: str, *, to: int | None = 
 def _put_back(db: Database, claims: Sequence[Claim], **how: Any) -> None:
     """No attempt is used. Each keeps its place in its lane."""
     failures = [Failure(each, None, to_time(each.run_at), False, **how) for each in claims]
-    persistently(db, lambda: leases.fail(db, failures))
+    persistently(db, lambda: endings.fail(db, failures))
 
 
 def _fail_all(db: Database, handler: Handler, events: Sequence[Event], error: BaseException) -> None:
@@ -97,7 +99,7 @@ def _fail_all(db: Database, handler: Handler, events: Sequence[Event], error: Ba
     described = tracebacks.describe(error) | {"traceback": tracebacks.summary(error)}
     failures = [outcomes.failure_of(handler, event, error, described) for event in events]
     seconds = [events[0]._seconds() / len(events)] * len(events)
-    states = persistently(db, lambda: leases.fail(db, failures, seconds))
+    states = persistently(db, lambda: endings.fail(db, failures, seconds))
     disband(events)  # each is announced by itself, since only some may be dead
     for event, failure in zip(events, failures, strict=True):
         if states.get(event.id) in ("pending", "dead"):

@@ -1,150 +1,145 @@
-"""A worker's loop: store outcomes and claim more. Handlers run in its executors."""
+"""A worker's loop: store outcomes, poll, claim. Handlers run in its executors."""
 
 import logging
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from math import inf
 from time import monotonic
 
 from ..._core import conf, registry
 from ..._core.registry import Handler
 from ...store import Database
-from ...store.queue import leases
+from ...store.dialects.planning import Planning
+from ...store.queue import endings, leases
 from ..processes.consumer import Consumer, Poll
 from ..processes.heartbeat import Heartbeat
+from ..processes.launcher import Launcher
 from ..processes.recycling import NO_RECYCLING, Recycling
-from . import repeats, writer
-from .claiming.claimer import Claimer
-from .claiming.lane import Work
+from ..processes.shutdown import Shutdown
+from . import repeats
+from .claiming.claimer import Claimer, Polled
 from .claiming.order import Order
-from .claiming.plan import BATCH_SECONDS
+from .claiming.plan import AHEAD, HAND_BACK_AFTER, Plan
 from .controls import Controls
 from .executors.base import Executor
 from .executors.event_loop import EventLoopExecutor
 from .executors.subprocesses import Subprocesses
 from .executors.threads import ThreadExecutor
 from .following import Follower
-from .pace import Pace
-from .renewal import Renewer
 from .writer import Ended, Writer
 
 logger = logging.getLogger(__name__)
 
-# A batch that has not all started by then was slower than expected. Another worker may be idle.
-HAND_BACK_AFTER = 5 * BATCH_SECONDS
+# While it has work enough, a worker spends no more than this share of its time on polls.
+_POLL_SHARE = 0.1
 
 
 class Worker(Consumer):
-    """`threads` is their number, or one executor to use for every handler."""
+    """`threads` is their number, or one executor for every handler. With no `launcher`, it has no subprocesses."""
 
     def __init__(
         self,
         db: Database,
         heartbeat: Heartbeat,
         threads: int | Executor,
-        *,
-        spawns: bool = False,
+        launcher: Launcher | None = None,
         recycling: Recycling = NO_RECYCLING,
+        shutdown: Shutdown | None = None,
     ) -> None:
         super().__init__(db, "The worker")
         self._heartbeat, self._recycling, self._inline = heartbeat, recycling, isinstance(threads, Executor)
         self._claimer = Claimer(db, heartbeat, self._order_for, None if self._inline else self.wake)
-        #: All the work whose outcome is not stored yet. Other threads use it too, so only copies are iterated.
-        self._leased: set[Work] = set()
-        self._controls = Controls(db, self._leased, self.wake)
-        self._children = Subprocesses(db, heartbeat.node.id, recycling, enabled=spawns)
-        self._follower = Follower(db, self._leased, self._look_for)
-        self._follower.enabled = recycling.max_events is None  # which is kept to by counting the loop's claims
+        self.shutdown = shutdown or Shutdown()
+        self._controls = Controls(db, self.shutdown, self.wake)
+        self._children = Subprocesses(db, heartbeat.node.id, recycling, launcher)
+        # `--max-events` is kept to by counting the loop's own claims.
+        self._follower = Follower(db, self._controls, self._doubt, enabled=recycling.max_events is None)
         if isinstance(threads, Executor):
             self._plain = self._async = threads
         else:
             self._plain = ThreadExecutor(db, threads, self.wake, self._children, self._follower)
             self._async = EventLoopExecutor(db, threads, self.wake)
         self._executors = list(dict.fromkeys([self._plain, self._async]))
-        self._writer, self._renewer = Writer(db, self._stored, self.wake), Renewer(db, heartbeat, self._leased)
-        self._pace = Pace()
-        #: The tokens of claims that failed, and may have committed all the same, each with when to stop looking.
-        self._unanswered: dict[int, float] = {}
+        self._planning: Planning | None = None
+        self._writer = Writer(db, self._stored)
+        self._polled, self._poll_at, self._poll_owed = Polled(False, False, (), None), 0.0, False
+        #: How many events it had claimed when it last read every lane.
+        self._read_all_at: int | None = None
+        #: The tokens of claims that failed, and may have committed all the same, each with when to stop searching.
+        self._doubted: dict[int, float] = {}
         #: How many events it has claimed and not handed back, and how many of those are stored.
         self._taken = self._finished = 0
-        #: How many events it had claimed when it last read every lane.
-        self._looked_everywhere: int | None = None
         #: Called once, when the worker stops because it is to be recycled.
         self.on_retire: Callable[[], None] = lambda: None
+        #: Called at each poll that finds work for which it has no thread.
+        self.on_backlog: Callable[[], None] = lambda: None
+
+    def open(self) -> None:
+        self._planning = self.db.server and Planning(self.db.server, self.db.connection)
 
     def step(self) -> float:
-        if self._renewer.ident is None:
-            self._heartbeat.join()
-            self._renewer.start()
-        self._heartbeat.node.short_of_connections = any(executor.refused for executor in self._executors)
+        if self._claimer.in_a_backlog:
+            self._plain.let_more_end()
+        if self._planning:
+            self._planning.reuse_plans(self._claimer.in_a_backlog)
         delay = super().step()
-        self._controls.step()
-        return min(delay, self._controls.longest_sleep())
-
-    def poll(self) -> Poll:
-        ahead = self._pace.may_claim_ahead(self._plain)
-        if not (self._plain.idle or ahead) and not any(handler.is_async for handler in registry.handlers.values()):
-            return Poll()
-        if self._pace.may_skip_the_look() and self._claim_all()[0]:
-            return Poll(progress=True)
-        # A worker that ends when it finds nothing must have looked everywhere. With few lanes, every look does.
-        ends = self._inline or self.stop_when_idle
-        poll = self._poll(complete=ends and self._looked_everywhere is None)
-        if ends and self._looked_everywhere != self.claimed and not poll.progress and self._claimer.directory.many:
-            poll = self._poll(complete=True)
-        return poll
-
-    def drain(self, complaint: str) -> datetime | None:
-        self._looked_everywhere = None
-        return super().drain(complaint)
+        return min(delay, self._controls.step(polls=not self.stopping))
 
     def store_outcomes(self) -> None:
         for executor in self._executors:
-            if self.stopping or (executor.backlog and monotonic() - executor.filled_at > HAND_BACK_AFTER):
+            if self.stopping or (executor.waiting and monotonic() - executor.filled_at > HAND_BACK_AFTER):
                 executor.give_up_waiting()
-                self._pace.slowed()
-            while executor.ended:
-                work, outcome, seconds = executor.ended.popleft()
-                self._writer.add((work, outcome, seconds or 0))
-                if seconds is not None:
-                    self._claimer.ran(work, seconds)
-        self._writer.flush(hurried=self._pace.brisk)
+            ended = executor.take_ended()
+            self._writer.add(ended)
+            self._claimer.ran((work, seconds) for work, _, seconds in ended if seconds)
+        self._writer.flush()
         if not self.stopping and (why := self._recycling.reason(self._finished)):
             logger.info("Worker %d %s. It finishes what it has started, and is replaced.", os.getpid(), why)
             self.stop()
             self.on_retire()
 
     def renew(self) -> None:
-        """The leases have a thread of their own. This is what else is due at each beat."""
-        if self._renewer.overdue:
-            # It may have found the server full. A worker that can claim must renew, and one that cannot must not claim.
-            self._renewer.step()
-        for token, until in self._unanswered.copy().items():
-            leases.hand_back_token(self.db, self._heartbeat.node.id, token)
+        """It comes before any claim, so a worker that cannot show that it is alive takes no more work."""
+        node = self._heartbeat.node
+        node.short_of_connections = any(executor.short_of_connections for executor in self._executors)
+        self._heartbeat.beat()
+        for token, until in self._doubted.copy().items():
+            endings.hand_back_token(self.db, node.id, token)
             if monotonic() > until:
-                del self._unanswered[token]
+                del self._doubted[token]
         self._children.trim()
         repeats.flush()
 
+    def poll(self) -> Poll:
+        claimer, finder = self._claimer, self._claimer.finder
+        # A worker that ends when it finds nothing must have read every lane.
+        ends = self._inline or self.stop_when_idle
+        polled = self._poll_if_due(everything=ends and self._read_all_at is None)
+        claimed, wanted = self._claim_all()
+        if ends and not (claimed or finder.whole) and self._read_all_at != self.claimed:
+            polled = self._poll_if_due(everything=True)
+            claimed, wanted = self._claim_all()
+        progress = claimed or polled.progress or claimer.limiter.releasing or (wanted and self._poll_owed)
+        next_at = min((at for at in (finder.next_at(), polled.next_expiry) if at and at > finder.now), default=None)
+        return Poll(progress, wanted or polled.dirty, finder.now, next_at, claimer.limiter.counts.expecting())
+
+    def drain(self, complaint: str) -> datetime | None:
+        self._read_all_at = None
+        return super().drain(complaint)
+
     def busy(self) -> bool:
-        return bool(self._leased)
+        return bool(self._controls.in_hand)
 
     def longest_sleep(self) -> float:
-        if self.stopping or any(executor.backlog for executor in self._executors):
-            return BATCH_SECONDS
-        waits = [writer.RETRY_AFTER if self._writer.blocked else inf]
-        if self._plain.idle:  # else there will be no look
-            waits += [self._claimer.limiter.longest_sleep(), self._claimer.directory.until_next_page()]
-        return min(waits)
-
-    def stalled(self) -> bool:
-        return super().stalled() or self._renewer.stalled()
+        if self.stopping or self._writer.blocked or any(executor.waiting for executor in self._executors):
+            return AHEAD
+        if self._poll_owed:
+            return self._poll_at - monotonic()
+        return min(self._claimer.limiter.counts.longest_sleep(), max(self._claimer.finder.until_sweep(), 0.001))
 
     def stop(self) -> None:
-        self._follower.enabled = False
+        self._follower.enabled, self._renew_at = False, 0
         self._heartbeat.stop_serving()
-        self._renewer.wake()
         super().stop()
 
     def close(self) -> None:
@@ -152,80 +147,81 @@ class Worker(Consumer):
             executor.close()
         self._children.trim(idle_for=0)
         self._claimer.limiter.counts.close()
-        self._writer.close()
         repeats.flush(everything=True)
-        self._renewer.stop()
-        if self._renewer.is_alive():
-            self._renewer.join()
+        self._heartbeat.leave()
 
-    def _poll(self, *, complete: bool) -> Poll:
-        claimer, since = self._claimer, monotonic()
-        look = claimer.look(complete=complete)
-        self._pace.looked(since)
-        self._controls.cancel(look.to_cancel)
-        if complete:
-            self._looked_everywhere = self.claimed
-        claimed, wanted = self._claim_all()
-        progress = claimed or look.progress or claimer.limiter.releasing
-        next_at = min(filter(None, (look.next_at, claimer.limiter.next_at())), default=None)
-        return Poll(progress, wanted or look.unsorted, look.now, next_at, claimer.limiter.counts.expecting())
+    def _poll_if_due(self, *, everything: bool) -> Polled:
+        claimer, started = self._claimer, monotonic()
+        has_enough = claimer.in_a_backlog and any(executor.order for executor in self._executors)
+        self._poll_owed = started < self._poll_at and (has_enough or not self._has_a_free_place()) and not everything
+        if self._poll_owed:
+            for lane in list(claimer.limiter.release(claimer.finder.now)):
+                claimer.finder.place(lane)
+            return self._polled._replace(progress=False, dirty=False)
+        polled = self._polled = claimer.poll(everything=everything)
+        gap = min(max((monotonic() - started) / _POLL_SHARE, AHEAD), conf.get().poll_interval.total_seconds() / 2)
+        self._poll_at = 0 if self._inline else started + gap
+        self._read_all_at = self.claimed if everything else self._read_all_at
+        self._controls.cancel(polled.to_cancel)
+        if any(executor.order and (executor.load >= executor.size or has_enough) for executor in self._executors):
+            self.on_backlog()
+        elif not (self.busy() or claimer.limiter.has_parked or any(executor.order for executor in self._executors)):
+            claimer.rest(executor.order for executor in self._executors)
+        return polled
+
+    def _has_a_free_place(self) -> bool:
+        has_async = any(handler.is_async for handler in registry.handlers.values())
+        return bool(self._plain.idle or (has_async and self._async.idle))
 
     def _claim_all(self) -> tuple[bool, bool]:
         """Return whether anything was claimed, and whether anything was asked for."""
-        before, wanted, self._pace.brisk = self.claimed, False, False
+        before, wanted = self.claimed, False
         for executor in self._executors:
-            idle, room = executor.idle, self._recycling.room(self._taken)
-            if executor.order.lanes and (idle or self._pace.may_claim_ahead(executor)) and room > 0:
+            # A lane that turns out empty is forgotten, and the next is tried.
+            while (lanes := len(executor.order)) and self._claim(executor) == 0 and len(executor.order) < lanes:
                 wanted = True
-                self._claim(executor, idle, room)
         return self.claimed > before, wanted
 
-    def _claim(self, executor: Executor, idle: int, most: int) -> None:
-        tokens: list[int] = []
-        claimed: list[Work] = []
-        report = self._controls.report
-
-        def token() -> int:
-            tokens[:] = [leases.new_token()]
-            return tokens[0]
-
-        if executor.order.fair and len(self._leased) <= 2 * executor.size:  # else most of them have not started
-            self._claimer.charge_running(self._leased.copy())
+    def _claim(self, executor: Executor) -> int:
+        ahead = executor.size if self._claimer.in_a_backlog and executor.wants_more else 0
+        if not (executor.idle or ahead):
+            return 0
+        if executor.order.shares and executor.load <= 2 * executor.size:  # else most have not started
+            self._claimer.charge_running(self._controls.in_hand.copy())
+        plan, token = Plan(idle=executor.idle, ahead=ahead, most=self._recycling.room(self._taken)), leases.new_token()
         try:
-            for batch in self._claimer.claim(executor.order, idle=idle, width=executor.size, most=most, token=token):
-                tokens.clear()
-                events = 0
-                for work in batch:
-                    events, work.on_progress = events + len(work.claims), report
-                self.claimed, self._taken = self.claimed + events, self._taken + events
-                self._leased.update(batch)
-                claimed += batch
-                if batch:
-                    executor.submit(batch)
-        finally:
-            # Left to be rescued, an at-most-once event would be dead without having run.
-            if tokens:
-                self._look_for(tokens[0])
-        self._pace.claimed(executor, claimed)
+            batch = self._claimer.claim(executor.order, plan, token)
+        except Exception:
+            self._doubt(token)  # or its events would stay with this worker, and never run
+            raise
+        events = sum(len(work.claims) for work in batch)
+        self.claimed, self._taken = self.claimed + events, self._taken + events
+        if batch:
+            self._controls.add(batch)
+            executor.submit(batch)
+        return events
 
-    def _look_for(self, token: int) -> None:
-        self._unanswered[token], self._renew_at = monotonic() + conf.get().worker_lease.total_seconds(), 0
+    def _doubt(self, token: int) -> None:
+        self._doubted[token], self._renew_at = monotonic() + conf.get().worker_lease.total_seconds(), 0
 
     def _stored(self, batch: Sequence[Ended]) -> None:
         claimer, kind = self._claimer, batch[0][1].kind
         events = 0
-        for work, _, _ in batch:
-            self._leased.remove(work)
+        for work, outcome, _ in batch:
+            self._controls.in_hand.remove(work)
             events += len(work.claims)
-            for lane in work.lanes() if work.lane.limits else ():
+            for lane, _ in work.parts if work.handler.limits else ():
                 claimer.limiter.ended(lane)
             if kind != "done":
                 claimer.came_back(work, started=kind != "unstarted")
+            if outcome.unhandled:
+                claimer.eligibility.note_lacking(work.claim.topic, claimer.finder.now)
+                self._poll_at = self._renew_at = 0
         if kind == "unstarted":
             self._taken -= events
         else:
             self._finished += events
 
-    def _order_for(self, handler: Handler, alone: bool) -> Order:
-        on_the_loop = handler.is_async and not self._children.needed_for(handler, alone=alone)
+    def _order_for(self, handler: Handler, isolated: bool) -> Order:
+        on_the_loop = handler.is_async and not self._children.needed_for(handler, isolated=isolated)
         return (self._async if on_the_loop else self._plain).order

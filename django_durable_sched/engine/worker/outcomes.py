@@ -10,14 +10,15 @@ from django.dispatch import Signal
 from ... import signals
 from ..._core import clock, tracebacks
 from ..._core.registry import Handler
+from ..._core.throttle import Throttle
 from ...models import OutboxEvent
-from ...outbox import Snooze, retries
+from ...outbox import RetryLater, Snooze, retries
 from ...outbox._event import Event
-from ...outbox.control import Cancelled, LeaseLost, Suspended, Unreachable
+from ...outbox.control import Cancelled, LeaseLost, StoreFailed, Suspended, Unhandled, Unreachable
 from ...store import Database
-from ...store.queue import leases
+from ...store.queue import endings
 from ...store.queue.claim import Claim
-from ...store.queue.leases import Failure
+from ...store.queue.endings import Failure
 from ..errors import HandlerStopped
 from ..processes.backoff import persistently
 from ..processes.connections import refusal_behind
@@ -43,13 +44,17 @@ class Outcome(NamedTuple):
     #: The alias of the database to which it could not connect.
     refused_by: str | None = None
     #: If it is done.
-    kept: leases.Kept | None = None
+    kept: endings.Kept | None = None
+    #: This process's code lacks its task.
+    unhandled: bool = False
 
 
 DONE, UNSTARTED, NOTHING = Outcome("done"), Outcome("unstarted"), Outcome("nothing")
 #: The patterns whose handlers have been cut short for want of a connection, with the aliases that they wanted.
 refused: dict[str, set[str]] = {}
 NO_CONNECTION = "its handler found no connection"
+_SOON = timedelta(seconds=1)
+_unhandled_warnings = Throttle(600)
 
 
 def done(event: Event) -> Outcome:
@@ -77,23 +82,48 @@ def conclude(db: Database, handler: Handler, event: Event, error: BaseException 
             logger.warning("%r finished after losing its lease, and may run again", event)
     elif isinstance(error, LeaseLost):
         logger.warning("%r lost its lease, and stored nothing", event)
-    elif event._control.cancelled or isinstance(error, Cancelled):
-        return _cancelled(event, error)
-    elif until := event._suspended_until(error):
-        return Outcome("failed", put_off(event._claim, until, OutboxEvent.WaitsFor.WORKFLOW, event._kept()))
-    elif isinstance(error, Snooze):
-        return Outcome("failed", put_off(event._claim, error.after, OutboxEvent.WaitsFor.SNOOZE, event._kept()))
-    elif (refusal := refusal_behind(error)) and handler.max_attempts > 1:
-        note_refusal(handler, refusal.alias)
-        again = Failure(event._claim, None, timedelta(0), bool(event._claim.alone), NO_CONNECTION)
-        return Outcome("failed", again, refusal.alias)
     else:
-        return _fail(db, handler, event, error)
+        return _not_a_failure(handler, event, error) or _fail(db, handler, event, error)
     return NOTHING
 
 
+def _not_a_failure(handler: Handler, event: Event, error: BaseException) -> Outcome | None:
+    """The outcome of an attempt that ended early, if it uses no attempt."""
+    if event._control.cancelled or isinstance(error, Cancelled):
+        return _cancelled(event, error)
+    if until := event._suspended_until(error):
+        return Outcome("failed", put_off(event._claim, until, OutboxEvent.WaitsFor.WORKFLOW, event._kept()))
+    if isinstance(error, Snooze):
+        return Outcome("failed", put_off(event._claim, error.after, OutboxEvent.WaitsFor.SNOOZE, event._kept()))
+    if (refusal := refusal_behind(error)) and handler.max_attempts > 1:
+        note_refusal(handler, refusal.alias)
+        return Outcome("failed", _given_back(event, NO_CONNECTION), refusal.alias)
+    if isinstance(error, Unhandled):
+        if _unhandled_warnings.allows(event.topic):
+            logger.warning("%r waits, because %s", event, error)
+        return Outcome("failed", _given_back(event, str(error))._replace(called=False), unhandled=True)
+    if excuse := excuse_for(handler, event, error):
+        logger.warning("%r will run again, and has used no attempt: %s", event, excuse[0])
+        return Outcome("failed", _given_back(event, *excuse))
+    return None
+
+
+def excuse_for(handler: Handler, event: Event, error: BaseException) -> tuple[str, timedelta] | None:
+    """If a failure is not the event's own: why, and how long to wait before its next attempt."""
+    if isinstance(error, StoreFailed) and handler.max_attempts > 1:
+        return f"the scheduler could not write to the database ({tracebacks.clean(str(error), 500)})", _SOON
+    if retries.is_given_back(event._control, event.topic, error):
+        delay = error.after if isinstance(error, RetryLater) else timedelta(0)
+        return f"its node was stopping, and it ended with {tracebacks.summary(error)}", delay
+    return None
+
+
+def _given_back(event: Event, reason: str, delay: timedelta = timedelta(0)) -> Failure:
+    return Failure(event._claim, None, delay, bool(event._claim.isolated), reason, event._kept())
+
+
 def put_off(
-    claim: Claim, until: timedelta | datetime, waits_for: OutboxEvent.WaitsFor, kept: leases.Kept | None = None
+    claim: Claim, until: timedelta | datetime, waits_for: OutboxEvent.WaitsFor, kept: endings.Kept | None = None
 ) -> Failure:
     reason = "its handler snoozed it" if waits_for == OutboxEvent.WaitsFor.SNOOZE else "its workflow is waiting"
     return Failure(claim, None, until, False, reason, kept, waits_for=waits_for)
@@ -107,7 +137,7 @@ def acknowledge(db: Database, event: Event) -> bool:
     """Store that an event is done, or all of its batch. False: a lease was lost."""
     events = event._batch or (event,)
     claims, seconds = [each._claim for each in events], [event._seconds() / len(events)] * len(events)
-    return leases.acknowledge(db, claims, [each._kept() for each in events], seconds) == len(events)
+    return endings.acknowledge(db, claims, [each._kept() for each in events], seconds) == len(events)
 
 
 def log_failure(event: Event, failure: Failure, error: BaseException) -> None:
@@ -150,7 +180,7 @@ def failure_of(handler: Handler, event: Event, error: BaseException, described: 
     stopped, event._error = isinstance(error, HandlerStopped), error
     retry_in = retries.delay(handler, event.attempt, error, raised=not stopped)
     # An attempt that got as far as raising an error has cleared its event of killing a worker.
-    suspect, free = bool(event._claim.alone) and stopped, isinstance(error, Unreachable)
+    suspect, free = bool(event._claim.isolated) and stopped, isinstance(error, Unreachable)
     return Failure(event._claim, described, retry_in, suspect, kept=event._kept(), free=free)
 
 
@@ -160,7 +190,7 @@ def _fail(db: Database, handler: Handler, event: Event, error: BaseException) ->
     if not (signals.event_failed.receivers or signals.event_dead.receivers):
         log_failure(event, failure, error)
         return Outcome("failed", failure)
-    state = persistently(db, lambda: leases.fail(db, [failure], [event._seconds()])).get(event.id)
+    state = persistently(db, lambda: endings.fail(db, [failure], [event._seconds()])).get(event.id)
     if state == "cancelled":
         logger.info("%r was cancelled", event)
     elif state:

@@ -15,7 +15,7 @@ from django.utils import autoreload
 
 from ..._core import conf, registry
 from ...engine.inline import InlineEngine
-from ...engine.processes import background, spawn
+from ...engine.processes import background, cores, spawn
 from ...engine.processes.connections import one_line
 from ...engine.processes.options import Options
 from ...engine.processes.recycling import Recycling
@@ -33,6 +33,14 @@ def _at_least(least: int, kind: Callable[[str], float]) -> Callable[[str], float
     return number
 
 
+def _processes(text: str) -> float | str:
+    if text.strip().lower() == "auto":
+        return "auto"
+    if not text.strip().lstrip("+-").isdecimal():
+        raise argparse.ArgumentTypeError(f"must be a number or auto, not {text}")
+    return _at_least(1, int)(text)
+
+
 class Command(BaseCommand):
     help = "Fire due jobs and run their handlers. Start it on as many machines as you like."
 
@@ -40,8 +48,8 @@ class Command(BaseCommand):
         add = parser.add_argument
         add("--only", choices=["tick", "worker"], help="Only fire jobs, or only run handlers.")
         add("--queues", help="The queues to serve, separated by commas. Default: all.")
-        add("--processes", type=_at_least(1, int), default=1, help="Worker processes. Default: 1.")
-        add("--threads", type=_at_least(1, int), default=8, help="Handler threads in each process. Default: 8.")
+        add("--processes", type=_processes, help="Worker processes, or auto. Default: auto, or 1 with --threads.")
+        add("--threads", type=_at_least(1, int), help="Handler threads in each process. Default: 8.")
         add("--once", action="store_true", help="Fire what is due, run what is ready, and exit.")
         add("--reload", action="store_true", help="Restart when the code changes. For development.")
         add(
@@ -88,12 +96,17 @@ class Command(BaseCommand):
     def _options(self, given: dict[str, Any], spawns: bool) -> Options:
         settings = conf.get()
         named = [name.strip() for name in (given["queues"] or "").split(",") if name.strip()]
-        processes = given["processes"] if spawns and not given["once"] else 1
+        processes = given["processes"] or (1 if given["threads"] else "auto")
+        if given["once"] or not spawns:
+            processes = 1
+        least, most = (1, cores.usable()) if processes == "auto" else (int(processes), 0)
         return Options(
             ticks=given["only"] != "worker",
-            processes=0 if given["only"] == "tick" else processes,
+            processes=0 if given["only"] == "tick" else least,
+            most_processes=most,
+            forks=bool(getattr(self, "_called_from_command_line", False)),
             queues=tuple(conf.known_queue(name, settings.app_name) for name in named) or settings.queues,
-            threads=given["threads"],
+            threads=given["threads"] or 8,
             grace=given["grace"],
             spawns=spawns,
             recycling=_recycling(given, spawns),
@@ -110,7 +123,8 @@ class Command(BaseCommand):
             lines.append(f"  Handlers:      {', '.join(sorted(registry.handlers)) or 'none'}")
             lines.append(f"  Queues:        {', '.join(options.queues)}")
             where = "" if options.spawns else ", in this process, so timeouts are not enforced"
-            lines.append(f"  Workers:       {options.processes} x {options.threads} threads{where}")
+            count = f"1 to {options.most_processes}" if options.most_processes > 1 else options.processes
+            lines.append(f"  Workers:       {count} x {options.threads} threads{where}")
         self.stdout.write("\n".join(lines))
         self.stdout.flush()
 

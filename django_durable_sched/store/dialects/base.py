@@ -1,7 +1,7 @@
 """What the statements in this package need from a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta, timezone
 from functools import cache
@@ -154,11 +154,12 @@ class Database(ABC):
         """A condition that takes a lock until the transaction ends, named by an expression. False: it is held."""
 
     @abstractmethod
-    def lanes_sql(self, spans: str, condition: str, key: Mapping[str, ColumnType]) -> str:
-        """A `WITH` clause that defines `lane` as the first event of each lane, with its span's `n`.
+    def lanes_sql(self, pages: str, condition: str, key: Iterable[str]) -> str:
+        """A `WITH` clause that defines `lane` as the first event of each lane of some `lanes.Page` rows."""
 
-        Each `span` gives the key to start after, the `high`est topic, and how many lanes to find at most as `size`.
-        """
+    @abstractmethod
+    def joined_text(self, expression: str) -> str:
+        """An aggregate: the values, separated by spaces."""
 
     @abstractmethod
     def first_of_each(self, given: str, where: str, most: int) -> str:

@@ -1,6 +1,6 @@
 """PostgreSQL: any number of nodes. Nothing here outlives a transaction, so PgBouncer's transaction mode is safe."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
 from functools import cache
@@ -110,20 +110,26 @@ class PostgreSQL(Database):
     def try_lock_sql(self, name: str) -> str:
         return f"pg_try_advisory_xact_lock(hashtextextended({name}, 0))"
 
-    def lanes_sql(self, spans: str, condition: str, key: Mapping[str, ColumnType]) -> str:
-        columns = ", ".join(key)
-        following = f"""LATERAL (
-            SELECT {columns}, run_at, id FROM {EVENT}
-            WHERE {condition} AND ({columns}) > ({", ".join(f"span.{name}" for name in key)}) AND topic <= span.high
-            ORDER BY {columns}, run_at, id LIMIT 1
-        ) head"""
+    def lanes_sql(self, pages: str, condition: str, key: Iterable[str]) -> str:
+        columns, theirs = ", ".join(key), ", ".join(f"page.{name}" for name in key)
+
+        def first(after: str) -> str:
+            where = f"{condition} AND {after} AND topic <= page.high"
+            select = f"SELECT {columns}, run_at, id FROM {EVENT} WHERE {where} ORDER BY {columns}, run_at, id LIMIT 1"
+            return f"LATERAL ({select}) head"
+
         return f"""
             WITH RECURSIVE lane AS (
-                SELECT head.*, span.n, span.high, span.size - 1 AS size FROM {spans}, {following}
+                SELECT head.*, page.n, page.high, page.size - 1 AS size
+                FROM {pages}, {first(f"({columns}, run_at, id) >= ({theirs}, page.from_at, page.from_id)")}
                 UNION ALL
-                SELECT head.*, span.n, span.high, span.size - 1 FROM lane span, {following} WHERE span.size > 0
+                SELECT head.*, page.n, page.high, page.size - 1
+                FROM lane page, {first(f"({columns}) > ({theirs})")} WHERE page.size > 0
             )
         """
+
+    def joined_text(self, expression: str) -> str:
+        return f"string_agg({expression}::text, ' ')"
 
     def first_of_each(self, given: str, where: str, most: int) -> str:
         each = f"SELECT id FROM {EVENT} WHERE {where} ORDER BY run_at, id LIMIT given.quota {self.SKIP_LOCKED}"
@@ -217,8 +223,10 @@ class PostgreSQL(Database):
 @cache
 def _notifier(alias: str, what: Wake) -> Callable[[], None]:
     def notify() -> None:
-        with connections[alias].cursor() as cursor:
-            cursor.execute(f"NOTIFY {CHANNEL}, '{what}'")
+        connection = connections[alias]
+        connection.ensure_connection()
+        with connection.wrap_database_errors:
+            drivers.run_bare(connection.connection, f"NOTIFY {CHANNEL}, '{what}'")
 
     return notify
 

@@ -23,6 +23,7 @@ _LIBPQ_TIMEOUTS = {
 }
 #: The channel that gives the lowest and highest id of events that have ended, and the lock that its listeners share.
 ENDS, ENDS_LOCK = "durable_sched_ends", 0x64735F656E6473
+_KEPT_SETTINGS = ("application_name", "client_encoding", "TimeZone")
 _ACTIVE = 1  # libpq's PQTRANS_ACTIVE
 # The tightest of the three limits on connections, with how many of each are in use.
 _TIGHTEST = """
@@ -35,6 +36,14 @@ _TIGHTEST = """
         UNION ALL SELECT rolconnlimit, (SELECT count(*) FROM pg_stat_activity WHERE usename = session_user)
             FROM pg_roles WHERE rolname = session_user AND rolconnlimit >= 0 AND NOT rolsuper
     ) limits ORDER BY most - used LIMIT 1
+"""
+#: It drops the statements that PREPARE made, and leaves the driver's.
+DEALLOCATE = """
+    DO $$ DECLARE found text; BEGIN
+        FOR found IN SELECT name FROM pg_prepared_statements WHERE from_sql LOOP
+            EXECUTE format('DEALLOCATE %I', found);
+        END LOOP;
+    END $$
 """
 
 
@@ -52,6 +61,10 @@ class Capacity(NamedTuple):
     def reserve(self) -> int:
         """The connections that handlers leave to the site."""
         return min(max(self.limit // 10, 5), self.limit // 4)
+
+    def has_room_for(self, more: int) -> bool:
+        """Whether the fleet can want more connections, and still leave the site its own and the reserve."""
+        return self.pooled or max(self.used, self.demand) + more <= self.limit - self.reserve
 
     def too_many(self, more: int = 0) -> str | None:
         """A complaint, if the fleet could want more connections than there are."""
@@ -114,8 +127,8 @@ class Server:
         return Capacity(limit, int(used), int(wanted), pid != self.pid(self._db.connection.connection), (path, role))
 
     @contextmanager
-    def acting_as(self, identity: tuple[str, str]) -> Iterator[None]:
-        """Use another search path and role for the block."""
+    def acting_as(self, identity: tuple[str, str]) -> Iterator[bool]:
+        """Use a search path and role for the block, which is told whether the session had others."""
         connection = self._db.connection
         sql = """
             SELECT current_setting('search_path'), current_setting('role'),
@@ -123,13 +136,32 @@ class Server:
         """
         local = not connection.get_autocommit()
         [(path, role, _, _)] = self._db.query(sql, path=identity[0], role=identity[1], local=local)
+        if (path, role) == identity:
+            yield False
+            return
         failed = True
         try:
-            yield
+            yield True
             failed = False
         finally:
             if not (failed and local):  # then the rollback restores them
                 self._db.query(sql, path=path, role=role, local=local)
+
+    def reset_statement(self) -> str:
+        """What returns this connection's session to how it is now, but for what `connection_created` has set up.
+
+        If it gives a row, the session has a statement that PREPARE made, and must be closed.
+        """
+        # Not DISCARD ALL, which would also drop the plans of the driver's prepared statements and of triggers.
+        connection = self._db.connection
+        # Through a pooler, these were set by statements, and so a RESET would undo them.
+        kept = {name: connection.connection.info.parameter_status(name) for name in _KEPT_SETTINGS}
+        again = "".join(connection.ops.compose_sql(f"SET {name} = %s; ", [value]) for name, value in kept.items())  # type: ignore[attr-defined]
+        return f"""
+            CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ALL; RESET ROLE; UNLISTEN *; DISCARD TEMP;
+            DISCARD SEQUENCES; SELECT pg_advisory_unlock_all(); {again}
+            SELECT 1 FROM pg_prepared_statement() WHERE from_sql
+        """
 
     def evict(self, node_id: str) -> None:
         # Only sessions in a transaction hold locks. An idle one may be PgBouncer's, and about to serve someone else.

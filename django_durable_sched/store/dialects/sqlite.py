@@ -1,7 +1,7 @@
 """SQLite: one machine, and one writer at a time, whose lock stands in for every row lock."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta, timezone
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from django.db import transaction
 
 from ..tables import EVENT
-from .base import Columns, ColumnType, Database, ForeignKey, Fragment, SessionState, Wake
+from .base import Columns, Database, ForeignKey, Fragment, SessionState, Wake
 
 
 class SQLite(Database):
@@ -59,24 +59,27 @@ class SQLite(Database):
     def try_lock_sql(self, name: str) -> str:
         return "true"
 
-    def lanes_sql(self, spans: str, condition: str, key: Mapping[str, ColumnType]) -> str:
+    def lanes_sql(self, pages: str, condition: str, key: Iterable[str]) -> str:
         columns, (*leading, last) = ", ".join(key), key
 
-        def following(row: str) -> str:
+        def first(row: str, more: str, place: str) -> str:
             # Given `>`, or columns without the `+` that drops their affinity, SQLite steps through the lane to its end.
-            successor = f"{row}.{last} + 1" if key[last] == "int" else f"{row}.{last} || char(1)"
-            after = f"({columns}) >= ({', '.join(f'+{row}.{name}' for name in leading)}, {successor})"
-            where = f"{condition} AND {after} AND topic <= span.high"
-            first = f"SELECT id FROM {EVENT} WHERE {where} ORDER BY {columns}, run_at, id LIMIT 1"
-            return f"SELECT ({first}), span.n, span.high, span.size - 1"
+            start = f"({columns} {more}) >= ({', '.join(f'+{row}.{name}' for name in leading)}, {place})"
+            where = f"{condition} AND {start} AND topic <= page.high"
+            select = f"SELECT id FROM {EVENT} WHERE {where} ORDER BY {columns}, run_at, id LIMIT 1"
+            return f"SELECT ({select}), page.n, page.high, page.size - 1"
 
         return f"""
             WITH RECURSIVE head (id, n, high, size) AS (
-                {following("span")} FROM {spans}
+                {first("page", ", run_at", f"+page.{last}, +page.from_at")} FROM {pages}
                 UNION ALL
-                {following("e")} FROM head span CROSS JOIN {EVENT} e ON e.id = span.id WHERE span.size > 0
+                {first("e", "", f"e.{last} || char(1)")}
+                FROM head page CROSS JOIN {EVENT} e ON e.id = page.id WHERE page.size > 0
             ), lane AS (SELECT {columns}, run_at, e.id, n FROM head CROSS JOIN {EVENT} e ON e.id = head.id)
         """
+
+    def joined_text(self, expression: str) -> str:
+        return f"group_concat({expression}, ' ')"
 
     def first_of_each(self, given: str, where: str, most: int) -> str:
         # A LIMIT here cannot name a column.

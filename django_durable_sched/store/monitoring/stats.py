@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ..._core.registry import span
 from ..._core.validate import MAX_INTEGER
 from ..dialects.base import Database, columns_of, to_time
-from ..queue.ready import IN_A_LANE, IN_GIVEN_LANE, KEY, LaneKey, before, span
+from ..queue.lanes import IN_GIVEN_LANE, KEY, LaneKey, first_page, heads_sql
 from ..tables import EVENT, JOB, LEADER, NOTIFICATION
 
 #: The most rows that one count reads.
@@ -100,11 +101,9 @@ class LaneCount(NamedTuple):
 
 def due_lanes(db: Database, scope: Counted, now: datetime) -> list[LaneCount]:
     """What a worker could claim now. It costs a little for each lane, and the same for any number of events."""
-    start = 0, span("*")[1], MAX_INTEGER, *before("")
-    everything = db.rows("span", columns_of({"n": "int", "high": "text", "size": "int", **KEY}, [start]))
+    everything = heads_sql(db, [first_page(*span("*"), MAX_INTEGER)])
     sql = f"""
-        {db.lanes_sql(everything.sql, IN_A_LANE, KEY)}
-        SELECT {", ".join(KEY)} FROM lane e WHERE run_at <= %(now)s AND {scope.sql}
+        {everything.sql} SELECT {", ".join(KEY)} FROM lane e WHERE run_at <= %(now)s AND {scope.sql}
     """
     keys = list(map(LaneKey._make, db.query(sql, **everything.params, **scope.params, now=now)))
     first = _count_lanes(db, keys, now)
@@ -183,7 +182,8 @@ def parked(db: Database, scope: Counted, old_before: datetime) -> tuple[Count, C
 def _count_lanes(db: Database, keys: Sequence[LaneKey], now: datetime) -> list[LaneCount]:
     window = max(min(LANES_WINDOW // max(len(keys), 1), WINDOW), 2)
     # No topic is empty, so with no lanes this finds nothing, and the number of statements stays the same.
-    given = db.rows("given", columns_of({"n": "int", **KEY}, [(n, *key) for n, key in enumerate(keys or [before("")])]))
+    rows = [(n, *key) for n, key in enumerate(keys or [first_page("", "", 1).key])]
+    given = db.rows("given", columns_of({"n": "int", **KEY}, rows))
     source = db.join_each(given.sql, EVENT, f"{IN_GIVEN_LANE} AND run_at <= %(now)s ORDER BY run_at, id LIMIT {window}")
     sql = f"SELECT n, min(e.id), {_count_and_oldest(db, 'true')} FROM {source} GROUP BY n"
     return [

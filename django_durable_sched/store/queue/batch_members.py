@@ -5,16 +5,15 @@ in one statement with its own.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
 from itertools import takewhile
 from typing import NamedTuple
 
 from ..dialects.base import Database, Fragment, columns_of
 from ..tables import EVENT
-from . import leases, tallies
+from . import endings, leases, tallies
 from .claim import Claim, claim_columns
-from .leases import Kept
-from .ready import KEY, LaneKey
+from .endings import Kept
+from .lanes import KEY, LaneKey
 
 
 class _Queued(NamedTuple):
@@ -24,66 +23,66 @@ class _Queued(NamedTuple):
 
 
 def claim(
-    db: Database, wanted: Mapping[Claim, int], fits: Callable[[Claim, LaneKey], bool], lease: timedelta
+    db: Database, wanted: Mapping[Claim, int], fits: Callable[[Claim, LaneKey], bool]
 ) -> dict[Claim, list[Claim]]:
     """For running events of one claim: up to so many of those behind each, as far as the first that cannot join."""
-    lines = {}
+    groups = {}
     for head, queued in _behind(db, wanted).items():
-        ids = lines[head] = list[int]()
+        ids = groups[head] = list[int]()
         for each in queued[: wanted[head]]:
             # One with a lower id was retried, or committed late. It is next, and the others must wait for it.
             if not (each.id > head.id and each.may_start and fits(head, each.lane)):
                 break
             ids.append(each.id)
-    if not (ids := [id for line in lines.values() for id in line]):
+    if not (ids := [id for group in groups.values() for id in group]):
         return {}
     given, first = db.rows("given", {"wanted": ("int", ids)}), next(iter(wanted))
     free = f"SELECT id FROM {EVENT} WHERE id = wanted AND {_may_start(db)} {db.SKIP_LOCKED}"
     sql = f"""
-        UPDATE {EVENT} SET state = 'running', {leases.taking(db, lease)}, turn = 2,
+        UPDATE {EVENT} SET {leases.taking(db)}, turn = 2,
             max_attempts = (SELECT max_attempts FROM {EVENT} WHERE id = %(first)s)
         WHERE id {db.ids_in(f"SELECT ({free}) FROM {given.sql}")} RETURNING {claim_columns(db)}
     """
     rows = db.query(sql, **given.params, token=first.token, worker=first.worker, first=first.id)
     taken = {claim.id: claim for claim in map(Claim._make, rows)}
-    members = {head: [taken.pop(id) for id in takewhile(taken.__contains__, line)] for head, line in lines.items()}
+    members = {head: [taken.pop(id) for id in takewhile(taken.__contains__, group)] for head, group in groups.items()}
     if taken:  # they are behind one that someone holds
-        leases.hand_back(db, list(taken.values()))
+        endings.hand_back(db, list(taken.values()))
     return members
 
 
 def pass_on(
-    db: Database, claim: Claim, kept: Kept | None, seconds: float, lane: LaneKey, *, lease: timedelta, token: int
+    db: Database, claim: Claim, kept: Kept | None, seconds: float, lane: LaneKey, *, token: int
 ) -> tuple[bool, Claim | None]:
     """Mark an event done, and claim the next of its key if that is in the same lane and may start. One commit.
 
     Return whether the event was still ours, and the new claim.
     """
-    params = {**{f"lane_{name}": value for name, value in lane._asdict().items()}, "line": claim.ordering_key}
+    params = {**{f"lane_{name}": value for name, value in zip(KEY, lane, strict=True)}, "group": claim.ordering_key}
     params |= {"done": claim.id, "token": token, "worker": claim.worker}
-    first = f"SELECT id FROM {EVENT} WHERE id <> %(done)s AND {db.in_group('%(lane_tenant)s', '%(line)s')} LIMIT 1"
+    first = f"SELECT id FROM {EVENT} WHERE id <> %(done)s AND {db.in_group('%(lane_tenant)s', '%(group)s')} LIMIT 1"
     # In a CASE, so that the planner has only the id to go by.
     alike = f"CASE WHEN {' AND '.join(f'{name} = %(lane_{name})s' for name in KEY)} THEN 1 END = 1"
     following = f"SELECT id FROM {EVENT} WHERE id = ({first}) AND {alike} AND {_may_start(db)} {db.SKIP_LOCKED}"
     take = f"""
-        UPDATE {EVENT} SET state = 'running', turn = 0, {leases.taking(db, lease)},
+        UPDATE {EVENT} SET {leases.taking(db)}, turn = 0,
             max_attempts = (SELECT max_attempts FROM {EVENT} WHERE id = %(done)s)
     """
     if not db.CHANGES_IN_WITH:
         with db.transaction():
             found = db.query(following, **params)
-            update, given = leases.acknowledgement(
+            update, given = endings.acknowledgement(
                 db, [claim], [kept], [seconds], wait=False, group_goes_on="true" if found else "false"
             )
-            [(ours,)] = tallies.ending(db, update.sql, update.params, [claim], given, each=False)
+            ours = tallies.ending(db, update, given)
             take = f"{take} WHERE id = ({following}) RETURNING {claim_columns(db)}"
             return bool(ours), Claim._make(db.query(take, **params)[0]) if ours and found else None
-    update, _ = leases.acknowledgement(
+    update, _ = endings.acknowledgement(
         db, [claim], [kept], [seconds], wait=False, group_goes_on="EXISTS (SELECT FROM following)"
     )
     # Reading `ended` makes that change first, so the index never sees two running rows.
     sql = f"""
-        WITH following AS ({following}), {tallies.counting(db, update.sql, 1)}, taken AS (
+        WITH following AS ({following}), {tallies.counting(db, update.sql)}, taken AS (
             {take} WHERE id = (SELECT following.id FROM following, ended) RETURNING {claim_columns(db)}
         ) SELECT taken.* FROM ended LEFT JOIN taken ON true
     """
@@ -112,6 +111,6 @@ def _behind(db: Database, wanted: Mapping[Claim, int]) -> dict[Claim, list[_Queu
 def _following(db: Database, heads: Sequence[Claim], most: int) -> Fragment:
     """A join of running events, each with its number `n`, to the first others `e` of their keys."""
     rows = [(n, head.id, head.tenant, head.ordering_key) for n, head in enumerate(heads)]
-    given = db.rows("line", columns_of({"n": "int", "head": "int", "whose": "text", "name": "text"}, rows))
+    given = db.rows("given", columns_of({"n": "int", "head": "int", "whose": "text", "name": "text"}, rows))
     rest = f"id <> head AND {db.in_group('whose', 'name')} LIMIT {most}"
     return Fragment(db.join_each(given.sql, EVENT, rest), given.params)

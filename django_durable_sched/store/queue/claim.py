@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..dialects.base import Database
-from ..tables import EVENT
+from ..tables import EVENT, ISOLATED
 
 # A larger payload is fetched when its handler starts, so that a batch is bounded in bytes.
 INLINE_BYTES = 4096
@@ -17,7 +17,7 @@ class Claim(NamedTuple):
     topic: str
     payload: str | None
     attempt: int
-    alone: bool
+    isolated: bool
     run_at: Any
     uid: str
     tenant: str
@@ -48,7 +48,7 @@ def claim_columns(db: Database) -> str:
     # No `IS NULL` here: in a RETURNING clause, SQLite 3.40 gets it wrong.
     return f"""
         {EVENT}.id, lease_token, topic, CASE WHEN {db.byte_length("payload")} <= {INLINE_BYTES} THEN payload END,
-        attempts, alone, {db.time("run_at")}, CAST(uid AS text), tenant, project, app, ordering_key,
+        attempts, {ISOLATED}, {db.time("run_at")}, CAST(uid AS text), tenant, project, app, ordering_key,
         coalesce(job_id, audited_job_id), job_name, {db.time("scheduled_for")}, period, zone, missed_count,
         {db.time("created_at")}, CAST(context AS text), queue, priority,
         {db.time("CASE WHEN begun THEN NULL ELSE expires_at END")},

@@ -1,11 +1,11 @@
 """Counting outcomes in the very statement that stores them, so that the counts are exact. `totals` adds them up."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from ..dialects.base import Columns, ColumnType, Database, columns_of, to_time
+from ..dialects.base import Columns, ColumnType, Database, Fragment, columns_of, to_time
 from ..tables import EVENT, TALLY
 from .claim import Claim
 
@@ -13,14 +13,12 @@ _MICROSECOND = timedelta(microseconds=1)
 _TYPES: dict[str, ColumnType] = {
     **dict.fromkeys(("app", "tenant", "topic", "queue", "outcome"), "text"),
     **dict.fromkeys(("job_id", "count", "event_id"), "int"),
-    **dict.fromkeys(("runs", "waits"), "text"),
 }
-_OF_MANY = """
-    count(*), min(id), string_agg(run::text, ' '), string_agg(wait::text, ' ')
-    FROM ended GROUP BY app, tenant, topic, queue, outcome
+# What is counted of an event whose outcome has just been stored, joined to the `columns` that were given with it.
+_ENDED = f"""
+    {EVENT}.id, state, app, tenant, topic, queue, run, wait,
+    CASE WHEN state = 'dead' OR (state = 'cancelled' AND outcome <> 'failed') THEN state ELSE outcome END AS outcome
 """
-# Each atomic handler stores its own outcome, and setting up the aggregates would cost more than the rest.
-_OF_ONE = "1, id, run::text, wait::text FROM ended"
 
 
 class Trouble(NamedTuple):
@@ -48,34 +46,22 @@ def columns(claims: Sequence[Claim], seconds: Sequence[float], outcomes: Sequenc
     }
 
 
-def ending(
-    db: Database, update: str, params: dict[str, Any], claims: Sequence[Claim], given: Columns, *, each: bool
-) -> list[tuple[Any, ...]]:
-    """Run an UPDATE of claimed events that joins to the `given` columns.
-
-    Return the id and state of `each`, or else one row with their number.
-    """
-    if not db.CHANGES_IN_WITH:
-        with db.transaction():
-            ended = db.query(f"{update} RETURNING id, state", **params)
-            _add(db, _grouped(claims, given, dict(ended)))
-        return ended if each else [(len(ended),)]
-    return db.query(
-        f"WITH {counting(db, update, len(claims))} SELECT {'id, state' if each else 'count(*)'} FROM ended", **params
-    )
+def ending(db: Database, update: Fragment, given: Fragment) -> dict[int, str]:
+    """Run an UPDATE of claimed events that joins to the `given` rows `held`, and return the new state of each."""
+    if db.CHANGES_IN_WITH:
+        return dict(db.query(f"WITH {counting(db, update.sql)} SELECT id, state FROM ended", **update.params))
+    with db.transaction():
+        states = dict(db.query(f"{update.sql} RETURNING id, state", **update.params))
+        changed = db.among([0, *states])
+        ended = f"SELECT {_ENDED} FROM {given.sql} CROSS JOIN {EVENT} WHERE {EVENT}.id = held.id"
+        sql = f"WITH ended AS ({ended} AND +held.id {changed.sql}) {_insert(db)}"
+        db.execute(sql, **given.params, **changed.params)
+    return states
 
 
-def counting(db: Database, update: str, events: int) -> str:
-    """For a WITH clause that may change rows: the UPDATE of `ending` as `ended`, and the insert of its tally."""
-    outcome = "CASE WHEN state = 'dead' OR (state = 'cancelled' AND outcome <> 'failed') THEN state ELSE outcome END"
-    return f"""
-        ended AS (
-            {update} RETURNING {EVENT}.id, state, app, tenant, topic, queue, {outcome} AS outcome, run, wait
-        ), counted AS (
-            INSERT INTO {TALLY} (at, app, tenant, topic, queue, outcome, count, event_id, runs, waits)
-            SELECT {db.now_sql()}, app, tenant, topic, queue, outcome, {_OF_ONE if events == 1 else _OF_MANY}
-        )
-    """
+def counting(db: Database, update: str) -> str:
+    """For a WITH clause that may change rows: the UPDATE of `ending` as `ended`, and the insert of its tallies."""
+    return f"ended AS ({update} RETURNING {_ENDED}), counted AS ({_insert(db)})"
 
 
 def note(db: Database, troubles: Iterable[Trouble]) -> None:
@@ -85,25 +71,16 @@ def note(db: Database, troubles: Iterable[Trouble]) -> None:
     for *key, event_id in troubles:
         counts[tuple(key)] += 1
         examples[tuple(key)] = event_id
-    _add(db, [(*key, count, examples[key], "", "") for key, count in counts.items()])
-
-
-def _grouped(claims: Sequence[Claim], given: Columns, states: dict[int, str]) -> list[tuple[Any, ...]]:
-    groups: dict[tuple[str, ...], list[tuple[int, int, int]]] = defaultdict(list)
-    for claim, run, wait, outcome in zip(claims, given["run"][1], given["wait"][1], given["outcome"][1], strict=True):
-        if state := states.get(claim.id):
-            ended = state == "dead" or (state == "cancelled" and outcome != "failed")
-            groups[claim.app, claim.tenant, claim.topic, claim.queue, state if ended else outcome].append(
-                (claim.id, run, wait)
-            )
-    return [
-        (*key, None, len(ids), min(ids), " ".join(map(str, runs)), " ".join(map(str, waits)))
-        for key, group in groups.items()
-        for ids, runs, waits in [zip(*group, strict=True)]
-    ]
-
-
-def _add(db: Database, rows: Sequence[tuple[Any, ...]]) -> None:
-    if rows:
-        given, names = db.rows("given", columns_of(_TYPES, rows)), ", ".join(_TYPES)
+    if counts:
+        given = db.rows("given", columns_of(_TYPES, [(*key, count, examples[key]) for key, count in counts.items()]))
+        names = ", ".join(_TYPES)
         db.execute(f"INSERT INTO {TALLY} (at, {names}) SELECT {db.now_sql()}, {names} FROM {given.sql}", **given.params)
+
+
+def _insert(db: Database) -> str:
+    return f"""
+        INSERT INTO {TALLY} (at, app, tenant, topic, queue, outcome, count, event_id, runs, waits)
+        SELECT {db.now_sql()}, app, tenant, topic, queue, outcome, count(*), min(id), {db.joined_text("run")},
+            {db.joined_text("wait")}
+        FROM ended GROUP BY app, tenant, topic, queue, outcome
+    """

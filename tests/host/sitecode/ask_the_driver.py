@@ -1,10 +1,9 @@
-"""Prints what the checks and `db.explain` make of the driver that is named. It sets Django up by itself."""
+"""Prints what the store and `db.explain` make of the driver that is named. It sets Django up by itself."""
 
 import json
 import sys
 
 import django
-from django.core import checks
 from django.db import Error, connection
 
 driver = sys.argv[1]
@@ -15,15 +14,15 @@ django.setup()
 from django.db.backends.postgresql.psycopg_any import IsolationLevel  # noqa: E402
 
 from django_durable_sched import db  # noqa: E402
+from django_durable_sched.store.dialects import drivers  # noqa: E402
 
 try:
     connection.cursor().execute("SELECT FROM absent")
 except Error as error:
     explained = db.explain(error)
 
-warned = []
+strict = []
 for level in IsolationLevel:
-    connection.settings_dict["OPTIONS"]["isolation_level"] = level
-    if "durable_sched.W002" in [message.id for message in checks.run_checks()]:
-        warned.append(level.name)
-print(json.dumps({"driver": connection.Database.__name__, "explained": explained, "warned": sorted(warned)}))
+    if drivers.keeps_one_snapshot(level):
+        strict.append(level.name)
+print(json.dumps({"driver": connection.Database.__name__, "explained": explained, "strict": sorted(strict)}))

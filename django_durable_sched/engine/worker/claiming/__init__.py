@@ -1,6 +1,5 @@
 """Choosing which events a worker claims next, and how many.
 
-`directory` tracks the lanes, `order` says whose turn it is, `limiter` holds back those at a limit, `plan` sizes
-the claim, and `claimer` puts them together. A lane that cannot start is set aside in memory until it can, so that it
-costs a claim nothing.
+`finder` finds the lanes, `order` says whose turn it is, `plan` sizes the claim, `limiter` holds back the lanes that are
+at a limit, and `claimer` puts them together.
 """

@@ -5,43 +5,43 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from ...._core import conf
 from ....store.queue.claim import Claim
-from .lane import Batch, Lane, Work, batch_size
+from .order import Lane, batch_size
+from .work import Batch, Work
 
 
-def group_of(lane: Lane) -> Hashable:
-    """The events of lanes with one group may share a call. Middleware sets up one tenant for the whole of it."""
-    assert lane.handler
-    return lane.handler.pattern, lane.key.alone, lane.key.tenant if conf.get().middleware else None
+def _pool_of(lane: Lane) -> Hashable:
+    """The events of lanes in one pool may share a call. Middleware sets up one tenant for the whole of it."""
+    return lane.handler.pattern, lane.key.isolated, lane.key.tenant if conf.get().middleware else None
 
 
-def room_for_riders(lane: Lane, claims: Sequence[Claim], quota: int) -> Iterator[tuple[Claim, int]]:
-    """Share what a claim left of a lane's quota among its ordering keys."""
+def room_for_members(lane: Lane, claims: Sequence[Claim], quota: int) -> Iterator[tuple[Claim, int]]:
+    """Share what a claim left of a lane's quota among its ordering groups."""
     heads = [claim for claim in claims if claim.ordering_key]
     each, more = divmod(quota - len(claims), len(heads) or 1)
     for n, head in enumerate(heads):
-        if room := min(each + (n < more), batch_size(lane.handler, head.alone, head.batch_limit) - 1):
+        if room := min(each + (n < more), batch_size(lane.handler, head.isolated, head.batch_limit) - 1):
             yield head, room
 
 
 def pack(claimed: list[Work]) -> list[Work]:
-    """Put events together in batches, each in the place of its first. An ordering key's events are never parted."""
-    lines: dict[Hashable, list[Work]] = defaultdict(list)
+    """Put events together in batches, each in the place of its first. An ordering group's events are never parted."""
+    groups: dict[Hashable, list[Work]] = defaultdict(list)
     for work in claimed:
         claim = work.claim
-        lines[(claim.tenant, claim.ordering_key) if claim.ordering_key else claim.id].append(work)
+        groups[(claim.tenant, claim.ordering_key) if claim.ordering_key else claim.id].append(work)
     calls: list[list[Work]] = []
     filling: dict[Hashable, list[Work]] = {}
-    groups: Mapping[Lane, Hashable] = {lane: group_of(lane) for lane in {work.lane for work in claimed}}
-    for line in lines.values():
-        if len(line) > 1:
-            line.sort(key=lambda work: work.claim.id)
-        first = line[0]
-        size = first.lane.batch = batch_size(first.handler, first.claim.alone, first.claim.batch_limit)
-        call = filling.get(group := (groups[first.lane], size))
-        if call is None or len(call) + len(line) > size:
+    pools: Mapping[Lane, Hashable] = {lane: _pool_of(lane) for lane in {work.lane for work in claimed}}
+    for group in groups.values():
+        if len(group) > 1:
+            group.sort(key=lambda work: work.claim.id)
+        first = group[0]
+        size = first.lane.batch = batch_size(first.handler, first.claim.isolated, first.claim.batch_limit)
+        call = filling.get(pool := (pools[first.lane], size))
+        if call is None or len(call) + len(group) > size:
             calls.append(call := [])
-            filling[group] = call
-        call += line
+            filling[pool] = call
+        call += group
     # There may be more calls than were planned, and an at-most-once event must not be the one that waits for a thread.
     calls.sort(key=lambda call: call[0].handler.max_attempts != 1)
     return [Batch(call) if call[0].handler.batch else call[0] for call in calls]

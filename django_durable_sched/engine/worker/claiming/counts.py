@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable
+from math import inf
 from time import monotonic
 
 from ...._core.registry import Guard
@@ -40,6 +41,10 @@ class Counts:
     def expecting(self) -> bool:
         """Whether an answer is likely to come soon."""
         return bool(self._wanted) or any(monotonic() - since < FRESH_FOR for since in self._asking.values())
+
+    def longest_sleep(self) -> float:
+        """Until a call may have turned slow, and so make way for another."""
+        return SLOW_AFTER if self.expecting() else inf
 
     def get(self, share: Share) -> int | None:
         """None: it is being asked for. An answer is asked for again, and used meanwhile, until it is twice too old."""

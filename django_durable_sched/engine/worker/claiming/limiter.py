@@ -1,10 +1,9 @@
-"""Keeping to `Rate` and `Concurrency` limits, and setting aside the lanes that wait for one."""
+"""Keeping to `Rate` and `Concurrency` limits, and parking the lanes that wait for one."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime, timedelta
-from heapq import heappop, heappush
-from itertools import count as counter
+from heapq import nsmallest
 from math import inf, pow
 from time import monotonic
 from typing import NamedTuple
@@ -12,17 +11,18 @@ from typing import NamedTuple
 from ...._core import clock, conf
 from ....outbox.usage import Share, Usage
 from ....store import Database
+from ....store.dialects.base import LONG_AGO
 from ....store.queue.claim import Claim
-from .counts import SLOW_AFTER, Counts
-from .lane import Lane, State
-from .order import SHORT
+from ....store.queue.lanes import END
+from .counts import Counts
+from .heap import Heap
+from .order import Lane
 
 # The time in which the events of a claim must start, or go back: see `Limiter.claim`.
-_LEAST_SLACK, _MOST_SLACK = 0.025, 5.0
-_SLACK_HALF_LIFE = 3.0
+_LEAST_SLACK, _MOST_SLACK, _SLACK_HALF_LIFE = 0.025, 5.0, 3.0
 _LOCK_RETRY = 0.005
 _MOST_RELEASED = 256
-_serial = counter()
+_NEVER = END[0]
 
 Quotas = dict[Lane, int]
 Claims = dict[Lane, list[Claim]]
@@ -36,82 +36,59 @@ class Granted(NamedTuple):
     start_by: float = inf
 
 
-class _Hold:
-    """The lanes that wait for one allowance."""
-
-    def __init__(self) -> None:
-        self.lanes: list[tuple[int, int, datetime, int, int, Lane]] = []
-        #: Names the timer that will open it. None: it is open, and lets its lanes go a few at a time.
-        self.closed: int | None = None
-
-
 class Limiter:
     def __init__(self, db: Database, wake: Callable[[], None] | None) -> None:
-        self._db, self.counts = db, Counts(wake)
-        self._holds: dict[Share, _Hold] = {}
+        self._db, self.counts, self._now = db, Counts(wake), LONG_AGO
+        #: The allowances that are used up, by when to try each again.
+        self._held: Heap[Share] = Heap()
+        self._parked: dict[Share, set[Lane]] = defaultdict(set)
+        #: Those that may have room again, and whose lanes have yet to be released.
         self._open: set[Share] = set()
-        # A rate frees up by the database's clock, which a simulation moves. Anything else is simply tried again.
-        self._by_clock: list[tuple[datetime, int, Share]] = []
-        self._by_timer: list[tuple[float, int, Share]] = []
         self._slack, self._slack_at = _LEAST_SLACK, 0.0
+
+    @property
+    def has_parked(self) -> bool:
+        return bool(self._parked)
 
     @property
     def releasing(self) -> bool:
         return bool(self._open)
 
     def next_at(self) -> datetime | None:
-        return self._by_clock[0][0] if self._by_clock else None
-
-    def longest_sleep(self) -> float:
-        until_timer = self._by_timer[0][0] - monotonic() if self._by_timer else inf
-        return min(until_timer, SLOW_AFTER if self.counts.expecting() else inf)
-
-    def release(self, now: datetime, *, everything: bool) -> Iterator[Lane]:
-        """The lanes whose limit may have room again. One allowance lets go of no more than it could serve."""
-        if everything:
-            self.counts.forget()
-        for share in self.counts.collect():
-            self._reopen(share)
-        for timers, due in ((self._by_clock, now), (self._by_timer, inf if everything else monotonic())):
-            while timers and timers[0][0] <= due:  # type: ignore[operator]
-                _, serial, share = heappop(timers)  # type: ignore[misc]
-                if share in self._holds and self._holds[share].closed == serial:
-                    self._reopen(share)
-        for share in self._open.copy():
-            waiting, room = self._holds[share].lanes, min(self.counts.get(share) or _MOST_RELEASED, _MOST_RELEASED)
-            while waiting and room:
-                *_, ticket, lane = heappop(waiting)
-                if lane.ticket == ticket:
-                    room -= 1
-                    yield lane
-            if not waiting:
-                self._open.remove(share)
-                del self._holds[share]
+        at: datetime | None = self._held.least_key()
+        return None if at == _NEVER else at
 
     def park_if_held(self, lane: Lane) -> bool:
         for share in _shares(lane):
-            hold = self._holds.get(share)
-            if not (hold and hold.closed is not None) and not (count := self.counts.get(share)):
-                hold = self._close(share, after=inf if count is None else self.counts.fresh_for)
-            if hold and hold.closed is not None:
-                has_lasted = monotonic() - (lane.waiting_since or inf) > SHORT and not clock.simulated()
-                turn = lane.served if has_lasted else 0
-                heappush(
-                    hold.lanes, (-lane.key.priority, turn, lane.run_at, lane.first_id, lane.enter(State.PARKED), lane)
-                )
+            if share not in self._held and not (count := self.counts.get(share)):
+                self._hold(share, retry_in=None if count is None else self.counts.fresh_for)
+            if share in self._held:
+                lane.order.discard(lane)
+                self._parked[share].add(lane)
                 return True
         return False
 
-    def survey(self, lanes: Collection[Lane], now: datetime) -> None:
-        """Find the tenants that have used up a rate in one statement, and not a few at a time by failing to claim."""
-        shares = {share for lane in lanes for share in _shares(lane) if share[0].per and share[0].given.by}
-        if len(shares) > 8:
-            usage = Usage(self._db, shares, now)
-            for share in shares:
-                if until := usage.free_at(share, self.counts.get(share) or 0):
-                    self._close(share, until=until)
+    def unpark(self, lane: Lane) -> None:
+        for share in _shares(lane):
+            if share in self._parked:
+                self._parked[share].discard(lane)
+                if not self._parked[share]:
+                    del self._parked[share]
 
-    def claim(self, wanted: Quotas, claim: Callable[[Quotas], Claims], *, fair: bool) -> Granted:
+    def release(self, now: datetime, *, everything: bool = False) -> Iterator[Lane]:
+        """The lanes whose limit may have room again. One allowance lets go of no more than it could serve."""
+        self._now = now
+        if everything:
+            self.counts.forget()
+        for share in [*self.counts.collect(), *self._held.take_up_to(_NEVER if everything else now)]:
+            self._reopen(share)
+        for share in self._open.copy():
+            parked, room = self._parked.get(share, ()), min(self.counts.get(share) or _MOST_RELEASED, _MOST_RELEASED)
+            if len(parked) <= room:
+                self._open.remove(share)
+            yield from nsmallest(room, parked, key=Lane.rank)
+
+    def claim(self, wanted: Quotas, claim: Callable[[Quotas], Claims]) -> Granted:
         """Cut the quotas down to what the limits allow, and claim.
 
         A start is counted when it is claimed, a moment before it happens. So it counts for that much longer, and must
@@ -125,37 +102,35 @@ class Limiter:
             # Counting and claiming must be one step, or two workers would each take the last place. We do not wait for
             # the lock: its holder may be frozen, and other lanes have nothing to do with this limit.
             locked = {id: db.lock(id, wait=False) for id in {limit.id for limit, _ in shares}}
-            counted = [share for share in shares if locked[share[0].id]]
-            counted_at, now = monotonic(), db.now()
-            usage = Usage(db, counted, now)
-            counts = {share: self.counts.get(share) or 0 for share in counted}
-            free = Counter({share: max(counts[share] - usage.used(share), 0) for share in counted})
-            quotas = _within(wanted, free.copy(), evenly=fair)
+            counts = {share: self.counts.get(share) or 0 for share in shares if locked[share[0].id]}
+            counted_at, self._now = monotonic(), db.now()
+            usage = Usage(db, counts, self._now)
+            free = Counter({share: max(count - usage.used(share), 0) for share, count in counts.items()})
+            quotas = _within(wanted, free.copy())
             claims = claim(quotas) if quotas else {}
             starts: Counter[Share] = Counter()
             for lane, taken in claims.items():
                 starts.update(dict.fromkeys(_shares(lane), len(taken)))
-            usage.add_starts(starts, now + timedelta(seconds=slack))
-        self._need_slack(2 * (monotonic() - counted_at))
+            usage.add_starts(starts, self._now + timedelta(seconds=slack))
+        self.need_slack(2 * (monotonic() - counted_at))
         for share in shares:
             if share not in counts:
-                self._close(share, after=_LOCK_RETRY)
-            elif starts[share] >= free[share]:
-                until = usage.free_at(share, counts[share])
-                self._close(share, until=until, after=inf if until else conf.get().poll_interval.total_seconds())
+                self._hold(share, retry_in=_LOCK_RETRY)
+            elif starts[share] < free[share]:
+                continue
+            elif until := usage.free_at(share, counts[share]):  # a function's count may rise before then
+                self._hold(share, until, self.counts.fresh_for if callable(share[0].given.count) else None)
+            else:  # another worker may free a place
+                self._hold(share, retry_in=conf.get().poll_interval.total_seconds())
         return Granted(claims, quotas, counted_at + slack if slack else inf)
 
     def ended(self, lane: Lane) -> None:
-        """An event's outcome is stored, so its place is free."""
+        """An event's outcome is stored, so its place under a `Concurrency` is free."""
         for share in _shares(lane):
             if share[0].per is None:
                 self._reopen(share)
 
-    def missed(self, slack: float) -> None:
-        """An event under a rate did not start within this time, and its turn was wasted."""
-        self._need_slack(2 * slack)
-
-    def _need_slack(self, seconds: float) -> None:
+    def need_slack(self, seconds: float) -> None:
         self._slack, self._slack_at = min(max(self._current_slack(), seconds), _MOST_SLACK), monotonic()
 
     def _current_slack(self) -> float:
@@ -166,42 +141,27 @@ class Limiter:
         periods = [limit.per.total_seconds() for limit, _ in shares if limit.per]
         return max(self._current_slack(), min(min(periods) / 40, 1)) if periods and not clock.simulated() else 0
 
-    def _close(self, share: Share, *, until: datetime | None = None, after: float = inf) -> _Hold:
-        hold = self._holds.setdefault(share, _Hold())
-        hold.closed = next(_serial)
+    def _hold(self, share: Share, until: datetime = _NEVER, retry_in: float | None = None) -> None:
+        if retry_in and not clock.simulated():  # a simulation tries every allowance again at each drain
+            until = min(until, self._now + timedelta(seconds=retry_in))
+        self._held.put(share, until)
         self._open.discard(share)
-        if until and callable(share[0].given.count):  # it may rise before then
-            after = self.counts.fresh_for
-        if len(self._by_clock) > 2 * len(self._holds) + 100:
-            holds = self._holds
-            self._by_clock = sorted(
-                each for each in self._by_clock if each[2] in holds and holds[each[2]].closed == each[1]
-            )
-        if until:
-            heappush(self._by_clock, (until, hold.closed, share))
-        if after < inf:
-            heappush(self._by_timer, (monotonic() + after, hold.closed, share))
-        return hold
 
     def _reopen(self, share: Share) -> None:
-        if hold := self._holds.get(share):
-            hold.closed = None
+        self._held.discard(share)
+        if share in self._parked:
             self._open.add(share)
 
 
 def _shares(lane: Lane) -> list[Share]:
-    return [(limit, limit.whose(lane.key.tenant)) for limit in lane.limits]
+    return [(limit, limit.whose(lane.key.tenant)) for limit in lane.handler.limits]
 
 
-def _within(wanted: Mapping[Lane, int], free: Counter[Share], *, evenly: bool) -> Quotas:
-    """Share out what the limits allow: in the order given, or `evenly`, the longest unserved first."""
-    quotas: Counter[Lane] = Counter()
-    lanes = sorted(wanted, key=lambda lane: lane.turn) if evenly else list(wanted)
-    rivals = Counter(share for lane in lanes for share in _shares(lane))
-    even = {share: -(-free[share] // count) for share, count in rivals.items()}
-    for most in (even, free) if evenly else (free,):
-        for lane in lanes:
-            allowed = min([wanted[lane] - quotas[lane], *(min(most[share], free[share]) for share in _shares(lane))])
-            quotas[lane] += allowed
+def _within(wanted: Quotas, free: Counter[Share]) -> Quotas:
+    """Share out what the limits allow, in the order given."""
+    quotas = {}
+    for lane, events in wanted.items():
+        if allowed := min([events, *(free[share] for share in _shares(lane))]):
+            quotas[lane] = allowed
             free.subtract(dict.fromkeys(_shares(lane), allowed))
-    return +quotas
+    return quotas

@@ -1,119 +1,115 @@
-"""Whose turn it is, among the lanes that are ready for one executor. A higher priority always goes first.
+"""Whose turn it is, among the lanes that are ready for one executor.
 
-While the work is short, the oldest event goes first. Once it has lasted, thread time is shared: the tenant that has had
-least goes next, and within it the lane that has had least. That is start-time fair queueing, at two levels.
+A higher priority always goes first. Then the tenant that has had least thread time, and within it the lane that has;
+then the oldest event. That is start-time fair queueing, at two levels. Time is only counted once the work has lasted,
+so a short pile of events runs oldest first.
 """
 
-from datetime import datetime
-from heapq import heappop, heappush, heapreplace
-from itertools import count
-from time import monotonic
 from weakref import WeakValueDictionary
 
-from .lane import Account, Lane, Seniority, State
+from ...._core.registry import Handler
+from ....store.queue.lanes import Head
+from .heap import Heap
 
-#: How long the oldest may go first, so that with the time for a thread to come free, nobody waits a second.
-SHORT = 0.6
-# Whoever comes back after a time with nothing ready owes at most this many seconds, and is owed none.
-_MOST_DEBT = 1.0
-# About what it takes to serve a lane in order of age, however quick its events are.
-_LANE_SECONDS = 0.0005
-_tickets = count(1)
+# One that had no work starts just ahead of the others, so it cannot save up thread time. Its debt is bounded too.
+_HEAD_START, _MOST_DEBT = 0.001, 1.0
+
+
+class Account:
+    """The thread time that a tenant has had, at one priority, and its ready lanes."""
+
+    __slots__ = ("__weakref__", "lanes", "used")
+
+    def __init__(self) -> None:
+        self.used = 0.0
+        self.lanes: Heap[Lane] = Heap()
+
+
+class Lane:
+    """What a worker remembers of a lane."""
+
+    __slots__ = ("account", "batch", "handler", "key", "order", "position", "run_time", "used")
+
+    def __init__(self, head: Head, handler: Handler, order: "Order") -> None:
+        #: No event of the lane lies before `position`, as far as we know.
+        self.key, self.position = head
+        self.handler, self.order = handler, order
+        #: How many of its events go in one call, as far as its last claim showed. 0: its handler takes no lists.
+        self.batch = batch_size(handler, head.key.isolated)
+        #: The recent seconds that one call of its handler takes.
+        self.run_time: float | None = None
+        self.used, self.account = 0.0, Account()
+
+    def rank(self) -> tuple[object, ...]:
+        return -self.key.priority, self.account.used, self.used, self.position
 
 
 class Order:
     def __init__(self) -> None:
-        self.lanes: set[Lane] = set()
-        self.fair = False
-        self._busy_since: float | None = None
-        self._by_age: list[tuple[int, datetime, int, int, Lane]] = []
-        self._by_use: list[tuple[int, float, Seniority, int, Account]] = []
+        self._ready: Heap[Account] = Heap()
+        self._lanes = 0
+        self.restart()
+
+    def __len__(self) -> int:
+        return self._lanes
+
+    def restart(self) -> None:
+        """Forget who has had what. Call it only while no lane is ready."""
+        #: Whether thread time is counted.
+        self.shares = False
         self._accounts: WeakValueDictionary[tuple[int, str], Account] = WeakValueDictionary()
-        #: For each priority, what the tenant that has had least has had.
+        #: For each priority, the time of the tenant that has had least.
         self._floors: dict[int, float] = {}
 
-    def add(self, lane: Lane) -> None:
-        """Also call it when a lane's head has changed."""
-        if self.fair and lane in self.lanes and lane.state is State.READY:
-            return
-        ticket, key = lane.enter(State.READY), lane.key
-        self.lanes.add(lane)
-        # The work may be older than the order knows: it is empty whenever all of its lanes wait for a limit.
-        self._busy_since = min(filter(None, (self._busy_since, lane.waiting_since)), default=None)
-        if not self.fair:
-            heappush(self._by_age, (-key.priority, lane.run_at, lane.first_id, ticket, lane))
-            return
-        account = lane.account = self._accounts.setdefault((key.priority, key.tenant), Account())
-        if sibling := self._first_of(account):
-            lane.used = _rejoin(lane.used, sibling.used)
-        heappush(account.lanes, (lane.used, lane.turn, ticket, lane))
-        if not account.ticket:
-            self.first()  # brings the floor up to date
-            account.used, account.ticket = _rejoin(account.used, self._floors.get(key.priority, 0)), next(_tickets)
-            heappush(self._by_use, (-key.priority, account.used, lane.turn, account.ticket, account))
+    def first(self) -> Lane:
+        return self._ready.first().lanes.first()
 
-    def choose_how(self, run_time: float) -> None:
-        """Call it at each look. `run_time` is what the oldest event is expected to take."""
-        if not self.lanes:
-            self._busy_since = None
-            self._restart(fair=False)
-            return
-        self._busy_since = self._busy_since or monotonic()
-        expected = max(run_time, len(self.lanes) * _LANE_SECONDS)
-        if not self.fair and monotonic() - self._busy_since + expected > SHORT:
-            self._restart(fair=True)
+    def note_floor(self) -> None:
+        """Remember how far the tenant whose turn it is has got, for those that join when no lane is ready."""
+        if self._lanes:
+            lane = self.first()
+            self._floors[lane.key.priority] = lane.account.used
 
-    def first(self) -> Lane | None:
-        """The lane whose turn it is. It stays first until it is charged or removed."""
-        if not self.fair:
-            return next(iter(self.oldest(1)), None)
-        while self._by_use:
-            priority, used, _, ticket, account = self._by_use[0]
-            if (lane := self._first_of(account)) is None:
-                heappop(self._by_use)
-                account.ticket = 0
-            elif account.used != used:
-                heapreplace(self._by_use, (priority, account.used, lane.turn, ticket, account))
-            else:
-                self._floors[-priority] = used
-                return lane
-        return None
+    def put(self, lane: Lane) -> None:
+        """Add a lane, or move one whose position has changed."""
+        account = self._accounts.setdefault((lane.key.priority, lane.key.tenant), Account())
+        if lane.account is not account:
+            lane.account, lane.used = account, 0
+        if not account.lanes:
+            self.note_floor()
+            account.used = _level_with(self._floors.get(lane.key.priority, 0), account.used)
+        elif lane not in account.lanes:
+            lane.used = _level_with(account.lanes.first().used, lane.used)
+        self._lanes += lane not in account.lanes
+        account.lanes.put(lane, (lane.used, lane.position))
+        self._requeue(account)
 
-    def oldest(self, most: int) -> list[Lane]:
-        """Of the highest priority, the lanes whose first events are oldest."""
-        heap = self._by_age
-        entries: list[tuple[int, datetime, int, int, Lane]] = []
-        while heap and len(entries) < most:
-            priority, _, _, ticket, lane = heap[0]
-            if lane.ticket != ticket:
-                heappop(heap)
-            elif entries and priority != entries[0][0]:
-                break
-            else:
-                entries.append(heappop(heap))
-        for entry in entries:
-            heappush(heap, entry)
-        return [lane for *_, lane in entries]
+    def discard(self, lane: Lane) -> None:
+        if lane in lane.account.lanes:
+            self._lanes -= 1
+            lane.account.lanes.discard(lane)
+            self._requeue(lane.account)
 
-    def _first_of(self, account: Account) -> Lane | None:
-        while account.lanes:
-            used, _, ticket, lane = account.lanes[0]
-            if lane.ticket != ticket:
-                heappop(account.lanes)
-            elif lane.used != used:
-                heapreplace(account.lanes, (lane.used, lane.turn, ticket, lane))
-            else:
-                return lane
-        return None
+    def charge(self, lane: Lane, seconds: float) -> None:
+        if self.shares:
+            lane.used += seconds
+            lane.account.used += seconds
+        if lane in lane.account.lanes:
+            lane.account.lanes.put(lane, (lane.used, lane.position))
+        self._requeue(lane.account)
 
-    def _restart(self, *, fair: bool) -> None:
-        if self._by_use or fair:
-            self._by_use, self._accounts, self._floors = [], WeakValueDictionary(), {}
-        lanes, self.lanes, self._by_age, self.fair = self.lanes, set(), [], fair
-        for lane in lanes:
-            lane.used = 0
-            self.add(lane)
+    def _requeue(self, account: Account) -> None:
+        if account.lanes:
+            first = account.lanes.first()
+            self._ready.put(account, (-first.key.priority, account.used, first.position))
+        else:
+            self._ready.discard(account)
 
 
-def _rejoin(used: float, floor: float) -> float:
-    return min(max(used, floor), floor + _MOST_DEBT)
+def batch_size(handler: Handler, isolated: bool, limit: int | None = None) -> int:
+    """The most events that may share a call with one that has these columns. 0: its handler takes no lists."""
+    return min(handler.batch, 1 if isolated else limit or handler.batch)
+
+
+def _level_with(floor: float, used: float) -> float:
+    return min(max(used, floor - _HEAD_START, 0), floor + _MOST_DEBT)

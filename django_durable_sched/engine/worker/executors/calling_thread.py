@@ -11,11 +11,11 @@ from django.db import connections
 
 from ....outbox.control import Control, Progress
 from ....store import Database
-from ....store.queue import cancellations, leases
+from ....store.queue import cancellations, endings
 from ....store.queue.claim import Claim
 from ...processes.guards import as_if_committing, running_hooks
 from .. import attempt, writer
-from ..claiming.lane import Work
+from ..claiming.work import Work
 from ..controls import PROGRESS_EVERY
 from ..outcomes import NOTHING, UNSTARTED, Outcome
 from .base import Executor
@@ -54,7 +54,7 @@ class CallingThreadExecutor(Executor):
             # Stored now, because `on_attempt` may raise the error in a test.
             writer.write(self.db, [(work, outcome, monotonic() - work.claimed_at)], wait=True)
         finally:
-            self._end(work, NOTHING)
+            self._end(work, NOTHING._replace(unhandled=outcome.unhandled))
 
     def _withdraw(self) -> list[Work]:
         return []
@@ -95,5 +95,5 @@ class _Direct(Control):
         self._write_at = monotonic() + PROGRESS_EVERY
         with suppress(SynchronousOnlyOperation):
             if len(self._claims) == 1:  # a batch's is stored with its outcome
-                leases.store_progress(self._db, self._claims, [leases.Kept(progress=progress)])
+                endings.store_progress(self._db, self._claims, [endings.Kept(progress=progress)])
         self.ask()

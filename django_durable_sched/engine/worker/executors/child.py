@@ -1,58 +1,69 @@
 """The subprocess's own side: run the events that the worker sends, one at a time, on the main thread."""
 
-import ctypes
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import wait
 from time import sleep
 from typing import NamedTuple
 
-from ...._core import registry, tracebacks
+from ...._core import registry, tracebacks, tracing
 from ....outbox._event import Event, running
-from ....outbox.control import Control, Progress
+from ....outbox.control import Progress
 from ....store import Database, database
 from ....store.queue.claim import Claim
-from ....store.queue.leases import Kept
-from ...errors import CancelledBySignal, TimedOut
-from ...processes import connections
+from ....store.queue.endings import Kept
+from ...errors import CancelledBySignal, InterruptedBySignal, TimedOut
+from ...processes import connections, launcher, spawn
+from ...processes.backoff import Persistent
+from ...processes.link import Link
 from ...processes.recycling import Recycling
 from ...processes.sessions import IDLE_AFTER, Sessions, clean_context
 from .. import attempt, repeats
 from ..controls import PROGRESS_EVERY
 from ..outcomes import Outcome
 
-#: They tell the handler that its time is up, and that its event is cancelled. Windows has none to send.
-TIME_IS_UP: signal.Signals | None = getattr(signal, "SIGUSR1", None)
-CANCEL: signal.Signals | None = getattr(signal, "SIGUSR2", None)
-_PR_SET_PDEATHSIG = 1
-# A process whose handler was interrupted may be in any state, and runs no other.
-_interrupted: list[Event] = []
+#: They tell the handler that its time is up, its event is cancelled, or its node must stop. Windows has none.
+TIME_IS_UP, CANCEL, INTERRUPT = (getattr(signal, name, None) for name in ("SIGUSR1", "SIGUSR2", "SIGURG"))
+#: The only message that a worker sends while a handler runs.
+STOPPING = "stopping"
+# A process whose handler got one of those signals may be in any state, and runs no other.
+_signalled: list[Event] = []
+
+
+class Call(NamedTuple):
+    claims: Sequence[Claim]
+    #: On the monotonic clock, which all of a machine's processes share.
+    start_by: float
 
 
 class Answer(NamedTuple):
     outcome: Outcome
-    #: If the handler's time was up: its traceback.
-    interrupted_at: str | None
-    #: The process now exits.
-    last: bool
-    #: If its time was up: what it leaves.
+    #: If the handler's time was up: its traceback, and what it leaves.
+    timed_out_at: str | None = None
     kept: Kept | None = None
+    #: The process now exits.
+    last: bool = False
 
 
-class _Line(Control):
+class _ToWorker(Persistent):
     """Progress is sent by a thread of its own, since a signal could stop the handler half way through a message."""
 
     has_the_process = True
 
-    def __init__(self, pipe: Connection) -> None:
-        self._pipe, self._sending, self._reported = pipe, threading.Lock(), threading.Event()
+    def __init__(self, link: Link) -> None:
+        self._link, self._sending, self._reported = link, threading.Lock(), threading.Event()
         self._progress: Progress | None = None
-        threading.Thread(target=self._pass_on, daemon=True).start()
+        self._sender = threading.Thread(target=self._pass_on, daemon=True)
+        self.told_to_stop = False
+
+    def is_stopping(self, within: float = 0) -> bool:
+        return self.told_to_stop or bool(wait([self._link.socket], within)) or self.told_to_stop
 
     def report(self, progress: Progress) -> None:
         if database().is_upset_by_writers():
@@ -60,11 +71,14 @@ class _Line(Control):
         self._progress = progress
         if not self._reported.is_set():
             self._reported.set()
+            with self._sending:
+                if self._sender.ident is None:
+                    self._sender.start()
 
     def answer(self, answer: Answer) -> None:
         with self._sending:
             self._progress = None
-            self._pipe.send(answer)
+            self._link.send(answer)
 
     def _pass_on(self) -> None:
         with suppress(OSError):
@@ -72,79 +86,79 @@ class _Line(Control):
                 self._reported.clear()
                 with self._sending:
                     if self._progress:
-                        self._pipe.send(self._progress)
+                        self._link.send(self._progress)
                 sleep(PROGRESS_EVERY / 2)
 
 
-def serve(pipe: Connection, child_id: str, recycling: Recycling) -> None:
-    _die_with_parent()
-    db = database()
+def serve(end: socket.socket, child_id: str, recycling: Recycling) -> None:
+    _die_with_worker()
+    db, link = database(), Link(end)
     connections.dedicate(db, child_id)
-    sessions, context, count, last = Sessions(), clean_context(), 0, False
-    line = _Line(pipe)
+    sessions, context, control, count, last = Sessions(), clean_context(), _ToWorker(link), 0, False
+    spawn.on_stop_signal(lambda number: setattr(control, "told_to_stop", True))
     _heed_signals()
-    with suppress(EOFError, BrokenPipeError):
-        pipe.send("ready")
+    with suppress(EOFError, ConnectionError):
+        link.send("ready")
         while not last:
-            if not pipe.poll(IDLE_AFTER):
+            if (call := link.receive(IDLE_AFTER)) is None:
                 repeats.flush(everything=True)
                 sessions.release()
-            answer, count = context.copy().run(_run, db, sessions, line, pipe.recv()), count + 1
-            last = answer.last or bool(recycling.reason(count))
+                call = link.receive(None)
+            if call == STOPPING:
+                continue
+            answer, count = context.copy().run(_run, db, sessions, control, call), count + 1
+            last = answer.last or sessions.thread_is_unfit or control.told_to_stop or bool(recycling.reason(count))
             repeats.flush(everything=last)
-            for flush in registry.flushers:
+            for flush in [*registry.flushers, *[tracing.flush] * last]:
                 flush()
-            line.answer(answer._replace(last=last))
+            control.answer(answer._replace(last=last))
+    tracing.flush()
 
 
-def _run(db: Database, sessions: Sessions, control: Control, claims: Sequence[Claim]) -> Answer:
-    handler = registry.handler_for(claims[0].topic)
-    assert handler, f"no handler for {claims[0].topic!r}: it must be registered when Django starts"
+def _run(db: Database, sessions: Sessions, control: _ToWorker, call: Call) -> Answer:
+    handler = registry.handler_for(call.claims[0].topic)
+    assert handler, f"no handler for {call.claims[0].topic!r}: it must be registered when Django starts"
     _heed_signals()  # again, in case the last handler took them for itself
-    sessions.check_before_use()
-    outcome, error = attempt.run(db, claims, handler, sessions.guard, control)
-    sessions.clean()
+    outcome, error = attempt.run(db, call.claims, handler, sessions.guard, control, call.start_by)
+    sessions.clean_if_used()
     sys.stdout.flush()
-    trace = (
-        tracebacks.describe(error)["traceback"] if error and any(event._interrupted for event in _interrupted) else None
-    )
-    return Answer(
-        outcome, trace, last=handler.own_process or bool(_interrupted), kept=_interrupted[0]._kept() if trace else None
-    )
+    if error and _signalled and _signalled[0]._timed_out:
+        return Answer(outcome, tracebacks.describe(error)["traceback"], _signalled[0]._kept(), last=True)
+    return Answer(outcome, last=handler.own_process or bool(_signalled))
 
 
 def _heed_signals() -> None:
-    for number in filter(None, (TIME_IS_UP, CANCEL)):
-        signal.signal(number, _interrupt)
+    for number in filter(None, (TIME_IS_UP, CANCEL, INTERRUPT)):
+        if signal.getsignal(number) is not _on_signal:
+            signal.signal(number, _on_signal)
 
 
-def _interrupt(number: int, frame: object) -> None:
+def _on_signal(number: int, frame: object) -> None:
     # Only the handler is interrupted, and only once. The worker repeats the signal, in case it came a moment early.
-    if (event := running.get()) is None or _interrupted:
+    if (event := running.get()) is None or _signalled or (number == INTERRUPT and not event.stopping):
         return
-    _interrupted.append(event)
-    if number == CANCEL:  # unlike a timeout, this leaves the event done if its handler still returns
-        event._control.cancelled = True
+    _signalled.append(event)
+    error: BaseException
+    if number == TIME_IS_UP:  # unlike the others, this fails the attempt even if its handler still returns
+        error = event._timed_out = TimedOut("the handler's time is up")
+    elif number == CANCEL:
+        error, event._control.cancelled = CancelledBySignal(f"event {event.id} was cancelled"), True
     else:
-        event._interrupted = TimedOut("the handler's time is up")
-    if task := event._task:
-        task.get_loop().call_soon_threadsafe(event._cancel_task if number == CANCEL else task.cancel)
-    else:
-        raise event._interrupted or CancelledBySignal(f"event {event.id} was cancelled")
+        error, event._control.interrupted = InterruptedBySignal("the node is stopping"), True
+    if (task := event._task) is None:
+        raise error
+    task.get_loop().call_soon_threadsafe(task.cancel if number == TIME_IS_UP else event._cancel_task)
 
 
-def _die_with_parent() -> None:
-    """Once the worker is gone, nobody renews the lease, and the event is about to be run elsewhere."""
+def _die_with_worker() -> None:
+    """Once the worker is gone, the event is about to be run elsewhere."""
     if sys.platform != "win32":
         os.setpgid(0, 0)
-    if sys.platform == "linux":
-        # Unlike the thread below, this also stops a handler that never lets go of the GIL.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    parent = multiprocessing.parent_process()
-    assert parent
+    launcher.die_with_parent()
+    if sys.platform != "linux" and (parent := multiprocessing.parent_process()):
 
-    def watch() -> None:
-        parent.join()
-        os._exit(1)
+        def watch() -> None:
+            parent.join()
+            os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+        threading.Thread(target=watch, daemon=True).start()

@@ -5,99 +5,77 @@ a worker is told from those that were claimed beside it. The processes are used 
 """
 
 import logging
-import multiprocessing
 import os
 import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Sequence
 from contextlib import suppress
 from math import inf
-from multiprocessing.connection import wait
 from time import monotonic, sleep
 
 from ...._core.registry import Handler
 from ....outbox._event import Event
-from ....outbox.control import Control
 from ....outbox.output import Tail
 from ....store import Database
-from ....store.dialects.base import to_time
-from ....store.queue.claim import Claim
 from ...errors import HandlerStopped
 from ...processes import spawn
 from ...processes.backoff import persistently
 from ...processes.heartbeat import beat_seconds, new_id
+from ...processes.launcher import Launcher
+from ...processes.link import Link
 from ...processes.recycling import Recycling
+from ...processes.shutdown import LAST_WORDS_SECONDS
 from .. import attempt, batches
+from ..claiming.work import Work
 from ..outcomes import UNSTARTED, Outcome
 from . import child
-from .child import Answer
+from .child import Answer, Call
 
 logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 300
-#: The time that a handler has for its `finally`, before its process is killed.
-LAST_WORDS_SECONDS = 5.0
 _STARTING_AT_ONCE = 2
-_LOOK_EVERY = 0.1
+_CHECK_EVERY = 0.1
 
 
 class _Child:
-    def __init__(self, worker_id: str, recycling: Recycling) -> None:
+    def __init__(self, launcher: Launcher, worker_id: str, recycling: Recycling) -> None:
         # It starts with the worker's id, so that evicting the worker ends these sessions too.
         self.id = f"{worker_id}:{new_id()}"
-        self._pipe, theirs = multiprocessing.Pipe()
-        self.process = spawn.start(f"{child.__name__}.serve", theirs, self.id, recycling)
-        theirs.close()
-        self.started = self.interrupted = self.timed_out = False
-        with suppress(EOFError, OSError):
-            self.started = self._pipe.recv() == "ready"  # setting up Django does not count towards a handler's time
+        self.process, end = launcher.start(child.serve, self.id, recycling)
+        self._link = Link(end)
+        self.started = self.signalled = self.timed_out = False
+        with suppress(EOFError):
+            self.started = self._link.receive(None) == "ready"  # starting does not count towards a handler's time
         self.used_at = monotonic()
 
-    def run(self, claims: Sequence[Claim], handler: Handler, control: Control) -> Answer | None:
-        """None: it crashed, or did not heed its timeout or cancellation."""
+    def run(self, work: Work) -> Answer | None:
+        """None: it crashed, or did not heed a signal to stop."""
+        handler, told = work.handler, False
         deadline = monotonic() + (handler.timeout.total_seconds() if handler.timeout else inf)
         with suppress(EOFError, OSError):
-            self._pipe.send(claims)
-            while (answer := self._listen(control, min(deadline, monotonic() + _LOOK_EVERY))) is None:
-                if control.cancelled or monotonic() >= deadline:
-                    answer = self._interrupt(control)
+            self._link.send(Call(work.claims, work.start_by))
+            while (answer := self._listen(work, min(deadline, monotonic() + _CHECK_EVERY))) is None:
+                if work.is_stopping() and not told:
+                    self._link.send(child.STOPPING)
+                    told = True
+                if work.cancelled or work.interrupted or monotonic() >= deadline:
+                    answer = self._signal(work)
                     break
             self.used_at = monotonic()
-            if answer and answer.last and not self.interrupted:
-                # As under cron, the run is over when the process is: it may hold a lock until then.
-                self._wait_for_exit(deadline if handler.own_process else self.used_at + 1, control)
+            # As under cron, the run is over when the process is: it may hold a lock until then.
+            exit_by = deadline if handler.own_process else self.used_at + 1
+            while answer and answer.last and self.process.is_alive() and (left := exit_by - monotonic()) > 0:
+                if self.signalled or work.cancelled or work.interrupted:
+                    break
+                self.process.join(min(left, _CHECK_EVERY))
             return answer
         self.process.join(timeout=0 if self.timed_out else 1)
         return None
 
-    def _listen(self, control: Control, until: float) -> Answer | None:
-        """Pass its progress on until it answers. Raise `EOFError` if it has ended."""
-        while (left := until - monotonic()) > 0:
-            wait([self._pipe, self.process.sentinel], left)
-            # We also ask, because whatever the handler has started inherits the sentinel, and may keep it open.
-            alive = self.process.is_alive()
-            while self._pipe.poll():
-                if isinstance(said := self._pipe.recv(), Answer):
-                    return said
-                control.report(said)
-            if not alive:
-                raise EOFError
-        return None
-
-    def _wait_for_exit(self, deadline: float, control: Control) -> None:
-        while (left := deadline - monotonic()) > 0 and self.process.is_alive() and not control.cancelled:
-            wait([self.process.sentinel], min(left, _LOOK_EVERY))
-
-    def _interrupt(self, control: Control) -> Answer | None:
-        self.interrupted, self.timed_out = True, not control.cancelled
-        number, deadline = child.TIME_IS_UP if self.timed_out else child.CANCEL, monotonic() + LAST_WORDS_SECONDS
-        while number and self.process.pid and monotonic() < deadline:
-            os.kill(self.process.pid, number)
-            if answer := self._listen(control, min(deadline, monotonic() + _LOOK_EVERY)):
-                return answer
-        return None
+    def ask_to_exit(self) -> None:
+        self._link.socket.close()
 
     def kill(self, *, and_its_own: bool = True) -> None:
         if and_its_own and sys.platform != "win32" and self.process.pid:
@@ -105,37 +83,55 @@ class _Child:
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
         self.process.join()
-        self._pipe.close()
+        self._link.socket.close()
+
+    def _listen(self, work: Work, until: float) -> Answer | None:
+        """Pass its progress on until it answers. Raise `EOFError` if it has ended."""
+        while (left := until - monotonic()) > 0:
+            said = self._link.receive(left)
+            # Whatever the handler has forked inherits the socket, and may keep it open.
+            if said is None and not self.process.is_alive() and (said := self._link.receive(0)) is None:
+                raise EOFError
+            if isinstance(said, Answer):
+                return said
+            if said:
+                work.report(said)
+        return None
+
+    def _signal(self, work: Work) -> Answer | None:
+        self.signalled, self.timed_out = True, not (work.cancelled or work.interrupted)
+        number = child.TIME_IS_UP if self.timed_out else child.CANCEL if work.cancelled else child.INTERRUPT
+        deadline = monotonic() + LAST_WORDS_SECONDS
+        while number and self.process.pid and monotonic() < deadline:
+            os.kill(self.process.pid, number)
+            if answer := self._listen(work, min(deadline, monotonic() + _CHECK_EVERY)):
+                return answer
+        return None
 
 
 class Subprocesses:
-    def __init__(self, db: Database, worker_id: str, recycling: Recycling, *, enabled: bool) -> None:
-        self._db, self._worker_id, self._recycling, self._enabled = db, worker_id, recycling, enabled
+    def __init__(self, db: Database, worker_id: str, recycling: Recycling, launcher: Launcher | None) -> None:
+        self._db, self._worker_id, self._recycling, self._launcher = db, worker_id, recycling, launcher
         self._idle: deque[_Child] = deque()
         self._starting = 0
         self._changed = threading.Condition()
 
-    def needed_for(self, handler: Handler, *, alone: bool) -> bool:
-        return self._enabled and bool(alone or handler.timeout or handler.own_process)
+    def needed_for(self, handler: Handler, *, isolated: bool) -> bool:
+        return bool(self._launcher and (isolated or handler.timeout or handler.own_process))
 
-    def run(self, claims: Sequence[Claim], handler: Handler, control: Control) -> Outcome:
-        process = self._take(new=handler.own_process)
+    def run(self, work: Work) -> Outcome:
+        process = self._take(new=work.handler.own_process)
         if not process.started:
             # The code on disk may be half deployed. That is no fault of the event's, which has not run.
-            logger.error("A process for event %d could not start. It will be tried again.", claims[0].id)
+            logger.error("A process for event %d could not start. It will be tried again.", work.claim.id)
             process.kill()
             sleep(beat_seconds())
             return UNSTARTED
-        # Either may have happened while the process started.
-        expiry = min((to_time(claim.expires_at) for claim in claims if claim.expires_at), default=None)
-        if control.cancelled or (expiry and expiry <= persistently(self._db, self._db.now)):
-            answer: Answer | None = Answer(UNSTARTED, None, last=False)
-        else:
-            answer = process.run(claims, handler, control)
-        if answer is None or answer.interrupted_at:
-            return self._stopped(process, claims, handler, control, answer)
-        if answer.last or process.interrupted:
-            process.kill(and_its_own=control.cancelled and answer.outcome.kind == "failed")
+        answer = Answer(UNSTARTED) if work.cancelled else process.run(work)
+        if answer is None or answer.timed_out_at:
+            return self._stopped(process, work, answer)
+        if answer.last or process.signalled:
+            process.kill(and_its_own=process.signalled and answer.outcome.kind == "failed")
         else:
             with self._changed:
                 self._idle.append(process)
@@ -143,38 +139,42 @@ class Subprocesses:
         return answer.outcome
 
     def trim(self, idle_for: float = IDLE_SECONDS) -> None:
-        """End the processes that have not been needed for a while."""
+        """End the processes that have not been needed for a while. Each has a moment to send what it has queued."""
         with self._changed:
-            while self._idle and monotonic() - self._idle[0].used_at >= idle_for:
-                self._idle.popleft().kill()
+            old = [process for process in self._idle if monotonic() - process.used_at >= idle_for]
+            for process in old:
+                self._idle.remove(process)
+                process.ask_to_exit()
+        deadline = monotonic() + 1
+        for process in old:
+            process.process.join(max(deadline - monotonic(), 0))
+            process.kill()
 
-    def _stopped(
-        self, process: _Child, claims: Sequence[Claim], handler: Handler, control: Control, answer: Answer | None
-    ) -> Outcome:
-        db = self._db
+    def _stopped(self, process: _Child, work: Work, answer: Answer | None) -> Outcome:
+        db, handler = self._db, work.handler
         if process.timed_out and handler.timeout:
             error = HandlerStopped(f"timed out after {handler.timeout.total_seconds():g} s, and was stopped")
-        elif process.interrupted and process.process.is_alive():
-            error = HandlerStopped("it went on after it was cancelled, and was killed")
+        elif process.signalled and process.process.is_alive():
+            error = HandlerStopped(
+                f"it went on after it was {'cancelled' if work.cancelled else 'interrupted'}, and was killed"
+            )
         else:
-            error = HandlerStopped(f"its process {spawn.how_it_ended(process.process)}")
+            error = HandlerStopped(f"its process {spawn.how_it_ended(process.process.exitcode)}")
         if answer:
-            error.__cause__ = HandlerStopped(f"in its process:\n{answer.interrupted_at}")
+            error.__cause__ = HandlerStopped(f"in its process:\n{answer.timed_out_at}")
         process.kill()
         # The server would go on with a slow statement, and keep its locks, without noticing that its client is gone.
         persistently(db, lambda: db.evict(process.id))
-        if len(claims) > 1:  # it will be split, so no payload is needed
-            event = batches.joined([Event(claim, None, control=control) for claim in claims])
+        if len(work.claims) > 1:  # it will be split, so no payload is needed
+            event = batches.joined([Event(claim, None, control=work) for claim in work.claims])
         else:
-            event = attempt.event_of(db, claims[0], control=control)
-        if answer and answer.kept:
-            event._progress, event._output = (
-                answer.kept.progress,
-                None if answer.kept.output is None else Tail(answer.kept.output),
-            )
+            event = attempt.event_of(db, work.claim, control=work)
+        if answer and (kept := answer.kept):
+            event._progress, event._output = kept.progress, None if kept.output is None else Tail(kept.output)
         return attempt.conclude(db, handler, event, error)
 
     def _take(self, *, new: bool) -> _Child:
+        assert self._launcher
         # Only a few start at once. If handlers are quick, the first to be ready serves the threads that are waiting.
         with self._changed:
             while (self._idle and not new) or self._starting >= _STARTING_AT_ONCE:
@@ -183,10 +183,10 @@ class Subprocesses:
                 elif (process := self._idle.pop()).process.is_alive():
                     return process
                 else:
-                    process.kill(and_its_own=False)  # closes its pipe
+                    process.kill(and_its_own=False)  # closes its socket
             self._starting += 1
         try:
-            return _Child(self._worker_id, self._recycling)
+            return _Child(self._launcher, self._worker_id, self._recycling)
         finally:
             with self._changed:
                 self._starting -= 1

@@ -12,7 +12,7 @@ from ...processes.heartbeat import beat_seconds
 from ...processes.sessions import Sessions, connect_ahead
 from ...processes.thread_pool import ThreadPool
 from .. import attempt
-from ..claiming.lane import Work
+from ..claiming.work import Work
 from ..following import Follower
 from ..outcomes import UNSTARTED, Outcome
 from .base import Executor
@@ -47,29 +47,30 @@ class ThreadExecutor(Executor):
 
     def _serve_one(self, work: Work, first: Work, sessions: Sessions) -> Work | None:
         """Return the next event of its ordering key, if that is to have its place."""
-        if (started := monotonic()) > work.start_by:
+        work.started_at = started = monotonic()
+        if started > work.start_by:
             self._end(work, UNSTARTED)
             return None
         claims, handler, following = work.claims, work.handler, None
-        in_a_child = self._children.needed_for(handler, alone=work.claim.alone)
+        in_a_child = self._children.needed_for(handler, isolated=work.claim.isolated)
         try:
             if in_a_child:
-                outcome = self._children.run(claims, handler, work)
+                outcome = self._children.run(work)
             else:
                 outcome, _ = attempt.run(self.db, claims, handler, sessions.guard, work, work.start_by)
             seconds = monotonic() - (work.connected_at or started)
-            if outcome.kind != "done":
-                sessions.clean()  # after log handlers and signal receivers
+            sessions.clean_if_used()  # by signal receivers and log handlers
             # Only while a thread is free, so that nobody can be waiting for this one.
-            elif work.claim.ordering_key and self.load < self.size and self._follower.may_follow(work, first):
+            may_follow = outcome.kind == "done" and work.claim.ordering_key and self.load < self.size
+            if may_follow and not sessions.thread_is_unfit and self._follower.may_follow(work, first):
                 outcome, following = self._follower.pass_on(work, outcome, seconds, sessions)
-        except BaseException:
-            self._broke(work)
+        except BaseException as error:
+            self._broke(work, error)
             return None
         if following:
-            self.ended.append((work, outcome, seconds))
+            self._ended.append((work, outcome, seconds))
         elif outcome.refused_by is None:
-            self._end(work, outcome, None if outcome is UNSTARTED else seconds)
+            self._end(work, outcome, 0 if outcome.kind == "unstarted" else seconds)
         else:
             self._wait_for_a_connection(work, outcome, outcome.refused_by, in_a_child)
         return following

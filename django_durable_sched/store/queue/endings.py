@@ -1,0 +1,213 @@
+"""Storing how claimed events ended, and how far they have got. Each statement names the claim's token."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from ...models import OutboxEvent
+from ..dialects.base import Columns, ColumnType, Database, Fragment, columns_of, to_time
+from ..tables import EVENT, ISOLATED
+from . import cancellations, tallies
+from .claim import Claim, claim_columns
+from .dirty import flags
+
+KEPT_ERRORS = 100
+# The token proves that the event is running. Naming its state too would let the planner pick the wrong index.
+_OURS = f"{EVENT}.id = held.id AND lease_token = held.token"
+_ASKED = cancellations.reason_for(f"{EVENT}.id")
+_FAILED: Mapping[str, ColumnType] = {
+    **dict.fromkeys(("error", "progress"), "json"),
+    **dict.fromkeys(("reason", "output", "waits_for"), "text"),
+    **dict.fromkeys(("isolated", "cancelled", "free", "called"), "bool"),
+    "retry_at": "time",
+    "batch_limit": "int",
+}
+
+
+class Kept(NamedTuple):
+    """What an attempt leaves to be stored with its outcome."""
+
+    #: As the codec wrote it. "" stands for a result of None, which is not stored.
+    result: str | None = None
+    progress: tuple[float, float | None, str] | None = None
+    output: str | None = None
+
+
+class Failure(NamedTuple):
+    claim: Claim
+    #: As `tracebacks.describe` gives it. None: it is only put off, and gets its attempt back.
+    error: Mapping[str, str] | None
+    #: Or the time at which it is. None: the event is dead.
+    retry_in: timedelta | datetime | None
+    #: Its next attempt is to run in a process of its own.
+    isolated: bool
+    #: Why, if there is no error.
+    reason: str = ""
+    kept: Kept | None = None
+    #: It ends as cancelled, even if no request for that is stored.
+    cancelled: bool = False
+    #: It gets its attempt back, though there is an error: its broker cannot be reached.
+    free: bool = False
+    #: The most events that its next batch may hold, if that is to change.
+    batch_limit: int | None = None
+    #: False: its handler was not called, so it can still expire.
+    called: bool = True
+    waits_for: OutboxEvent.WaitsFor | None = None
+
+
+def acknowledge(
+    db: Database,
+    claims: Sequence[Claim],
+    kept: Sequence[Kept | None] = (),
+    seconds: Sequence[float] = (),
+    *,
+    wait: bool = True,
+) -> int:
+    """Mark events done, each with what it has `kept` and the time that it took. Return how many were still ours."""
+    return len(tallies.ending(db, *acknowledgement(db, claims, kept, seconds, wait=wait)))
+
+
+def acknowledgement(
+    db: Database,
+    claims: Sequence[Claim],
+    kept: Sequence[Kept | None],
+    seconds: Sequence[float],
+    *,
+    wait: bool,
+    group_goes_on: str = "turn = 2",
+) -> tuple[Fragment, Fragment]:
+    """The UPDATE of `acknowledge`, and the rows that it joins to. Of a batch, only a group's first is flagged."""
+    given = dict(tallies.columns(claims, seconds or [0] * len(claims), ["done"] * len(claims)))
+    changes = f"state = 'done', finished_at = {db.now_sql()}, reason = '', {flags(group_goes_on=group_goes_on)}"
+    told = Fragment("true", {})
+    if any(kept):
+        given["result"] = "text", [(each and each.result) or None for each in kept]
+        given["progress"] = "json", list(map(_progress, kept))
+        given["printed"] = "text", [each and each.output for each in kept]
+        changes += f""",
+            result = held.result, progress = coalesce(held.progress, {EVENT}.progress),
+            output = coalesce(printed, output)
+        """
+        told = db.announce_ends([claim.id for claim in claims])
+    held = _held(db, claims, given)
+    update = f"""
+        UPDATE {EVENT} SET {changes}, lease_token = NULL FROM {held.sql}
+        WHERE {_OURS} AND {_patience(db, wait)} AND {told.sql}
+    """
+    return Fragment(update, held.params | told.params), held
+
+
+def fail(
+    db: Database, failures: Sequence[Failure], seconds: Sequence[float] = (), *, wait: bool = True
+) -> dict[int, str]:
+    """Record failed attempts, whose events are retried, dead or cancelled. Return the state of each that was ours."""
+    now, claims = db.now(), [each.claim for each in failures]
+    # Nobody timed an attempt whose worker died.
+    seconds = seconds or [max((now - to_time(claim.started_at)).total_seconds(), 0) for claim in claims]
+    counted = tallies.columns(claims, seconds, ["failed" if each.error else "deferred" for each in failures])
+    given = _held(db, claims, {**columns_of(_FAILED, [_row(each, now) for each in failures]), **counted})
+    told = db.announce_ends([claim.id for claim in claims])
+    errors = db.appended("errors", "held.error", KEPT_ERRORS)
+    ends = "held.retry_at IS NULL OR held.asked IS NOT NULL"
+    sql = f"""
+        UPDATE {EVENT} SET reason = coalesce(held.asked, held.reason), {ISOLATED} = held.isolated,
+            begun = CASE WHEN held.called THEN true ELSE begun END,
+            errors = CASE WHEN held.error IS NULL THEN errors ELSE {errors} END,
+            attempts = CASE WHEN held.free AND NOT ({ends}) THEN attempts - 1 ELSE attempts END,
+            batch_limit = coalesce(held.batch_limit, {EVENT}.batch_limit),
+            state = CASE WHEN held.cancelled OR held.asked IS NOT NULL THEN 'cancelled'
+                WHEN held.retry_at IS NULL THEN 'dead' ELSE 'pending' END,
+            finished_at = CASE WHEN {ends} THEN %(now)s END, progress = coalesce(held.progress, {EVENT}.progress),
+            output = coalesce(held.output, {EVENT}.output),
+            run_at = CASE WHEN {ends} THEN run_at ELSE held.retry_at END, lease_token = NULL,
+            {flags(waits_for=f"CASE WHEN NOT ({ends}) THEN held.waits_for END")}
+        FROM (SELECT held.*, {cancellations.reason_for("held.id")} AS asked FROM {given.sql}) held
+        WHERE {_OURS} AND {_patience(db, wait)} AND {told.sql}
+    """
+    states = tallies.ending(db, Fragment(sql, {**given.params, **told.params, "now": now}), given)
+    # These never go dead, so nothing else would raise an alert.
+    stuck = (each.claim for each in failures if each.free and each.claim.id in states)
+    tallies.note(db, (tallies.Trouble(c.app, c.tenant, c.topic, c.queue, "unreachable", None, c.id) for c in stuck))
+    return states
+
+
+def hand_back(db: Database, claims: Sequence[Claim], *, wait: bool = True, delay: timedelta | None = None) -> None:
+    """Return events that were never started, each with its attempt."""
+    _give_back(db, claims, "started_at = NULL" + (f", run_at = {db.now_sql(delay)}" if delay else ""), None, wait)
+    db.wake("events")
+
+
+def hand_back_token(db: Database, worker: str, token: int) -> None:
+    """Return whatever a claim took whose answer never arrived."""
+    ours = "state = 'running' AND worker = %(worker)s AND lease_token = %(token)s"
+    sql = f"SELECT {claim_columns(db)} FROM {EVENT} WHERE {ours} {db.SKIP_LOCKED}"
+    with db.engine_transaction():
+        if claims := list(map(Claim._make, db.query(sql, worker=worker, token=token))):
+            hand_back(db, claims)
+
+
+def refund(db: Database, claims: Sequence[Claim], reason: str, *, suspect: bool, solitary: bool = False) -> None:
+    """Give back the attempt of events whose process ended. The next attempt of a `suspect` is isolated."""
+    # Nobody knows whether its handler was called. If it was, its work is half done, and must not expire.
+    changes = f"begun = true, solitary = {solitary or f'{ISOLATED} AND solitary'}, {ISOLATED} = {suspect or ISOLATED}"
+    _give_back(db, claims, changes, reason, True)
+
+
+def store_progress(db: Database, claims: Sequence[Claim], kept: Sequence[Kept]) -> set[int]:
+    """Return the ids that were written. A row that someone holds is passed over."""
+    held = _held(db, claims, {"progress": ("json", list(map(_progress, kept)))})
+    ours = f"SELECT id FROM {EVENT} e WHERE e.id = held.id AND lease_token = held.token {db.SKIP_LOCKED}"
+    sql = f"""
+        UPDATE {EVENT} SET progress = free.progress
+        FROM (SELECT ({ours}) AS locked, progress FROM {held.sql} LIMIT {len(claims)}) free
+        WHERE id = free.locked RETURNING id
+    """
+    return {id for (id,) in db.query(sql, **held.params)}
+
+
+def _row(failure: Failure, now: datetime) -> tuple[Any, ...]:
+    """In the order of `_FAILED`."""
+    claim, error, retry_in, isolated, reason, kept, cancelled, free, batch_limit, called, waits_for = failure
+    return (
+        error and json.dumps({"attempt": claim.attempt, "at": now.isoformat(), **error}),
+        _progress(kept),
+        error["error"] if error else reason,
+        kept and kept.output,
+        waits_for and waits_for.value,
+        isolated,
+        cancelled,
+        free or not error,
+        called,
+        now + retry_in if isinstance(retry_in, timedelta) else retry_in,
+        batch_limit,
+    )
+
+
+def _give_back(db: Database, claims: Sequence[Claim], changes: str, reason: str | None, wait: bool) -> None:
+    """Each gets its attempt back and is pending, unless someone has asked for it to be cancelled."""
+    held = _held(db, claims, {})
+    sql = f"""
+        UPDATE {EVENT} SET attempts = attempts - 1, lease_token = NULL, {changes},
+            state = CASE WHEN {_ASKED} IS NULL THEN 'pending' ELSE 'cancelled' END,
+            finished_at = CASE WHEN {_ASKED} IS NOT NULL THEN {db.now_sql()} END,
+            reason = coalesce({_ASKED}, %(reason)s, reason),
+            {flags(waits_for=f"CASE WHEN {_ASKED} IS NULL THEN waits_for END")}
+        FROM {held.sql} WHERE {_OURS} AND {_patience(db, wait)}
+    """
+    db.execute(sql, **held.params, reason=reason)
+
+
+def _held(db: Database, claims: Sequence[Claim], more: Columns) -> Fragment:
+    return db.rows("held", {"id": ("int", [c.id for c in claims]), "token": ("int", [c.token for c in claims]), **more})
+
+
+def _progress(kept: Kept | None) -> str | None:
+    if not (kept and kept.progress):
+        return None
+    return json.dumps(dict(zip(("done", "total", "note"), kept.progress, strict=True)))
+
+
+def _patience(db: Database, wait: bool) -> str:
+    """Without `wait`, a statement fails if someone holds one of its rows: see `Database.gave_up_on_a_lock`."""
+    return "true" if wait else db.impatient()
