@@ -1,0 +1,3 @@
+from siteapp.tasks import welcome
+
+welcome.enqueue()
