@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from . import faults
 from .databases import Cluster, SqliteFile
 from .run import run
 
@@ -14,7 +15,9 @@ def main():
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--jobs", type=int, default=200, help="how many jobs fire every second")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--sqlite", action="store_true", help="use SQLite, with the faults of processes only")
+    parser.add_argument("--sqlite", action="store_true", help="use SQLite, with the faults that need no server")
+    by_name = {fault.__name__: fault for fault in faults.ALL}
+    parser.add_argument("--fault", action="append", choices=by_name, default=[], help="inject only this; repeatable")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="sched-chaos-") as directory:
         result = run(
@@ -23,6 +26,7 @@ def main():
             seconds=options.minutes * 60,
             jobs=options.jobs,
             seed=options.seed,
+            kinds=[by_name[name] for name in dict.fromkeys(options.fault)],
             on_fault=lambda name: print(name, file=sys.stderr),
         )
     print(f"\n{result.database}, seed {options.seed}, {options.jobs} jobs a second\n")

@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from itertools import accumulate
+from math import inf
 from typing import NamedTuple
 
 #: How many events of each topic a run of the job "spawn" publishes.
@@ -15,10 +16,15 @@ LINES = 3
 #: Each tenant may start `RATE` "rated" events in any `PER`, and `AT_ONCE` of "few-at-once" may run in the whole fleet.
 RATE, PER, AT_ONCE = 3, timedelta(seconds=0.5), 2
 LIMITED = ("rated", "few-at-once")
-_NOT_ATOMIC = ("plain", "followed", *LIMITED)
-#: The payload of an event that a fault adds, and that no run of "spawn" accounts for.
+_NOT_ATOMIC = ("plain", "followed", "neighbour", "soils", *LIMITED)
+#: The payload of an "at-most-once" event that a fault adds, and that no run of "spawn" accounts for.
 EXTRA = "null"
+#: Only faults publish these.
+FAULT_TOPICS = ("holds-the-lock", "soils", "kills-its-node", "neighbour", "runs-a-command")
+KILLERS_ATTEMPTS = 2
 SECOND = timedelta(seconds=1)
+#: A file in each site's folder, with one `Sighting` a line. A soiled thread could not write to the ledger.
+SIGHTINGS = "sightings.jsonl"
 #: The error of an at-most-once handler that the database failed.
 OWN_STATEMENT_FAILED = "the handler's own statement failed"
 
@@ -59,6 +65,15 @@ class Harm(NamedTuple):
     end: datetime | None = None
 
 
+class Sighting(NamedTuple):
+    """A handler found something that a "soils" event had left."""
+
+    #: "session" or "thread".
+    where: str
+    seen_by: int
+    left_by: int
+
+
 class Records(NamedTuple):
     jobs: list[JobRow]
     events: list[EventRow]
@@ -68,9 +83,10 @@ class Records(NamedTuple):
     #: What each "flow" returned, by its id.
     results: dict[int, object]
     #: The names of the steps that have no outcome, and the keys that were never matched with those who wait.
-    unsettled: list[str]
+    open_waits: list[str]
     #: What the scheduler has counted, by topic and outcome. An attempt that left its event dead is not "failed" too.
     totals: dict[tuple[str, str], int]
+    sightings: list[Sighting]
 
 
 class Verdict(NamedTuple):
@@ -83,20 +99,24 @@ class Verdict(NamedTuple):
     too_many_at_once: int = 0
     attempts_wasted: int = 0
     wrong_results: int = 0
-    unsettled: int = 0
+    open_waits: int = 0
     miscounted: int = 0
+    soiled_starts: int = 0
+    killers_spared: int = 0
 
 
 def check(records):
     found = Counter()
     _compare(found, _occurrences(records.jobs), [(e.job_name, e.scheduled_for) for e in records.events if e.job_name])
-    spawned = [(e.topic, e.payload) for e in records.events if not e.job_name and e.payload != EXTRA]
+    published = [event for event in records.events if not event.job_name and event.topic not in FAULT_TOPICS]
+    spawned = [(event.topic, event.payload) for event in published if event.payload != EXTRA]
     _compare(found, _children(records.events), spawned)
     _check_runs(found, records)
     _check_order(found, records)
     _check_limits(found, records)
     _check_workflows(found, records)
     _check_totals(found, records)
+    _check_clean_starts(found, records)
     return Verdict(**found)
 
 
@@ -136,7 +156,7 @@ def _check_workflows(found, records):
         if event.topic == "flow":
             payload = json.loads(event.payload)
             found["wrong_results"] += records.results.get(event.id) != [payload, list(map(_below, _below(payload)))]
-    found["unsettled"] = len(records.unsettled)
+    found["open_waits"] = len(records.open_waits)
 
 
 def _check_totals(found, records):
@@ -154,11 +174,33 @@ def _check_runs(found, records):
             found["stuck"] += 1
         elif (event.topic, event.state) == ("at-most-once", "dead"):  # it may have run or not
             found["falsely_dead"] += not _was_killed(event, records.harms)
+        elif event.topic == "kills-its-node":
+            found["killers_spared"] += event.state != "dead"
+            found["falsely_dead"] += event.state == "dead" and runs[event.id] < KILLERS_ATTEMPTS
+        elif event.topic in FAULT_TOPICS and event.state == "dead":
+            found["falsely_dead"] += 1
+        elif event.topic == "runs-a-command":  # SIGTERM cut its first run short
+            found["lost"] += event.state != "done" or runs[event.id] < 2
         else:
             found["lost"] += event.state != "done" or runs[event.id] == 0
-        # A plain handler runs at least once, but only harm is a reason to run it again.
-        if not (event.topic in _NOT_ATOMIC and _between(event.created_at, event.finished_at, records.harms)):
-            found["doubled"] += max(runs[event.id] - 1, 0)
+        found["doubled"] += max(runs[event.id] - _most_runs(event, records.harms), 0)
+        # Both are cut short by something that is not their own doing.
+        found["attempts_wasted"] += event.topic in ("neighbour", "runs-a-command") and event.attempts > 1
+
+
+def _most_runs(event, harms):
+    if event.topic == "kills-its-node":  # each run ends in one harm
+        return len(_between(event.created_at, event.finished_at, harms))
+    if event.topic == "runs-a-command":
+        return 2
+    # A plain handler runs at least once, but only harm is a reason to run it again.
+    return inf if event.topic in _NOT_ATOMIC and _between(event.created_at, event.finished_at, harms) else 1
+
+
+def _check_clean_starts(found, records):
+    found["soiled_starts"] = sum(each.seen_by != each.left_by for each in records.sightings)
+    # Beside a running event loop, Django refuses to begin an atomic handler's transaction, so the handler sees nothing.
+    found["soiled_starts"] += sum("SynchronousOnlyOperation" in event.errors for event in records.events)
 
 
 def _was_killed(event, harms):
@@ -189,7 +231,7 @@ def _check_limits(found, records):
     found["over_the_rate"] = sum(count > RATE for count in starts_in_a_window(records))
     found["too_many_at_once"] = sum(count > AT_ONCE for count in running_by_the_clock(records))
     found["too_many_at_once"] += sum(count > AT_ONCE for count in _running_by_the_ledger(records))
-    found["attempts_wasted"] = sum(
+    found["attempts_wasted"] += sum(
         event.attempts > 1 and not _between(event.created_at, event.finished_at, records.harms)
         for event in records.events
         if event.topic in LIMITED

@@ -18,6 +18,8 @@ class SqliteFile(ExitStack):
     name = "SQLite"
     #: A process that is frozen with the write lock freezes every other.
     one_writer = True
+    #: Times are compared as text, so it needs as many decimals as Django writes.
+    now_sql = "strftime('%Y-%m-%d %H:%M:%f000', 'now')"
 
     def __init__(self, directory):
         super().__init__()
@@ -43,6 +45,7 @@ class Cluster(ExitStack):
 
     name = "PostgreSQL"
     one_writer = False
+    now_sql = "now()"
 
     def __init__(self, directory):
         super().__init__()

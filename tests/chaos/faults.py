@@ -1,21 +1,27 @@
 """The faults. Each takes the fleet and a seeded random source, and returns once the fault itself is over.
 
-It returns the harm that it did, if any. Only that lets an at-most-once event die, or a plain one run twice.
+It returns the harm that it did, if any. Only that lets an at-most-once event die, or a plain one run twice. A fault
+that strikes several times returns a list, in which each harm has its own times.
 """
 
 import signal
 import time
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 
 import psutil
 import psycopg
 
 from tests.support.gate import Gate
+from tests.support.process import is_alive
 from tests.support.waiting import wait_until
 
-from .checker import EXTRA, Harm
-from .fleet import now
+from .checker import KILLERS_ATTEMPTS, Harm
+from .fleet import PATIENCE, now
+
+# One kill makes the event a suspect, and one more parts it from the other suspects. Each after that uses an attempt.
+_MOST_KILLS = 2 + KILLERS_ATTEMPTS
 
 
 def stop_the_leader_cleanly(fleet, rng):
@@ -29,17 +35,15 @@ def kill_the_leader(fleet, rng):
 
 
 def kill_a_worker(fleet, rng):
-    worker = fleet.worker_of(rng.choice(fleet.nodes))
+    worker = _any_worker(fleet, rng)
     harm = Harm(fleet.node_ids([worker]))
     worker.kill()
+    fleet.wait(lambda: not is_alive(worker))
     return harm
 
 
 def kill_a_whole_node(fleet, rng):
-    node = rng.choice(fleet.nodes)
-    harm = Harm(fleet.node_ids(node.descendants()))
-    node.destroy()
-    return harm
+    return _destroy(fleet, rng.choice(fleet.nodes))
 
 
 def freeze_the_leaders_node(fleet, rng):
@@ -57,10 +61,11 @@ def freeze_the_leader_in_a_transaction(fleet, rng):
 
 
 def freeze_a_worker_in_a_transaction(fleet, rng):
-    worker = fleet.worker_of(rng.choice(fleet.nodes))
+    worker = _any_worker(fleet, rng)
     harm = Harm(fleet.node_ids([worker]))
     with _frozen_in_a_transaction(fleet, worker):
         fleet.wait(lambda: fleet.node_id(worker.pid) is None)
+        assert not is_alive(worker), "A frozen worker lost its lease before it was killed"
     return harm
 
 
@@ -118,17 +123,71 @@ def silence_every_connection(fleet, rng):
 def run_out_of_connections(fleet, rng):
     with _a_bystander(fleet), fleet.database.few_connections_left() as take_the_rest:
         # When the last one goes, these are running. Each needs a new connection, and has no attempt to spare.
-        fleet.database.execute(
-            "INSERT INTO durable_sched_outboxevent (uid, topic, payload, queue, priority, run_at, created_at)"
-            f" SELECT gen_random_uuid(), 'at-most-once', '{EXTRA}', 'default', 1, now(), now()"
-            " FROM generate_series(1, 150) RETURNING id"
-        )
+        fleet.publish("at-most-once", [None] * 150)
         take_the_rest()
         until = time.monotonic() + _longer_than_a_lease(fleet, rng)
         while time.monotonic() < until:
             time.sleep(0.02)
             take_the_rest()
         fleet.wait_for_fires()
+
+
+def hold_pythons_lock(fleet, rng):
+    """It does no harm: whatever that worker has in hand must stay with it."""
+    holder = fleet.publish("holds-the-lock", [_longer_than_a_lease(fleet, rng) + fleet.worker_lease / 3])
+    fleet.wait(partial(fleet.have_finished, holder))
+
+
+def soil_sessions_and_threads(fleet, rng):
+    # Some soil only the session, because a thread that is replaced takes its session with it.
+    ways = [["callproc"], ["driver"], ["thread"], ["callproc", "thread"]] * 6
+    fleet.wait(partial(fleet.have_finished, fleet.publish("soils", rng.sample(ways, len(ways)))))
+
+
+def let_an_event_kill_its_node(fleet, rng):
+    """We play the kernel, which kills the container of an event that takes all its memory, and the service manager."""
+    gates = [(Gate("killer", site).close(), Gate("neighbour", site).close()) for site in fleet.sites]
+    killer, neighbours, harms = fleet.publish("kills-its-node"), [], []
+
+    def running_on():
+        return [n for n, (gate, _) in enumerate(gates) if gate.reached()]
+
+    def has_a_neighbour(n):
+        if not neighbours or fleet.have_finished(neighbours):
+            neighbours.extend(fleet.publish("neighbour", [None] * 8))
+        return gates[n][1].reached()
+
+    while len(harms) < _MOST_KILLS:
+        fleet.wait(lambda: running_on() or fleet.have_finished(killer))
+        if not running_on():
+            break
+        n = running_on()[0]
+        if not harms:
+            fleet.wait(partial(has_a_neighbour, n))
+        started = now()
+        harms.append(_destroy(fleet, fleet.nodes[n])._replace(start=started, end=now()))
+        for gate in gates[n]:
+            gate.close()  # again, to forget that it was reached
+        fleet.restore()
+    # If it runs yet again it now comes to its end, and the checker finds that it is not dead.
+    for gate in chain(*gates):
+        gate.open()
+    fleet.wait(partial(fleet.have_finished, killer + neighbours))
+    return harms
+
+
+def send_sigterm_to_every_process(fleet, rng):
+    """As systemd does by default. It does no harm, since every other handler has time to finish."""
+    command = ["sleep", str(PATIENCE)]
+    event = fleet.publish("runs-a-command", [command])
+    node, child = fleet.wait(partial(_running, fleet, command))
+    others = [psutil.Process(node.pid), *(process for process in node.descendants() if process != child)]
+    # The command first, so that its handler may fail before the worker has heard of the stop.
+    for process in (child, *rng.sample(others, len(others))):
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+    assert node.wait(timeout=60) == 0
+    fleet.wait(lambda: not node.descendants() and fleet.have_finished(event))
 
 
 OF_PROCESSES = [stop_the_leader_cleanly, kill_the_leader, kill_a_worker, kill_a_whole_node, freeze_the_leaders_node]
@@ -140,6 +199,30 @@ OF_POSTGRESQL = [
     fail_over_to_the_replica,
 ]
 OF_THE_SITE = [hold_running_events_and_due_jobs, block_logging, silence_every_connection, run_out_of_connections]
+OF_HANDLERS = [soil_sessions_and_threads, let_an_event_kill_its_node, send_sigterm_to_every_process]
+ALL = [*OF_PROCESSES, *OF_POSTGRESQL, *OF_THE_SITE, *OF_HANDLERS, hold_pythons_lock]
+# Python's lock is left out: it may stop a thread that has the write lock, and then no node can write.
+ON_SQLITE = OF_PROCESSES + OF_HANDLERS
+
+
+def _any_worker(fleet, rng):
+    return rng.choice(fleet.workers_of(rng.choice(fleet.nodes)))
+
+
+def _destroy(fleet, node):
+    harm = Harm(fleet.node_ids(fleet.workers_of(node)))
+    node.destroy()
+    return harm
+
+
+def _running(fleet, command):
+    """The node that is running a command, and the command's process."""
+    for node in fleet.nodes:
+        for process in node.descendants():
+            with suppress(psutil.NoSuchProcess):
+                if process.cmdline() == command:
+                    return node, process
+    return None
 
 
 def _longer_than_a_lease(fleet, rng):
@@ -174,14 +257,20 @@ def _closed(fleet, name):
 def _a_bystander(fleet):
     """Keep an at-most-once event running, which dies unless its lease is renewed. Give the id of its worker."""
     with _closed(fleet, "bystander") as node:
-        yield fleet.node_id(fleet.worker_of(node).pid)
+        workers = fleet.node_ids(fleet.workers_of(node))
+        running = fleet.database.execute(
+            "SELECT worker FROM durable_sched_outboxevent WHERE state = 'running' AND topic = 'at-most-once'"
+            " ORDER BY started_at"
+        )
+        yield next(worker for (worker,) in running if worker in workers)
 
 
 @contextmanager
 def _frozen(*processes):
     try:
         for process in processes:
-            process.suspend()
+            with suppress(psutil.NoSuchProcess):  # a worker's subprocess may have ended since it was listed
+                process.suspend()
         yield
     finally:
         for process in processes:

@@ -1,6 +1,7 @@
 """Three real nodes on one database."""
 
 import json
+import uuid
 from contextlib import ExitStack
 from datetime import datetime, timedelta, timezone
 from math import inf
@@ -9,12 +10,14 @@ from tests.support.gate import gated_logging
 from tests.support.site import Site
 from tests.support.waiting import wait_until
 
-from .checker import EventRow, JobRow, Records
+from .checker import SIGHTINGS, EventRow, JobRow, Records, Sighting
 from .databases import moment
 
-NODES = 3
+#: How many workers each node has. Not `auto`, which might retire the worker that a fault has just picked.
+WORKERS = (2, 1, 1)
+NODES = len(WORKERS)
 PATIENCE = 120
-UNSETTLED = (
+OPEN_WAITS = (
     "SELECT name FROM durable_sched_steprow WHERE state NOT IN ('done', 'failed')"
     " UNION ALL SELECT key FROM durable_sched_resolution WHERE unsettled = 1"
 )
@@ -28,10 +31,6 @@ TOTALS = """
 
 def now():
     return datetime.now(timezone.utc)
-
-
-def _result(steps):
-    return json.loads(json.loads(steps or "{}").get("return value", "null"))
 
 
 class Fleet(ExitStack):
@@ -52,20 +51,22 @@ class Fleet(ExitStack):
         self.wait_for_fires()
 
     def restore(self):
-        """Start the nodes that are down, as a service manager would, and wait until each has a worker."""
+        """Start the nodes that are down, as a service manager would, and wait until each has its workers."""
         for n, (site, node) in enumerate(zip(self.sites, self.nodes, strict=True)):
             if node is None or node.returncode is not None:
-                self.nodes[n] = site.start("runscheduler", "--threads", "4", env=self.database.environment_for(n))
-        self.wait(lambda: all(map(self.worker_of, self.nodes)) and self.leader())
+                options = ("--processes", WORKERS[n], "--threads", 4)
+                self.nodes[n] = site.start("runscheduler", *options, env=self.database.environment_for(n))
+        self.wait(lambda: tuple(len(self.workers_of(node)) for node in self.nodes) == WORKERS and self.leader())
 
     def leader(self):
         sql = "SELECT pid FROM durable_sched_node WHERE id IN (SELECT token FROM durable_sched_leader)"
         pids = self.database.execute(sql)
         return next((node for node in self.nodes if (node.pid,) in pids and node.returncode is None), None)
 
-    def worker_of(self, node):
+    def workers_of(self, node):
+        """Its other descendants are templates, and the subprocesses of workers."""
         pids = self.database.execute("SELECT pid FROM durable_sched_node WHERE role = 'worker'")
-        return next((process for process in node.descendants() if (process.pid,) in pids), None)
+        return [process for process in node.descendants() if (process.pid,) in pids]
 
     def node_id(self, pid):
         rows = self.database.execute(f"SELECT id FROM durable_sched_node WHERE pid = {pid}")
@@ -73,6 +74,23 @@ class Fleet(ExitStack):
 
     def node_ids(self, processes):
         return frozenset(filter(None, (self.node_id(process.pid) for process in processes)))
+
+    def publish(self, topic, payloads=(None,)):
+        """Add events that go ahead of any backlog, and return their ids. SQL is quicker than starting a process."""
+        at = self.database.now_sql
+        rows = [
+            f"('{uuid.uuid4().hex}', '{topic}', '{json.dumps(each)}', 'default', 1, {at}, {at})" for each in payloads
+        ]
+        added = self.database.execute(
+            "INSERT INTO durable_sched_outboxevent (uid, topic, payload, queue, priority, run_at, created_at)"
+            f" VALUES {', '.join(rows)} RETURNING id"
+        )
+        return [id for (id,) in added]
+
+    def have_finished(self, ids):
+        among = ", ".join(map(str, ids))
+        sql = f"SELECT 1 FROM durable_sched_outboxevent WHERE id IN ({among}) AND finished_at IS NULL"
+        return not self.database.execute(sql)
 
     def wait_for_fires(self, which="true"):
         """Wait until every job, or those that a condition names, has fired for a second that has yet to begin."""
@@ -101,16 +119,21 @@ class Fleet(ExitStack):
         jobs = execute("SELECT name, created_at, next_fire_at FROM durable_sched_job")
         columns = ", ".join(EventRow._fields).replace("errors", "CAST(errors AS text)")
         events = execute(f"SELECT {columns} FROM durable_sched_outboxevent WHERE audited_job_id IS NULL")
-        flows = execute("SELECT id, CAST(steps AS text) FROM durable_sched_outboxevent WHERE topic = 'flow'")
+        flows = execute("SELECT id, CAST(result AS text) FROM durable_sched_outboxevent WHERE topic = 'flow'")
         return Records(
             [JobRow(name, moment(created), moment(next_fire)) for name, created, next_fire in jobs],
             [EventRow(*row[:4], moment(row[4]), *row[5:-3], *map(moment, row[-3:])) for row in events],
             execute("SELECT label, value FROM testapp_ledger ORDER BY id"),
             harms,
-            {id: _result(steps) for id, steps in flows},
-            [name for (name,) in execute(UNSETTLED)],
+            {id: json.loads(result or "null") for id, result in flows},
+            [name for (name,) in execute(OPEN_WAITS)],
             {(topic, outcome): int(count) for topic, outcome, count in execute(TOTALS)},
+            self._sightings(),
         )
+
+    def _sightings(self):
+        files = [file for site in self.sites if (file := site.path / SIGHTINGS).exists()]
+        return [Sighting(*json.loads(line)) for file in files for line in file.read_text().splitlines()]
 
     def _wait_for_the_backlog(self):
         """On a busy machine it may be long. What is left once it has stopped shrinking is reported as stuck."""
@@ -121,7 +144,7 @@ class Fleet(ExitStack):
             nonlocal fewest, deadline
             if (left := self.database.execute(sql)[0][0]) < fewest:
                 fewest, deadline = left, now() + timedelta(seconds=PATIENCE)
-            return not (left or self.database.execute(UNSETTLED)) or now() > deadline
+            return not (left or self.database.execute(OPEN_WAITS)) or now() > deadline
 
         wait_until(is_over, 10 * PATIENCE, interval=0.5)
 

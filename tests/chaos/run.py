@@ -18,10 +18,10 @@ class Result(NamedTuple):
     verdict: checker.Verdict
 
 
-def run(database_class, directory, *, seconds, jobs, seed, durable_sched=None, on_fault=lambda name: None):
-    """Inject every fault once, and go on for as long as there is time."""
+def run(database_class, directory, *, seconds, jobs, seed, kinds=None, durable_sched=None, on_fault=lambda name: None):
+    """Inject every fault, or each of `kinds`, once, and go on for as long as there is time."""
     rng, lateness, harms = random.Random(seed), defaultdict(list), []
-    kinds = faults.OF_PROCESSES + (faults.OF_POSTGRESQL + faults.OF_THE_SITE if database_class is Cluster else [])
+    kinds = kinds or (faults.ALL if database_class is Cluster else faults.ON_SQLITE)
     with database_class(directory) as database, Fleet(database, directory, durable_sched or {}) as fleet:
         fleet.start(jobs)
         deadline, upcoming = time.monotonic() + seconds, []
@@ -39,7 +39,9 @@ def _inject(fleet, fault, rng, harms):
     started = now()
     harm = fault(fleet, rng)
     fleet.wait_for_fires()
-    if harm:
+    if isinstance(harm, list):
+        harms += harm
+    elif harm:
         harms.append(harm._replace(start=started, end=now()))
     late = fleet.latest_fire_since(started)
     fleet.restore()

@@ -2,8 +2,20 @@
 
 import pytest
 
-from . import checker
-from .checker import AT_ONCE, EACH_SECOND, OWN_STATEMENT_FAILED, PER, RATE, SECOND, Harm, Verdict, check
+from . import checker, faults
+from .checker import (
+    AT_ONCE,
+    EACH_SECOND,
+    FAULT_TOPICS,
+    OWN_STATEMENT_FAILED,
+    PER,
+    RATE,
+    SECOND,
+    Harm,
+    Sighting,
+    Verdict,
+    check,
+)
 from .databases import Cluster, SqliteFile
 from .run import run
 
@@ -17,13 +29,14 @@ def result(tmp_path_factory):
 
 
 def test_nothing_is_lost_doubled_falsely_dead_out_of_order_or_stuck_on_postgresql(result):
-    assert len(result.lateness) == 14
-    assert {event.topic for event in result.records.events} == {"fire", "spawn", "branch", "leaf", *EACH_SECOND}
+    assert len(result.lateness) == 18
+    topics = {"fire", "spawn", "branch", "leaf", *EACH_SECOND, *FAULT_TOPICS}
+    assert {event.topic for event in result.records.events} == topics
     assert result.verdict == Verdict()
 
 
 def test_nothing_is_lost_doubled_falsely_dead_out_of_order_or_stuck_on_sqlite(tmp_path):
-    result = run(SqliteFile, tmp_path, seconds=0, jobs=30, seed=1, durable_sched=QUICK)
+    result = run(SqliteFile, tmp_path, seconds=0, jobs=30, seed=1, kinds=faults.OF_PROCESSES, durable_sched=QUICK)
 
     assert len(result.records.events) > 300
     assert result.verdict == Verdict()
@@ -115,8 +128,8 @@ def test_the_checker_finds_results_out_of_order_another_flows_answer_and_no_resu
     assert check(result.records._replace(results=results)) == Verdict(wrong_results=3)
 
 
-def test_the_checker_finds_a_step_that_was_left_unsettled(result):
-    assert check(result.records._replace(unsettled=["branches"])) == Verdict(unsettled=1)
+def test_the_checker_finds_a_wait_that_was_left_open(result):
+    assert check(result.records._replace(open_waits=["branches"])) == Verdict(open_waits=1)
 
 
 @pytest.mark.parametrize("outcome", ["done", "failed", "dead"])
@@ -166,3 +179,67 @@ def test_the_checker_finds_an_attempt_that_was_used_with_no_harm_done(result):
     wasted = [check(result.records._replace(events=[event], harms=harms)).attempts_wasted for harms in ([], [harm])]
 
     assert wasted == [1, 0]
+
+
+def with_changed(result, topic, **changes):
+    """The verdict if a topic's first event had ended otherwise. The totals, which would differ too, are left out."""
+    first = events_of(result, topic)[0]
+    events = [event._replace(**changes) if event is first else event for event in result.records.events]
+    return check(result.records._replace(events=events))._replace(miscounted=0)
+
+
+def with_runs(result, topic, count):
+    row = ("ran", events_of(result, topic)[0].id)
+    return check(
+        result.records._replace(ledger=[each for each in result.records.ledger if each != row] + [row] * count)
+    )
+
+
+def runs_of(result, event):
+    return result.records.ledger.count(("ran", event.id))
+
+
+def test_the_checker_finds_that_pythons_lock_cost_an_event_its_lease(result):
+    assert with_changed(result, "holds-the-lock", state="dead") == Verdict(falsely_dead=1)
+    assert with_runs(result, "holds-the-lock", 2) == Verdict(doubled=1)
+
+
+def test_a_handler_can_see_a_soiled_session_and_a_soiled_thread(result):
+    assert {each.where for each in result.records.sightings} == {"session", "thread"}
+
+
+@pytest.mark.parametrize("where", ["session", "thread"])
+def test_the_checker_finds_a_handler_that_saw_what_another_had_left(result, where):
+    sighting = Sighting(where, seen_by=events_of(result, "plain")[0].id, left_by=events_of(result, "soils")[0].id)
+
+    assert check(result.records._replace(sightings=[sighting])) == Verdict(soiled_starts=1)
+
+
+def test_the_checker_finds_an_attempt_that_a_running_event_loop_failed(result):
+    errors = '[{"error": "SynchronousOnlyOperation: You cannot call this from an async context"}]'
+
+    assert with_changed(result, "fire", errors=errors) == Verdict(soiled_starts=1)
+
+
+def test_the_event_that_kills_its_node_had_a_neighbour(result):
+    assert max(runs_of(result, event) for event in events_of(result, "neighbour")) > 1
+
+
+def test_the_checker_finds_a_neighbour_that_was_blamed_for_its_nodes_death(result):
+    assert with_changed(result, "neighbour", attempts=2) == Verdict(attempts_wasted=1)
+    assert with_changed(result, "neighbour", state="dead") == Verdict(falsely_dead=1)
+
+
+def test_the_checker_finds_a_killer_that_was_spared_died_too_soon_or_ran_with_no_kill(result):
+    kills = runs_of(result, events_of(result, "kills-its-node")[0])
+
+    assert with_changed(result, "kills-its-node", state="done") == Verdict(killers_spared=1)
+    assert with_runs(result, "kills-its-node", 1) == Verdict(falsely_dead=1)
+    assert with_runs(result, "kills-its-node", kills + 1) == Verdict(doubled=1)
+
+
+def test_the_checker_finds_that_sigterm_cost_a_command_its_event_an_attempt_or_its_second_run(result):
+    assert with_changed(result, "runs-a-command", state="dead") == Verdict(falsely_dead=1)
+    assert with_changed(result, "runs-a-command", attempts=2) == Verdict(attempts_wasted=1)
+    assert with_runs(result, "runs-a-command", 1) == Verdict(lost=1)
+    assert with_runs(result, "runs-a-command", 3) == Verdict(doubled=1)

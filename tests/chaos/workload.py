@@ -1,7 +1,11 @@
 """What the fleet runs during chaos. It is the `jobs` module of every node, and each handler writes a ledger."""
 
+import asyncio
+import ctypes
+import json
 import os
 import select
+import subprocess
 import threading
 import time
 
@@ -12,7 +16,7 @@ from django_durable_sched.schedules import Every
 from tests.support.gate import Gate
 from tests.testapp.models import Ledger
 
-from .checker import AT_ONCE, EACH_SECOND, FAN_OUT, LINES, OWN_STATEMENT_FAILED, PER, RATE
+from .checker import AT_ONCE, EACH_SECOND, FAN_OUT, KILLERS_ATTEMPTS, LINES, OWN_STATEMENT_FAILED, PER, RATE, SIGHTINGS
 
 PATIENT = {"max_attempts": 100, "backoff": 0.2}
 NAP = 0.2
@@ -24,7 +28,28 @@ if "FAKETIME" in os.environ:
 
 
 def note(kind, event):
+    if kind == "ran":
+        look_around(event)
     Ledger.objects.create(label=kind, value=event.id, pid=os.getpid())
+
+
+def look_around(event):
+    """Record what a "soils" event has left on this thread, or in this database session."""
+    if left_by := getattr(asyncio._get_running_loop(), "left_by", None):
+        _record("thread", event, left_by)
+        return  # Django would refuse the query
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            cursor.execute("SELECT max(cache_size, 0) FROM pragma_cache_size")  # the default is negative
+        else:
+            cursor.execute("SELECT current_setting('chaos.left_by', true)")
+        if left_by := cursor.fetchone()[0]:
+            _record("session", event, int(left_by))
+
+
+def _record(where, event, left_by):
+    with open(SIGHTINGS, "a") as file:
+        file.write(json.dumps([where, event.id, left_by]) + "\n")
 
 
 @outbox.handler("fire", atomic=True, **PATIENT)
@@ -138,6 +163,63 @@ async def branch(event):
 def leaf(event):
     note("ran", event)
     return event.payload
+
+
+@outbox.handler("holds-the-lock", max_attempts=1)
+def holds_the_lock(event):
+    note("ran", event)
+    time.sleep(0.05)  # so that the other threads are in the middle of something
+    # A call through PyDLL keeps Python's lock. This one uses no CPU, so it is the hardest to tell from a freeze.
+    if ctypes.PyDLL(None).poll(None, 0, int(event.payload * 1000)):
+        raise RuntimeError("a signal cut the fault short")
+
+
+@outbox.handler("soils", **PATIENT)
+def soils(event):
+    """It looks at what it has done, which shows that another handler would see it too."""
+    note("ran", event)
+    if "callproc" in event.payload or "driver" in event.payload:
+        _soil_the_session(event)
+        look_around(event)
+    if "thread" in event.payload:
+        loop = asyncio.new_event_loop()
+        loop.left_by = event.id
+        asyncio._set_running_loop(loop)  # as Playwright's sync driver does
+        look_around(event)
+
+
+def _soil_the_session(event):
+    if connection.vendor == "sqlite":
+        connection.connection.execute(f"PRAGMA cache_size = {event.id}")
+    elif connection.settings_dict.get("DISABLE_SERVER_SIDE_CURSORS"):
+        return  # PgBouncer lends the session to another client as soon as the statement ends, before any reset
+    elif "driver" in event.payload:
+        connection.connection.execute("SELECT set_config('chaos.left_by', %s, false)", [str(event.id)])
+    else:
+        with connection.cursor() as cursor:
+            cursor.callproc("set_config", ["chaos.left_by", str(event.id), False])
+
+
+@outbox.handler("kills-its-node", max_attempts=KILLERS_ATTEMPTS, backoff=0.2)
+def kills_its_node(event):
+    note("ran", event)
+    Gate("killer").pass_through()  # the fault kills any node on which this waits
+
+
+@outbox.handler("neighbour", max_attempts=KILLERS_ATTEMPTS, backoff=0.2)
+def neighbour(event):
+    """On the killer's node it stays, and is killed too. It has no more attempts to lose than the killer has."""
+    note("ran", event)
+    time.sleep(NAP)
+    if Gate("killer").reached():
+        Gate("neighbour").pass_through()
+
+
+@outbox.handler("runs-a-command", retry_on=(), **PATIENT)
+def runs_a_command(event):
+    note("ran", event)
+    if Ledger.objects.filter(label="ran", value=event.id).count() == 1:
+        subprocess.run(event.payload, check=True)
 
 
 def calls(topic, parent):
