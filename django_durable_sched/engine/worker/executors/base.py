@@ -72,7 +72,7 @@ class Executor(ABC):
         self._start(batch)
 
     def let_more_end(self) -> None:
-        """Where quick events cannot be claimed ahead, each round of statements would otherwise serve only two or three."""
+        """Where quick events cannot be claimed ahead, each claim would otherwise take only two or three."""
         if self._ended and not self.waiting and self._ended[-1][2] < _QUICK:
             self._mostly_idle.clear()
             if self.load > self.size // 8:
