@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from asgiref.sync import sync_to_async
 from django.db import connection, transaction
+from django.db.backends.signals import connection_created
 
 from django_durable_sched import outbox, signals
 from django_durable_sched.engine.processes import sessions
@@ -138,6 +139,30 @@ def test_a_handler_that_uses_no_database_opens_no_connection(start_worker):
 
     wait_for_states(done=5)
     assert opened == [None] * 10
+
+
+@pytest.mark.postgres
+def test_a_session_is_reset_only_if_a_handler_sent_it_something_by_any_route(start_worker):
+    cursors, resets, seen = [], [], []
+
+    def count(**kwargs):
+        resets.append(1)
+
+    def keep_the_drivers_cursor():
+        connection.ensure_connection()
+        cursors.append(connection.connection.cursor())
+
+    steps = [keep_the_drivers_cursor, *[lambda: seen.append(len(resets))] * 4]
+    steps += [lambda: cursors[0].execute("SET shop.tenant = 'acme'"), lambda: seen.append(sql(STATE)[3])]
+    outbox.handler("work")(lambda event: steps[event.payload]() and None)
+    outbox.publish_many("work", range(len(steps)))
+    connection_created.connect(count)
+
+    start_worker(threads=1)
+
+    wait_for_states(done=len(steps))
+    assert seen[1] == seen[2] == seen[3]
+    assert seen[4] is None
 
 
 def test_an_atomic_handler_whose_on_commit_hook_fails_is_done(start_worker, caplog):

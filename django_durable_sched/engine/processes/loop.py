@@ -12,6 +12,7 @@ from django.db import Error, connections
 
 from ..._core import conf
 from ...store import Database
+from ...store.dialects.planning import Planning
 from . import background
 from .backoff import Backoff
 from .connections import one_line
@@ -24,6 +25,8 @@ logger = logging.getLogger(__name__)
 class Loop(threading.Thread, ABC):
     #: The seconds after which a statement is given up, even if the server is working on it.
     STATEMENT_LIMIT = 20.0
+    #: Whether it calls `reuse_plans`.
+    PREPARES = False
 
     def __init__(self, db: Database, name: str) -> None:
         # A daemon, so that one that is stuck on a vanished database cannot keep the process from ending.
@@ -32,16 +35,18 @@ class Loop(threading.Thread, ABC):
         self.stopping = False
         self._alarm = threading.Event()
         self._step_by = inf
+        self._planning: Planning | None = None
 
     @abstractmethod
     def step(self) -> float:
         """Do what is due, and return the seconds to sleep."""
 
-    def open(self) -> None:
-        """Called on its own thread, before that has connected."""
-
     def close(self) -> None:
         """Clear up. It is tried once."""
+
+    def reuse_plans(self, wanted: bool) -> None:
+        if self._planning:
+            self._planning.reuse_plans(wanted)
 
     def wake(self) -> None:
         self._alarm.set()
@@ -60,7 +65,7 @@ class Loop(threading.Thread, ABC):
     def run(self) -> None:
         if self.db.server:
             self.db.server.avoid_pool()
-        self.open()
+            self._planning = Planning(self.db.server, self.db.connection) if self.PREPARES else None
         with self._protected():
             self._repeat()
             try:

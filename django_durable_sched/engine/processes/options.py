@@ -32,4 +32,4 @@ class Options:
     def worker_connections(self) -> int:
         """The most that one worker process opens for its loops and handlers."""
         pools = 1 + any(handler.is_async for handler in registry.handlers.values())
-        return 1 + pools * self.threads + bool(registry.routes)
+        return 2 + pools * self.threads + bool(registry.routes)

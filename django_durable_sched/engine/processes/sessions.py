@@ -1,7 +1,7 @@
 """Giving each call into the site's code clean database sessions.
 
-Nothing tries to notice what a call did. After each, a PostgreSQL session is reset in one round trip, and any other
-connection is closed.
+Nothing tries to notice what a call did. After each, a PostgreSQL session that was used is reset in one round trip, and
+any other connection is closed.
 """
 
 import asyncio
@@ -55,6 +55,8 @@ class _Session:
         self._sound_at = 0.0
         #: None: it cannot be reset, or may not be kept.
         self._reset: str | None = None
+        #: Left on a session that a call did not use, so that a run of such calls costs no round trips.
+        self._mark: bytes | None = None
         self._as_opened: tuple[list[object], list[object]] = [], []
         #: The search path and role with which our statements find our tables, and whether the session still has them.
         self._identity: tuple[str, str] | None = None
@@ -89,12 +91,16 @@ class _Session:
             if not (is_sound and self._try_to_reset()):
                 discard(connection)
             connection.queries_log.clear()
-        self.note_sound()
+        self.used = False
         return bool(left_open)
 
     def note_sound(self) -> None:
         """Its next use, which may be a long time off, begins with a check that it still is."""
         self.used, self._sound_at = False, monotonic()
+
+    def note_clean(self) -> None:
+        self.note_sound()
+        self._mark = drivers.mark(self.connection.connection)
 
     def release(self) -> None:
         self._in_own_statement = True  # or Django's check could reconnect, and an error from that would end the thread
@@ -107,12 +113,15 @@ class _Session:
 
     def _try_to_reset(self) -> bool:
         connection, (options, wrappers) = self.connection, self._as_opened
-        if not self._reset or _options_of(connection.connection) != options:
+        driver = connection.connection
+        if not self._reset or _options_of(driver) != options:
             return False
+        if not self.used and connection.execute_wrappers == wrappers and drivers.still_has(driver, self._mark):
+            return True
         self._in_own_statement = True
         try:
-            if drivers.run_bare(connection.connection, self._reset):
-                drivers.run_bare(connection.connection, DEALLOCATE)  # closing would leave it on a pooler's connection
+            if drivers.run_bare(driver, self._reset):
+                drivers.run_bare(driver, DEALLOCATE)  # closing would leave it on a pooler's connection
                 return False
             # The reset also undid what Django and the site set up on a new connection.
             connection.init_connection_state()
@@ -123,6 +132,8 @@ class _Session:
         finally:
             self._in_own_statement = False
         connection.execute_wrappers[:], self._has_identity = wrappers, True
+        self._sound_at = monotonic()
+        self._mark = None if self.used else drivers.mark(driver)
         return True
 
     def _prepare(self) -> None:
@@ -228,12 +239,15 @@ class Sessions:
 
     @contextmanager
     def for_our_statements(self) -> Iterator[None]:
-        """A block that runs none of the site's code, and so needs no reset unless it fails."""
+        """A block, on clean sessions, that runs none of the site's code, and so needs no reset unless it fails."""
         try:
             yield
         except BaseException:
             self.clean()
             raise
+        for session in self._all:
+            if session.used:
+                session.note_clean()
 
     def release(self) -> None:
         for session in self._all:

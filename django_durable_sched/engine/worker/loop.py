@@ -9,7 +9,6 @@ from time import monotonic
 from ..._core import conf, registry
 from ..._core.registry import Handler
 from ...store import Database
-from ...store.dialects.planning import Planning
 from ...store.queue import endings, leases
 from ..processes.consumer import Consumer, Poll
 from ..processes.heartbeat import Heartbeat
@@ -26,16 +25,21 @@ from .executors.event_loop import EventLoopExecutor
 from .executors.subprocesses import Subprocesses
 from .executors.threads import ThreadExecutor
 from .following import Follower
+from .overlap import Overlap
 from .writer import Ended, Writer
 
 logger = logging.getLogger(__name__)
 
 # While it has work enough, a worker spends no more than this share of its time on polls.
 _POLL_SHARE = 0.1
+# Beside a claim that takes less than this many seconds, a second connection costs more than it saves.
+_SLOW_CLAIM = 0.005
 
 
 class Worker(Consumer):
     """`threads` is their number, or one executor for every handler. With no `launcher`, it has no subprocesses."""
+
+    PREPARES = True
 
     def __init__(
         self,
@@ -60,8 +64,9 @@ class Worker(Consumer):
             self._plain = ThreadExecutor(db, threads, self.wake, self._children, self._follower)
             self._async = EventLoopExecutor(db, threads, self.wake)
         self._executors = list(dict.fromkeys([self._plain, self._async]))
-        self._planning: Planning | None = None
-        self._writer = Writer(db, self._stored)
+        self._writer, self._overlap = Writer(db), Overlap(db, self.wake)
+        #: Its last claim took long, and the threads ran out of work meanwhile.
+        self._starved = self._has_just_claimed = False
         self._polled, self._poll_at, self._poll_owed = Polled(False, False, (), None), 0.0, False
         #: How many events it had claimed when it last read every lane.
         self._read_all_at: int | None = None
@@ -74,14 +79,10 @@ class Worker(Consumer):
         #: Called at each poll that finds work for which it has no thread.
         self.on_backlog: Callable[[], None] = lambda: None
 
-    def open(self) -> None:
-        self._planning = self.db.server and Planning(self.db.server, self.db.connection)
-
     def step(self) -> float:
+        self.reuse_plans(self._claimer.in_a_backlog)
         if self._claimer.in_a_backlog:
             self._plain.let_more_end()
-        if self._planning:
-            self._planning.reuse_plans(self._claimer.in_a_backlog)
         delay = super().step()
         return min(delay, self._controls.step(polls=not self.stopping))
 
@@ -92,7 +93,12 @@ class Worker(Consumer):
             ended = executor.take_ended()
             self._writer.add(ended)
             self._claimer.ran((work, seconds) for work, _, seconds in ended if seconds)
+        overlaps = self._overlap.usable and not (self._inline or self.stopping or self._recycling.max_events)
+        if overlaps and self._starved and self._writer.waiting and self._has_enough():
+            self._claim_while_storing()
         self._writer.flush()
+        while self._writer.stored:
+            self._stored(self._writer.stored.pop())
         if not self.stopping and (why := self._recycling.reason(self._finished)):
             logger.info("Worker %d %s. It finishes what it has started, and is replaced.", os.getpid(), why)
             self.stop()
@@ -115,7 +121,8 @@ class Worker(Consumer):
         # A worker that ends when it finds nothing must have read every lane.
         ends = self._inline or self.stop_when_idle
         polled = self._poll_if_due(everything=ends and self._read_all_at is None)
-        claimed, wanted = self._claim_all()
+        claimed, wanted = (True, False) if self._has_just_claimed else self._claim_all()
+        self._has_just_claimed = False
         if ends and not (claimed or finder.whole) and self._read_all_at != self.claimed:
             polled = self._poll_if_due(everything=True)
             claimed, wanted = self._claim_all()
@@ -145,14 +152,29 @@ class Worker(Consumer):
     def close(self) -> None:
         for executor in self._executors:
             executor.close()
+        self._overlap.stop()
+        if self._overlap.is_alive():
+            self._overlap.join(1)
         self._children.trim(idle_for=0)
         self._claimer.limiter.counts.close()
         repeats.flush(everything=True)
         self._heartbeat.leave()
 
+    def _claim_while_storing(self) -> None:
+        """A claim takes the database as long as storing its outcomes does."""
+        before = self.claimed
+        with self._overlap.calling(self._writer.flush):
+            self._claim_all()
+            while self.claimed == before and not self._overlap.returned.is_set():
+                self._alarm.wait(AHEAD)  # for the threads to run low
+                self._alarm.clear()
+                self._claim_all()
+        self._has_just_claimed = self.claimed > before
+        self.wake()
+
     def _poll_if_due(self, *, everything: bool) -> Polled:
         claimer, started = self._claimer, monotonic()
-        has_enough = claimer.in_a_backlog and any(executor.order for executor in self._executors)
+        has_enough = self._has_enough()
         self._poll_owed = started < self._poll_at and (has_enough or not self._has_a_free_place()) and not everything
         if self._poll_owed:
             for lane in list(claimer.limiter.release(claimer.finder.now)):
@@ -168,6 +190,9 @@ class Worker(Consumer):
         elif not (self.busy() or claimer.limiter.has_parked or any(executor.order for executor in self._executors)):
             claimer.rest(executor.order for executor in self._executors)
         return polled
+
+    def _has_enough(self) -> bool:
+        return self._claimer.in_a_backlog and any(executor.order for executor in self._executors)
 
     def _has_a_free_place(self) -> bool:
         has_async = any(handler.is_async for handler in registry.handlers.values())
@@ -189,6 +214,7 @@ class Worker(Consumer):
         if executor.order.shares and executor.load <= 2 * executor.size:  # else most have not started
             self._claimer.charge_running(self._controls.in_hand.copy())
         plan, token = Plan(idle=executor.idle, ahead=ahead, most=self._recycling.room(self._taken)), leases.new_token()
+        started = monotonic()
         try:
             batch = self._claimer.claim(executor.order, plan, token)
         except Exception:
@@ -197,6 +223,7 @@ class Worker(Consumer):
         events = sum(len(work.claims) for work in batch)
         self.claimed, self._taken = self.claimed + events, self._taken + events
         if batch:
+            self._starved = monotonic() - started > _SLOW_CLAIM and executor.load < executor.size
             self._controls.add(batch)
             executor.submit(batch)
         return events

@@ -1,7 +1,7 @@
 """Storing outcomes in batches, without waiting for a row that the site holds."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from time import monotonic
 
 from django.db import OperationalError
@@ -22,14 +22,20 @@ _RETRY_AFTER = 0.1
 
 
 class Writer:
-    """An outcome stays here until it is stored, through an outage too. `on_stored` is then given it."""
+    """An outcome stays here until it is stored, through an outage too. It then moves to `stored`."""
 
-    def __init__(self, db: Database, on_stored: Callable[[Sequence[Ended]], None]) -> None:
-        self._db, self._on_stored = db, on_stored
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        #: Each batch is of one kind.
+        self.stored: list[list[Ended]] = []
         self._waiting: dict[str, list[Ended]] = {kind: [] for kind in ("nothing", "done", "failed", "unstarted")}
         #: Those whose rows someone holds.
         self.blocked: list[Ended] = []
         self._retry_at = 0.0
+
+    @property
+    def waiting(self) -> bool:
+        return any(self._waiting.values())
 
     def add(self, batch: Sequence[Ended]) -> None:
         for ended in batch:
@@ -53,7 +59,7 @@ class Writer:
                     self.blocked += held or batch
                 else:
                     del waiting[: len(batch)]
-                    self._on_stored(batch)
+                    self.stored.append(batch)
 
     def _split(self, batch: list[Ended]) -> tuple[list[Ended], list[Ended]]:
         """Those whose rows are free, and those whose rows are held."""

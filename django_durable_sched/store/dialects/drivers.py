@@ -32,6 +32,20 @@ def run_bare(driver: Any, sql: str) -> int:
     return int(result.ntuples)
 
 
+def mark(driver: Any) -> bytes | None:
+    """Leave a mark that any statement wipes, by whatever route it is sent. None: this driver cannot."""
+    if hasattr(driver, "pgconn"):
+        try:
+            driver.pgconn.put_copy_end()  # libpq refuses this by itself, and keeps the message until its next statement
+        except driver.OperationalError:
+            return bytes(driver.pgconn.error_message)
+    return None
+
+
+def still_has(driver: Any, mark: bytes | None) -> bool:
+    return bool(mark) and driver.pgconn.error_message == mark
+
+
 def has_unread_input(driver: Any) -> bool:
     """An idle connection has some if the server has ended its session."""
     if not hasattr(select, "poll"):  # Windows

@@ -41,7 +41,7 @@ class Executor(ABC):
         self._low_water = 0
         #: Events waited too long and went back, and none has ended since.
         self._stuck = False
-        self._mostly_idle = threading.Event()
+        self._is_quick, self._mostly_idle = False, threading.Event()
 
     @property
     def load(self) -> int:
@@ -73,7 +73,7 @@ class Executor(ABC):
 
     def let_more_end(self) -> None:
         """Where quick events cannot be claimed ahead, each claim would otherwise take only two or three."""
-        if self._ended and not self.waiting and self._ended[-1][2] < _QUICK:
+        if self._is_quick and not self.waiting:
             self._mostly_idle.clear()
             if self.load > self.size // 8:
                 self._mostly_idle.wait(_LINGER)
@@ -124,7 +124,7 @@ class Executor(ABC):
     def _end(self, work: Work, outcome: Outcome, seconds: float = 0) -> None:
         self._ended.append((work, outcome, seconds))
         self._load.pop()
-        self._stuck = False
+        self._stuck, self._is_quick = False, seconds < _QUICK
         if len(self._load) == self.size // 8:
             self._mostly_idle.set()
         # A crash before the outcome is stored would leave an at-most-once event dead.
