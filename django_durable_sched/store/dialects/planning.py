@@ -18,20 +18,27 @@ class Planning:
         self._driver: Any = None
         self._pooled, self._planned_at = True, 0.0
         options = connection.settings_dict["OPTIONS"]
+        self._sites_threshold = options.get("prepare_threshold") if options.get("server_side_binding") else None
         if connection.Database.__name__ == "psycopg":  # psycopg2 prepares nothing
-            connection.settings_dict["OPTIONS"] = {**options, "server_side_binding": True, "prepare_threshold": None}
+            ours = {"server_side_binding": True, "prepare_threshold": self._sites_threshold}
+            connection.settings_dict["OPTIONS"] = options | ours
 
     def reuse_plans(self, wanted: bool) -> None:
         """Call it before each round of statements."""
         driver = self._connection.connection
         if not hasattr(driver, "prepare_threshold"):
             return
-        driver.prepare_threshold = None
         if wanted and driver is not self._driver:
-            self._pooled, self._driver = self._server.capacity().pooled, driver
-        if wanted and not self._pooled:
-            if monotonic() > self._planned_at + _PLANS_LAST:
-                with self._connection.wrap_database_errors:
-                    drivers.run_bare(driver, "DISCARD PLANS; SET plan_cache_mode = force_generic_plan")
-                self._planned_at = monotonic()
-            driver.prepare_threshold = 1
+            self._pooled, self._driver, self._planned_at = self._server.capacity().pooled, driver, 0
+        if self._pooled or driver is not self._driver:
+            return
+        if wanted and monotonic() > self._planned_at + _PLANS_LAST:
+            self._replan("SET plan_cache_mode = force_generic_plan")
+            driver.prepare_threshold, self._planned_at = 1, monotonic()
+        elif self._planned_at and not wanted:
+            self._replan("RESET plan_cache_mode")
+            driver.prepare_threshold, self._planned_at = self._sites_threshold, 0
+
+    def _replan(self, statement: str) -> None:
+        with self._connection.wrap_database_errors:
+            drivers.run_bare(self._driver, f"DISCARD PLANS; {statement}")

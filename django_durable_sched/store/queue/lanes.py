@@ -40,7 +40,7 @@ KEY_AND_POSITION: Mapping[str, ColumnType] = {**KEY, "from_at": "time", "from_id
 IN_A_LANE = "state = 'pending' AND turn = 0"
 IN_GIVEN_LANE = f"{IN_A_LANE} AND " + " AND ".join(f"{name} = given.{name}" for name in KEY)
 _COLUMNS = ", ".join(KEY)
-_MOST_ARRIVALS = 2000
+MOST_ARRIVALS = 2000
 
 
 class Head(NamedTuple):
@@ -128,9 +128,9 @@ def _arrivals_sql(db: Database, after_id: int | None, ids: Collection[int]) -> F
     last = f"(SELECT max(id) FROM {EVENT})"
     sql = f"""
         UNION ALL SELECT -1, {_COLUMNS}, min(run_at), min(id) FROM (
-            SELECT {columns} FROM {EVENT} e WHERE id > %(after_id)s AND id BETWEEN {last} - {_MOST_ARRIVALS} AND {last}
+            SELECT {columns} FROM {EVENT} e WHERE id > %(after_id)s AND id BETWEEN {last} - {MOST_ARRIVALS} AND {last}
             UNION ALL SELECT {columns} FROM {db.join_each(given.sql, EVENT, "id = wanted LIMIT 1")}
-            LIMIT {_MOST_ARRIVALS + len(ids) + 1}
+            LIMIT {MOST_ARRIVALS + len(ids) + 1}
         ) arrival WHERE {IN_A_LANE} GROUP BY {_COLUMNS}
     """
     return Fragment(sql, {**given.params, "after_id": after_id})

@@ -62,6 +62,8 @@ class Finder:
         if everything:
             self._pages, self._sweep_at = self._first_pages, 0
         result = self._read(self._pages if monotonic() >= self._sweep_at else [], pauses)
+        if self._new_ids:
+            self._read([], False)
         while everything and self._pages is not self._first_pages:
             self._read(self._pages, False)
         for lane in [*self._not_due.take_up_to(self.now), *self._limiter.release(self.now, everything=everything)]:
@@ -106,7 +108,10 @@ class Finder:
         pages = [*sweep, *(Page(lane.key, lane.position, lane.key.topic, 1) for lane in changed)]
         after_id = None if sure else self._last_id - _OVERLAP
         result = lanes.poll(self._db, pages, after_id=after_id, ids=self._new_ids, pauses=pauses)
-        self.now, self._last_id, self._new_ids, self._changed = result.now, result.last_id, [], {}
+        unread = range(0) if after_id is None else range(self._last_id + 1, result.last_id - lanes.MOST_ARRIVALS)
+        # Of a burst that is too large to read, its start and a sample will show most lanes long before the sweep does.
+        self._new_ids = [*unread[:PAGE], *unread[PAGE :: len(unread) // PAGE + 1]]
+        self.now, self._last_id, self._changed = result.now, result.last_id, {}
         swept = result.heads[: len(sweep)]
         self.whole = sweep is self._first_pages and all(len(heads) < PAGE for heads in swept)
         found = {head.key: head for heads in reversed(result.heads) for head in heads}
