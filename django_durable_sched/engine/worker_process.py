@@ -45,7 +45,7 @@ class WorkerProcess:
         self.well_at = self.backlog_at = -inf
         #: It is finishing its events before it exits; it was told or signalled to stop.
         self.retiring = self.told_to_stop = False
-        self._frozen_for = 0.0
+        self._frozen_for, self._grace = 0.0, options.grace
         self._cpu: dict[int, float] = {}
         self.process, self.link = launcher.start(main, self.id, options)
         self.link.setblocking(False)
@@ -74,7 +74,8 @@ class WorkerProcess:
         now, every = monotonic(), report_every()
         # Only the time that we have watched counts: we may have been frozen with it.
         watched, self._checked_at = min(now - self._checked_at, 2 * every), now
-        if now - max(self.well_at, self.started_at) < 2 * every:
+        # One that was signalled to stop has closed its link, and may take all of its grace in silence.
+        if now - max(self.well_at, self.started_at) < 2 * every + (self._grace if self.told_to_stop else 0):
             self._frozen_for = 0
             return False
         with suppress(psutil.Error):

@@ -165,6 +165,29 @@ def test_a_session_is_reset_only_if_a_handler_sent_it_something_by_any_route(sta
     assert seen[4] is None
 
 
+@pytest.mark.parametrize("removes_it", [True, False])
+def test_a_handlers_execute_wrapper_does_not_reach_the_next(start_worker, removes_it):
+    wrapped = []
+
+    def wrapper(execute, *arguments):
+        wrapped.append(outbox.current_event().payload)
+        return execute(*arguments)
+
+    @outbox.handler("work")
+    def work(event):
+        if event.payload == 0:
+            connection.execute_wrappers.append(wrapper)
+        sql("SELECT 1")
+        if event.payload == 0 and removes_it:
+            connection.execute_wrappers.remove(wrapper)
+
+    outbox.publish_many("work", range(3))
+    start_worker(threads=1)
+
+    wait_for_states(done=3)
+    assert set(wrapped) == {0}
+
+
 def test_an_atomic_handler_whose_on_commit_hook_fails_is_done(start_worker, caplog):
     done = []
 

@@ -57,7 +57,7 @@ class _Session:
         self._reset: str | None = None
         #: Left on a session that a call did not use, so that a run of such calls costs no round trips.
         self._mark: bytes | None = None
-        self._as_opened: tuple[list[object], list[object]] = [], []
+        self._options: list[object] = []
         #: The search path and role with which our statements find our tables, and whether the session still has them.
         self._identity: tuple[str, str] | None = None
         self._has_identity = True
@@ -68,6 +68,8 @@ class _Session:
         connection.execute_wrappers.insert(0, self._execute)
         # Another alias may lead to several servers, and one cannot be asked about a session on another.
         self._watch = Watch(db, patience=4 * beat_seconds()) if db is database() else None
+        #: Ours, and those that the site adds to every connection. Not one that a handler has around its first query.
+        self._wrappers = list(connection.execute_wrappers)
         _sessions[connection] = self
 
     def close(self) -> None:
@@ -81,6 +83,7 @@ class _Session:
     def clean(self) -> bool:
         """True: a transaction was open, and is now rolled back."""
         connection, left_open = self.connection, False
+        connection.execute_wrappers[:] = self._wrappers
         if self._first_tenant is not None and (self.used or connection.tenant is not self._first_tenant):
             connection.set_tenant(self._first_tenant)
         if connection.connection is not None:
@@ -112,11 +115,10 @@ class _Session:
             self._in_own_statement = False
 
     def _try_to_reset(self) -> bool:
-        connection, (options, wrappers) = self.connection, self._as_opened
-        driver = connection.connection
-        if not self._reset or _options_of(driver) != options:
+        connection, driver = self.connection, self.connection.connection
+        if not self._reset or _options_of(driver) != self._options:
             return False
-        if not self.used and connection.execute_wrappers == wrappers and drivers.still_has(driver, self._mark):
+        if not self.used and drivers.still_has(driver, self._mark):
             return True
         self._in_own_statement = True
         try:
@@ -131,7 +133,7 @@ class _Session:
             return False
         finally:
             self._in_own_statement = False
-        connection.execute_wrappers[:], self._has_identity = wrappers, True
+        connection.execute_wrappers[:], self._has_identity = self._wrappers, True
         self._sound_at = monotonic()
         self._mark = None if self.used else drivers.mark(driver)
         return True
@@ -158,7 +160,7 @@ class _Session:
 
     def _connect(self) -> None:
         connection, db = self.connection, self._db
-        self._reset, self._in_own_statement = None, True
+        self._reset, self._in_own_statement, before = None, True, list(connection.execute_wrappers)
         try:
             if not (db and db.server):
                 self._ensure_connection()
@@ -168,8 +170,9 @@ class _Session:
                 capacity, may_keep = gate_of(db, self._extra).connect(self._ensure_connection, first=first)
             self._identity, self._has_identity = capacity.identity, True
             self._reset = db.server.reset_statement() if may_keep else None
-            self._as_opened = _options_of(connection.connection), list(connection.execute_wrappers)
+            self._options = _options_of(connection.connection)
         finally:
+            self._wrappers += [each for each in connection.execute_wrappers if each not in before]
             self._in_own_statement = False
 
     @contextmanager

@@ -23,7 +23,7 @@ from ...outbox.control import Cancelled, Control, LeaseLost, Suspended, Unhandle
 from ...store import Database
 from ...store.queue import leases
 from ...store.queue.claim import Claim
-from ..errors import NoConnection
+from ..errors import HandlerStopped, NoConnection
 from ..processes.backoff import persistently
 from ..processes.sessions import connect_ahead
 from . import batches, middleware, outcomes
@@ -45,6 +45,8 @@ def run(
             error = invoke(db, handler, event)
     except Exception as from_the_guard:
         error = error or from_the_guard
+    if handler.atomic and error is None and middleware.is_used() and not event._committed:
+        error = HandlerStopped("a transaction that its middleware had opened was rolled back")
     if event._timed_out and not event._committed:
         return outcomes.NOTHING, error or event._timed_out  # whoever interrupted it stores the outcome
     return conclude(db, handler, event, error), None if error and event._suspended_until(error) else error

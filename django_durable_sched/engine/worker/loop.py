@@ -164,11 +164,9 @@ class Worker(Consumer):
         """A claim takes the database as long as storing its outcomes does."""
         before = self.claimed
         with self._overlap.calling(self._writer.flush):
-            self._claim_all()
-            while self.claimed == before and not self._overlap.returned.is_set():
+            while not (self.stopping or self._claim_all()[0] or self._overlap.returned.is_set()):
                 self._alarm.wait(AHEAD)  # for the threads to run low
                 self._alarm.clear()
-                self._claim_all()
         self._has_just_claimed = self.claimed > before
         self.wake()
 

@@ -4,12 +4,14 @@ import logging
 from collections.abc import Sequence
 from time import monotonic
 
-from django.db import OperationalError
+from django.db import DatabaseError
 
+from ..._core.throttle import Throttle
 from ...store import Database
-from ...store.batching import sized_batches
+from ...store.batching import BATCH, sized_batches
 from ...store.queue import endings
 from ...store.tables import EVENT
+from ..processes.connections import TRANSIENT, one_line
 from .claiming.work import Work
 from .outcomes import DONE, Outcome
 
@@ -29,9 +31,9 @@ class Writer:
         #: Each batch is of one kind.
         self.stored: list[list[Ended]] = []
         self._waiting: dict[str, list[Ended]] = {kind: [] for kind in ("nothing", "done", "failed", "unstarted")}
-        #: Those whose rows someone holds.
+        #: Those whose rows someone holds, or that the database refuses, as a trigger of the site's may.
         self.blocked: list[Ended] = []
-        self._retry_at = 0.0
+        self._retry_at, self._complaints = 0.0, Throttle()
 
     @property
     def waiting(self) -> bool:
@@ -46,20 +48,31 @@ class Writer:
             free, self.blocked = self._split(self.blocked)
             self.add(free)
         for waiting in self._waiting.values():
+            most = BATCH
             while waiting:
-                batch = next(sized_batches(waiting, _length))
+                batch = next(sized_batches(waiting[:most], _length))
                 try:
                     write(self._db, batch, wait=False)
-                except OperationalError as error:
-                    if not self._db.gave_up_on_a_lock(error):
+                except DatabaseError as error:
+                    if self._db.gave_up_on_a_lock(error):
+                        free, held = self._split(batch)
+                        # If none is held, it was another lock, such as one that a trigger of the site's takes.
+                        waiting[: len(batch)] = free if held else []
+                        self.blocked += held or batch
+                    elif isinstance(error, TRANSIENT) or len(self.blocked) >= BATCH:
                         raise
-                    free, held = self._split(batch)
-                    # If none is held, it was another lock, such as one that a trigger of the site's takes.
-                    waiting[: len(batch)] = free if held else []
-                    self.blocked += held or batch
+                    elif not (most := len(batch) // 2):  # halve it, until the one that is refused holds up no other
+                        most = BATCH
+                        self._set_aside(waiting.pop(0), error)
                 else:
                     del waiting[: len(batch)]
                     self.stored.append(batch)
+
+    def _set_aside(self, ended: Ended, error: Exception) -> None:
+        self.blocked.append(ended)
+        self._retry_at = monotonic() + 10 * _RETRY_AFTER
+        if self._complaints.allows():
+            logger.error("The outcome of event %d cannot be stored yet: %s", ended[0].claim.id, one_line(error))
 
     def _split(self, batch: list[Ended]) -> tuple[list[Ended], list[Ended]]:
         """Those whose rows are free, and those whose rows are held."""

@@ -79,6 +79,7 @@ class EventLoopExecutor(Executor):
         self._tasks: set[asyncio.Task[None]] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.Thread(target=self._serve, name="async handlers", daemon=True)
+        self._closing = False
 
     @property
     def short_of_connections(self) -> bool:
@@ -86,6 +87,7 @@ class EventLoopExecutor(Executor):
 
     def close(self) -> None:
         if self._loop and not self.load:
+            self._closing = True
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join(timeout=1)
 
@@ -96,19 +98,18 @@ class EventLoopExecutor(Executor):
 
     def _start(self, batch: Sequence[Work]) -> None:
         self._queue.extend(batch)
-        if self._loop is None:
-            self._loop = asyncio.new_event_loop()
+        self._loop = self._loop or asyncio.new_event_loop()
+        if self._thread.ident is None:
             self._thread.start()
         self._loop.call_soon_threadsafe(self._start_tasks)
 
     def _serve(self) -> None:
         loop = self._loop
         assert loop
-        while True:
+        while not self._closing:  # a handler may stop the loop too
             # sys.exit() in a task that a handler started comes out here. The handler sees it when it awaits that task.
             with suppress(SystemExit, KeyboardInterrupt):
                 loop.run_forever()
-                break
         for task in self._tasks.copy():  # they only keep a place empty
             task.cancel()
         loop.run_until_complete(asyncio.sleep(0))

@@ -45,9 +45,12 @@ class _Child:
         self.id = f"{worker_id}:{new_id()}"
         self.process, end = launcher.start(child.serve, self.id, recycling)
         self._link = Link(end)
-        self.started = self.signalled = self.timed_out = False
-        with suppress(EOFError):
-            self.started = self._link.receive(None) == "ready"  # starting does not count towards a handler's time
+        self.signalled = self.timed_out = False
+        try:
+            self._link.receive(None)  # starting does not count towards a handler's time
+        except EOFError:
+            self.kill()
+            raise ChildProcessError("it ended at once") from None
         self.used_at = monotonic()
 
     def run(self, work: Work) -> Answer | None:
@@ -120,11 +123,11 @@ class Subprocesses:
         return bool(self._launcher and (isolated or handler.timeout or handler.own_process))
 
     def run(self, work: Work) -> Outcome:
-        process = self._take(new=work.handler.own_process)
-        if not process.started:
-            # The code on disk may be half deployed. That is no fault of the event's, which has not run.
-            logger.error("A process for event %d could not start. It will be tried again.", work.claim.id)
-            process.kill()
+        try:
+            process = self._take(new=work.handler.own_process)
+        except OSError as error:
+            # The code on disk may be half deployed, or the machine full. That is no fault of the event's.
+            logger.error("A process for event %d could not start, and will be tried again: %s", work.claim.id, error)
             sleep(beat_seconds())
             return UNSTARTED
         answer = Answer(UNSTARTED) if work.cancelled else process.run(work)
