@@ -20,7 +20,7 @@ from django_durable_sched.store.workflows import waking
 from tests.support.engine import lane_of, prune
 from tests.support.stories import reloaded
 
-CROWD = 10_000
+CROWD = 15_000
 SERIES = f"WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {CROWD})"
 TABLES = ("durable_sched_job", "durable_sched_outboxevent")
 

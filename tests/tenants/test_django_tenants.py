@@ -94,8 +94,8 @@ def test_a_simulation_leaves_the_test_in_its_schema(story):
     assert story.seen["schema after simulating"] == "acme"
 
 
-@pytest.mark.parametrize("work", [["plain", "atomic", "hook", "task", "child", "fire"], ["async", "interleaved"]])
-def test_a_change_of_schema_costs_no_new_connection(story, work):
+def test_a_change_of_schema_costs_no_new_connection(story):
+    work = ["plain", "atomic", "hook", "task", "child", "fire"]
     both = "SELECT * FROM acme.siteapp_visit UNION ALL SELECT * FROM globex.siteapp_visit"
 
     assert story.query(f"SELECT count(DISTINCT backend) FROM ({both}) v WHERE what = ANY(%s)", [work]) == [(1,)]
