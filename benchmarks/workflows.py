@@ -45,6 +45,14 @@ def many_steps(n):
     ours.emit("many steps", seconds_for_100=round(few, 4), seconds_for_1000=round(many, 4))
 
 
+def wake_ups(n):
+    from django_durable_sched.outbox import results
+
+    with ours.scheduler("--only", "worker"):
+        took = {count: results.wait(outbox.publish("flow.wakes", count).id, 600) for count in (100, 1000, 10_000)}
+    ours.emit("wake-ups", **{f"ms_after_{count}": round(seconds * 1000, 1) for count, seconds in took.items()})
+
+
 def sleepers(n):
     """One real sleeper is copied. Half of the copies have the topic that is drained."""
     from django_durable_sched.models import StepRow
@@ -72,6 +80,6 @@ def sleepers(n):
 
 if __name__ == "__main__":
     n = ours.set_up(20_000)
-    for case in (gather, three_steps, many_steps, sleepers):
+    for case in (gather, three_steps, many_steps, wake_ups, sleepers):
         if case.__name__ in os.environ.get("BENCH_CASES", case.__name__).split():
             case(n)

@@ -64,6 +64,16 @@ def steps(event):
     return len([event.step(str(n), lambda n=n: n) for n in range(event.payload)])
 
 
+@outbox.handler("flow.wakes", keep_result=True)
+def wakes(event):
+    """After so many steps, the seconds that each of ten wake-ups takes."""
+    steps(event)
+    start = event.step("start", time.time)
+    for n in range(10):
+        event.sleep(f"nap {n}", 0.001)
+    return (time.time() - start) / 10
+
+
 @outbox.handler("flow.sleep")
 def nap(event):
     event.sleep("nap", 86_400)

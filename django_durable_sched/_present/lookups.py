@@ -8,11 +8,14 @@ from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
 from .._core import registry
 from ..models import OutboxEvent
 from ..store.batching import batches as batches  # for the ways in and out, which may not import `store`
+from ..store.workflows.compensating import COMPENSATED
 
 UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")
 #: The events that have failed, and wait for another attempt.
 RETRYING = Q(state="pending", attempts__gt=0, waits_for=None)
+NOT_UNDONE = ~COMPENSATED
+CAN_HURRY = RETRYING | Q(state="pending", waits_for=OutboxEvent.WaitsFor.WORKFLOW)
 #: The `run_at` of an event that waits with no time limit.
 NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)
 #: Up to this many rows are quick to count in an index, and to sort.
@@ -25,6 +28,14 @@ _ORDERED = Q(ordering_key__gt="", finished_at=None)
 def is_retrying(event: OutboxEvent) -> bool:
     """Whether `RETRYING` matches it."""
     return event.state == "pending" and event.attempts > 0 and event.waits_for is None
+
+
+def is_not_undone(event: OutboxEvent) -> bool:
+    return not (event.state == "cancelled" and event.gathers and event.step_rows.filter(kind="on_cancel").exists())
+
+
+def can_hurry(event: OutboxEvent) -> bool:
+    return is_retrying(event) or (event.state == "pending" and event.waits_for == OutboxEvent.WaitsFor.WORKFLOW)
 
 
 def in_state(state: str) -> Q:

@@ -33,6 +33,7 @@ class EventViews(Table):
         stopping = running and db.objects(Cancellation).filter(event_id=row.id).exists()
         may_stop = running and not stopping and self.may(request, "change", row)
         facts = _pages.event_page.facts(row, now, self._worker(request, row, now))
+        has_children = row.gathers and row.children.exists()
         return {
             "job_url": self._job_url(request, row),
             "parent": self._link(named.get(row.parent_id or 0)),
@@ -44,7 +45,7 @@ class EventViews(Table):
             "repair_url": self.url("outboxevent_change", row.pk) if self._may_repair(request, row) else "",
             "rounds": _pages.event_page.attempts_by_retry(row, now),
             "workflow": _pages.workflow.Tree(visible, self.url_of, now).branch(row.id, with_results=True),
-            "children_url": self.url("outboxevent_changelist", parent=row.id) if row.gathers else "",
+            "children_url": self.url("outboxevent_changelist", parent=row.id) if has_children else "",
             "facts": list((dict(facts) | dict(self._read_only(request, row))).items()),
         }
 

@@ -48,6 +48,7 @@ _OPERATIONS = [
         ngettext_lazy("Retry %(count)d event", "Retry %(count)d events", "count"),
         ngettext_lazy("Queued %(count)d event again.", "Queued %(count)d events again.", "count"),
         states=RETRYABLE,
+        only=(lookups.NOT_UNDONE, lookups.is_not_undone),
         end_state="pending",
         caution=_NOT_DUE,
     ),
@@ -58,7 +59,7 @@ _OPERATIONS = [
         ngettext_lazy("Run %(count)d event now", "Run %(count)d events now", "count"),
         ngettext_lazy("%(count)d event is due now.", "%(count)d events are due now.", "count"),
         states=("pending",),
-        only=(lookups.RETRYING, lookups.is_retrying),
+        only=(lookups.CAN_HURRY, lookups.can_hurry),
         end_state="pending",
     ),
     Action(

@@ -142,13 +142,15 @@ class StepSerializer(Result):
     """A step or wait that an event has stored."""
 
     name = fields.Text()
-    kind = fields.Choice(["step", "sleep", "wait", "gather"])
+    kind = fields.Choice(["step", "sleep", "wait", "gather", "on_cancel"])
     state = fields.Choice(["waiting", "done", "failed"])
     created_at = fields.Moment(allow_null=True)
-    key = fields.Text(help_text="The key of a wait.")
+    key = fields.Text(help_text="The key of a wait. Of a wait for any of several, the one that came first.")
     until = fields.Moment(allow_null=True, help_text="The end of a sleep, or the timeout of a wait.")
     total = fields.Integer(0, help_text="How many children a gather has.")
     finished = fields.Integer(0, help_text="How many of those have finished.")
+    keys = serializers.ListField(child=fields.Text(), help_text="The keys of a wait for any of several.")
+    detail = fields.Text(help_text="The error of a step that failed, or the topic of an `on_cancel`.")
 
 
 class EventDetailSerializer(EventSerializer):

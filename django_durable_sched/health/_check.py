@@ -11,12 +11,14 @@ from .._core import conf, registry, tenant_names
 from .._core.tenant_names import Tenant
 from .._present import human_time
 from ..db import explain
-from ..models import Node
+from ..models import Node, OutboxEvent
 from ..outbox._waiting import handling, serving
 from ..store import Database, database, fleet
+from ..store.batching import batches
 from ..store.monitoring import stats
 from ..store.monitoring.stats import Backlog, Count, Counted
 from ..store.queue import pauses
+from ..store.workflows import rings
 from . import _stalls
 from ._report import LiveNode, Parked, Queue, Report, UnhandledTopic
 
@@ -63,7 +65,18 @@ def _read(db: Database, scope: Counted) -> Report:
     )
     unserved = _unserved(db, waiting, everyone, scope.tenant)
     problems = _problems(report, leader_id is not None, unserved) + _stalls.problems(db, scope, waiting, everyone, now)
-    return replace(report, problems=problems + _housekeeping(ours, scope) + _connections(db, everyone))
+    return replace(
+        report, problems=problems + _rings(db, scope) + _housekeeping(ours, scope) + _connections(db, everyone)
+    )
+
+
+def _rings(db: Database, scope: Counted) -> tuple[str, ...]:
+    stuck = db.objects(OutboxEvent).filter(app__in=scope.apps, waits_for=OutboxEvent.WaitsFor.WORKFLOW)
+    stuck = stuck if scope.tenant is None else stuck.filter(tenant=scope.tenant)
+    for batch in batches(sorted(rings.stuck(db))):
+        if ids := ", ".join(map(str, stuck.filter(id__in=batch).order_by("id").values_list("id", flat=True)[:5])):
+            return (f"Workflows wait for each other's ordering keys in a ring, and so for ever. See events {ids}.",)
+    return ()
 
 
 def _housekeeping(nodes: Sequence[Node], scope: Counted) -> tuple[str, ...]:

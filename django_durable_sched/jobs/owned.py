@@ -14,6 +14,7 @@ from ..store import Database, database
 from ..store.batching import batches
 from ..store.jobs import job_rows
 from ..store.queue.dirty import FLAGS
+from ..store.workflows import steps
 from . import _audit, _edit, _timing
 from ._apply import apply
 from ._spec import Spec
@@ -87,6 +88,7 @@ def _move(db: Database, found: Job, tenant: str) -> None:
     db.objects(Job).filter(id=job.id).update(tenant=tenant, moved=True)
     pending = db.objects(OutboxEvent).filter(job=job, finished_at=None, state="pending")
     pending.update(tenant=tenant, **FLAGS | {"waits_for": F("waits_for")})
+    steps.move(db, list(pending.filter(begun=True).values_list("id", flat=True)), tenant)
     entry = {"fields": ["tenant"], "changes": {}}  # the other tenant's name is not this one's to read
     job.tenant = tenant
     _audit.record(db, "updated", [(job, {**entry, "next_fire_at": job.next_fire_at})], db.now())

@@ -26,7 +26,7 @@ class Migration(migrations.Migration):
 
     operations = [
         RequireStoppedNodes(),
-        LockTables("outboxevent", "node"),
+        LockTables("outboxevent", "node", "steprow"),
         migrations.RemoveField("node", "format"),
         migrations.RenameField("node", "unrenewed", "lacks"),
         migrations.AddField("node", "lease_until", UTCDateTimeField(null=True)),
@@ -39,6 +39,8 @@ class Migration(migrations.Migration):
                 blank=True, choices=[("snooze", "Snooze"), ("workflow", "Workflow")], max_length=10, null=True
             ),
         ),
+        migrations.AddField("steprow", "keys", models.TextField(null=True)),
+        migrations.AddField("steprow", "part_of", models.BigIntegerField(null=True)),
         migrations.RunPython(vacuum_by_count, migrations.RunPython.noop),
         migrations.CreateModel(
             "CooldownRow",

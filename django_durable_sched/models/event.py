@@ -88,7 +88,7 @@ class OutboxEvent(models.Model):
         "self", models.DO_NOTHING, null=True, blank=True, related_name="children", db_constraint=False, db_index=False
     )
     gather_id = models.BigIntegerField(null=True, blank=True)
-    # These two are true or null: it has children, and its gather counts it as finished.
+    # These two are true or null: it has children or `on_cancel` calls, and its gather counts it as finished.
     gathers = models.BooleanField(null=True, blank=True)
     counted = models.BooleanField(null=True, blank=True)
     # 1 until `store.workflows.waking` has seen its last change. Not a boolean, which a planner takes to be often true.
@@ -168,7 +168,7 @@ class OutboxEvent(models.Model):
 
 
 class Cancellation(models.Model):
-    """A request to stop a running event. It has a row of its own, since a lock on the event's would stop its lease."""
+    """A request to stop a running event. It has a row of its own, since a lock on the event's would hold up its end."""
 
     event_id = models.BigIntegerField(primary_key=True)
     reason = models.TextField()

@@ -18,14 +18,18 @@ class StepRow(models.Model):
         OutboxEvent, models.DO_NOTHING, related_name="step_rows", db_constraint=False, db_index=False
     )
     name = NameField(max_length=200)
-    # "step", "sleep", "wait" or "gather".
+    # One of `store.workflows.steps.RowKind`.
     kind = models.CharField(max_length=10)
     # While it is open: "dirty", "waiting" or "woken". Then "done", or "failed" if it timed out or a child failed.
+    # An "on_cancel" is "done", and "published" once its call is.
     state = models.CharField(max_length=10)
     # As the codec wrote it. For a gather, a JSON list with the outcome of each child.
     value = models.TextField(null=True)  # noqa: DJ001
     tenant = NameField(max_length=200, blank=True)
     key = NameField(max_length=200, blank=True)
+    # An "any" has its keys here, as JSON. While it is open, it has a "wait" for each, which is `part_of` it.
+    keys = models.TextField(null=True)  # noqa: DJ001
+    part_of = models.BigIntegerField(null=True)
     until = UTCDateTimeField(null=True)
     # A gather's children: their ids in order, as JSON, their number, and how many have been counted as finished.
     child_ids = models.TextField(null=True)  # noqa: DJ001

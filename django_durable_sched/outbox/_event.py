@@ -23,7 +23,8 @@ from ..store.queue import endings
 from ..store.queue.claim import Claim
 from . import _envelope, _waits
 from ._call import Call
-from ._steps import Journal
+from ._replayed import StepCancelled
+from ._steps import Journal, side_task
 from .control import Cancelled, Control, Interrupted, LeaseLost, Progress, Suspended
 from .output import Tail
 
@@ -32,6 +33,7 @@ running: ContextVar["Event | None"] = ContextVar("durable_sched_event", default=
 
 
 _NOTE_BYTES = 1000
+_CANCELLED_WITHIN = 0.5
 
 
 def current_event() -> "Event | None":
@@ -142,7 +144,7 @@ class Event:
 
     @property
     def attempt(self) -> int:
-        """1 on the first attempt."""
+        """1 on the first attempt. A workflow's count starts again when it gets further."""
         return self._claim.attempt
 
     @property
@@ -186,6 +188,16 @@ class Event:
         """Wait until `outbox.resolve` is given the key, and return its value, or raise `WaitTimedOut`."""
         return _waits.wait_for(self._journal(), name, key, timeout)
 
+    def wait_for_any(
+        self, name: str, keys: Iterable[str], *, timeout: validate.Duration | None = None
+    ) -> tuple[str, Any]:
+        """Wait until one of the keys is resolved, and return the first that was, with its value."""
+        return _waits.wait_for_any(self._journal(), name, keys, timeout)
+
+    def on_cancel(self, name: str, call: Call) -> None:
+        """Have a call published if this event ends cancelled. Such calls run one after another, the last first."""
+        _waits.on_cancel(self._journal(), name, call)
+
     def gather(self, name: str, calls: Iterable[Call], *, return_exceptions: bool = False) -> list[Any]:
         """Publish the calls as children, once, wait until all have finished, and return their results in order."""
         return _waits.gather(self._journal(), name, calls, return_exceptions)
@@ -193,14 +205,25 @@ class Event:
     async def astep(self, name: str, fn: Callable[[], Any], *, atomic: bool = False) -> Any:
         """`step`, for an async handler. Unless it is `atomic`, `fn` may be async too."""
         async with self._beside_others(is_step=True):
-            if atomic:
-                return await sync_to_async(self.step)(name, fn, atomic=True)
-            if (encoded := await sync_to_async(self._finished)(name)) is None:
-                with self._journal().running(name):
-                    value = fn() if iscoroutinefunction(fn) else await sync_to_async(fn)()
-                    encoded = _encoded(name, await value if isawaitable(value) else value)
-                    await sync_to_async(self._journal().finish)(name, encoded)
-            return codec.decode(encoded)
+            name = validate.name(name, "name")
+            tries = self._steps.tries[name] if self._steps else 0
+            try:
+                return await (sync_to_async(self.step)(name, fn, atomic=True) if atomic else self._astep(name, fn))
+            except asyncio.CancelledError:
+                if self._steps and not self._steps.has_outcome(name, tries):
+                    self._steps.remember(name, StepCancelled("it was cancelled, as by a timeout"))
+                raise
+            except StepCancelled:
+                await asyncio.sleep(_CANCELLED_WITHIN)  # a task group will cancel it again, but a timeout may be long
+                raise asyncio.TimeoutError from None
+
+    async def _astep(self, name: str, fn: Callable[[], Any]) -> Any:
+        if (encoded := await sync_to_async(self._finished)(name)) is None:
+            with self._journal().running(name):
+                value = fn() if iscoroutinefunction(fn) else await sync_to_async(fn)()
+                encoded = _encoded(name, await value if isawaitable(value) else value)
+                await sync_to_async(self._journal().finish)(name, encoded)
+        return codec.decode(encoded)
 
     async def asleep(self, name: str, duration_or_datetime: validate.Duration | datetime) -> None:
         async with self._beside_others():
@@ -209,6 +232,16 @@ class Event:
     async def await_for(self, name: str, key: str, *, timeout: validate.Duration | None = None) -> Any:
         async with self._beside_others():
             return await sync_to_async(self.wait_for)(name, key, timeout=timeout)
+
+    async def await_for_any(
+        self, name: str, keys: Iterable[str], *, timeout: validate.Duration | None = None
+    ) -> tuple[str, Any]:
+        async with self._beside_others():
+            return await sync_to_async(self.wait_for_any)(name, keys, timeout=timeout)
+
+    async def aon_cancel(self, name: str, call: Call) -> None:
+        async with self._beside_others(is_step=True):
+            await sync_to_async(self.on_cancel)(name, call)
 
     async def agather(self, name: str, calls: Iterable[Call], *, return_exceptions: bool = False) -> list[Any]:
         async with self._beside_others():
@@ -240,6 +273,10 @@ class Event:
             return None
         return endings.Kept(self._result, self._progress, self._output.text() if self._output else None)
 
+    def _failures_in_a_row(self) -> int:
+        """If this attempt fails."""
+        return 1 if self._steps and self._steps.progressed else self.attempt
+
     def _seconds(self) -> float:
         return monotonic() - self._since
 
@@ -254,12 +291,16 @@ class Event:
     @asynccontextmanager
     async def _beside_others(self, *, is_step: bool = False) -> AsyncIterator[None]:
         """A wait ends the call only when the steps of the handler's other tasks are stored, or they would run again."""
-        ended = asyncio.get_running_loop().create_future()
+        task, ended = asyncio.current_task(), asyncio.get_running_loop().create_future()
+        if self._task and task is not self._task and not is_step:
+            _refuse_a_race(self._task)
+        token = side_task.set(None if task is self._task else task)
         self._async_steps += (ended,) if is_step else ()
         try:
             try:
                 yield
             finally:
+                side_task.reset(token)
                 ended.set_result(None)
                 self._async_steps = tuple(each for each in self._async_steps if each is not ended)
         except Suspended:
@@ -293,6 +334,19 @@ def _current_task() -> "asyncio.Task[Any] | None":
         return asyncio.current_task()
     except RuntimeError:
         return None
+
+
+def _refuse_a_race(handler: "asyncio.Task[Any]") -> None:
+    """`asyncio.wait` would take a wait that has only ended the call for one that is over."""
+    awaited: Any = handler.get_coro()
+    while awaited is not None and getattr(awaited, "cr_code", None) is not asyncio.wait.__code__:
+        awaited = getattr(awaited, "cr_await", None)
+    if awaited is not None:
+        # It is raised in the handler itself: nobody may ever ask this task for its result.
+        if (waiter := handler._fut_waiter) and not waiter.done():  # type: ignore[attr-defined]
+            text = "asyncio.wait cannot choose between a workflow's waits. Use await_for_any, which takes a timeout."
+            waiter.set_exception(InvalidInput(text))
+        raise asyncio.CancelledError
 
 
 def _encoded(name: str, value: object) -> str:

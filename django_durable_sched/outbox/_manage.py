@@ -15,7 +15,7 @@ from ..models import Job, OutboxEvent
 from ..store import database
 from ..store.queue import cancellations
 from ..store.queue.events import cancel as cancel_pending
-from ..store.workflows import children
+from ..store.workflows import children, steps
 from ..store.workflows.retrying import revive
 from . import _origin
 
@@ -58,6 +58,9 @@ def retry(event_id: int) -> OutboxEvent:
     with db.transaction():
         revived = revive(db, row.filter(state__in=lookups.RETRYABLE), run_at=db.now())
         event = existing(event_id)
+        if not revived and event.state == "cancelled":
+            text = f"event {event_id} was cancelled, and its on_cancel calls undo its work. Start a new one."
+            raise InvalidInput(text, "event_id")
         if not revived:
             raise InvalidInput(
                 f"event {event_id} is {event.state}. Only a dead, cancelled, missed or skipped event can be retried.",
@@ -73,9 +76,8 @@ def retry_many(events: QuerySet[OutboxEvent]) -> int:
 
 
 def hurry(events: QuerySet[OutboxEvent]) -> int:
-    """End the backoff of those of the events that have failed and will be retried, and return how many."""
-    due = Least("run_at", Value(database().now(), OutboxEvent._meta.get_field("run_at")))
-    return _in_batches(events, ["pending"], lambda batch: batch.filter(lookups.RETRYING).update(run_at=due))
+    """Make due those of the events that are to be retried, or are waiting workflows, and return how many."""
+    return _in_batches(events, ["pending"], _hurry)
 
 
 def cancel(event_id: int, *, running: bool = False) -> bool:
@@ -139,6 +141,15 @@ def _fired_by(job: object) -> Q:
     # Live jobs and deleted ones are in two partial indexes.
     every_job = database().objects(Job).filter(Q(deleted_at=None) | Q(deleted_at__isnull=False))
     return Q(job__in=every_job.filter(name=validate.name(given, "job")))
+
+
+def _hurry(events: QuerySet[OutboxEvent]) -> int:
+    db = database()
+    due = Least("run_at", Value(db.now(), OutboxEvent._meta.get_field("run_at")))
+    with db.transaction():
+        ids = list(events.filter(lookups.CAN_HURRY).select_for_update(no_key=True).values_list("id", flat=True))
+        steps.wake_all(db, ids)
+        return events.filter(id__in=ids).update(run_at=due)
 
 
 def _cancel(events: QuerySet[OutboxEvent]) -> int:

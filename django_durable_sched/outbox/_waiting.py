@@ -1,7 +1,7 @@
 """Why a pending event has not started: the conditions on which a worker claims one, in words."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.utils.translation import gettext, ngettext
@@ -12,9 +12,12 @@ from .._present import human_time
 from ..models import Node, OutboxEvent
 from ..store import Database, database, fleet, versions
 from ..store.queue import pauses
+from ..store.workflows import rings
 from ._manage import existing
 from ._workflows import steps
 from .usage import Usage
+
+_MOST_KEYS = 5
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ def why_waiting(event_id: int) -> list[Reason]:
         *_ordering(db, event),
         *([] if able else [_no_worker(event, nodes)]),
     ]
+    found = _with_rings(db, event, found)
     return [*found, *_limits(db, event, now)] or [_ready(able)]
 
 
@@ -58,6 +62,15 @@ def serving(nodes: Sequence[Node], app: str, queue: str) -> list[Node]:
 
 def handling(nodes: Sequence[Node], topic: str) -> list[Node]:
     return [node for node in nodes if registry.best_pattern(node.patterns, topic) and topic not in (node.lacks or ())]
+
+
+def _with_rings(db: Database, event: OutboxEvent, reasons: list[Reason]) -> list[Reason]:
+    waiting = {reason: reason.behind or event.id for reason in reasons if reason.code in ("children", "ordering_key")}
+    stuck = rings.stuck(db) if waiting else set()
+    advice = gettext("That will never end: workflows wait for each other's ordering keys in a ring. Cancel one.")
+    return [
+        replace(each, _text=f"{each} {advice}", stuck=True) if waiting.get(each) in stuck else each for each in reasons
+    ]
 
 
 def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
@@ -85,6 +98,8 @@ def _time(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
 def _waits(event: OutboxEvent, now: datetime) -> Iterator[Reason]:
     for step in (each for each in steps(event.id) if each.state == "waiting"):
         values: dict[str, object] = {"name": step.name, "key": step.key, "done": step.finished, "total": step.total}
+        if step.keys:
+            values["key"] = gettext("” or “").join(step.keys[:_MOST_KEYS]) + "…" * (len(step.keys) > _MOST_KEYS)
         if step.until:
             values |= {"relative": human_time.relative(step.until, now), "exact": human_time.exact(step.until)}
         if step.kind == "sleep":

@@ -1,4 +1,4 @@
-"""The three waits. Each returns what it stored, or stores that it waits and raises `Suspended`."""
+"""The waits. Each returns what it stored, or stores that it waits and raises `Suspended`."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from .._core import codec, validate
+from .._core import codec, tenant_names, validate
 from .._present.lookups import NEVER, UNFINISHED
 from ..exceptions import InvalidInput
 from ..models.workflow import ENDED
+from ..store.queue.claim import Claim
 from ..store.queue.events import NewEvent
-from ..store.workflows import children, keys, steps
+from ..store.workflows import children, compensating, steps
+from ..store.workflows import keys as stored_keys
 from ..store.workflows.steps import Step
 from . import _publish
 from ._call import Call
@@ -21,6 +23,7 @@ from ._steps import Journal
 
 MOST_CHILDREN = 100_000
 MOST_DEPTH = 32
+MOST_KEYS = 100
 MOST_RESULT_BYTES = 16 * 2**20
 
 
@@ -30,7 +33,7 @@ def sleep(journal: Journal, name: str, until: validate.Duration | datetime) -> N
         return
     now = journal.control.persist(journal.db.now)
     end = (step and step.until) or (when if isinstance(when, datetime) else now + when)
-    if not step or end <= now:
+    if not step or end <= now or step.state == "woken":
         journal.store(Step(str(name), "sleep", "done" if end <= now else "waiting", until=end))
     if end > now:
         raise journal.suspend(end)
@@ -42,22 +45,77 @@ def end_of_sleep(given: object) -> timedelta | datetime:
 
 def wait_for(journal: Journal, name: str, key: str, timeout: validate.Duration | None) -> Any:
     key, limit = validate.name(key, "key"), validate.optional(validate.duration)(timeout, "timeout")
-    db, step = journal.db, journal.begin(name, "wait")
-    if not (step and step.state in ENDED):
-        key = step.key if step else key
-        now, resolved_at, value = journal.control.persist(lambda: keys.look_up(db, journal.claim.tenant, key))
-        step = step or Step(str(name), "wait", "dirty", key=key, until=None if limit is None else now + limit)
+    return _wait(journal, journal.begin(name, "wait") or Step(str(name), "wait", "dirty", key=key), limit)[1]
+
+
+def wait_for_any(
+    journal: Journal, name: str, keys: Iterable[str], timeout: validate.Duration | None
+) -> tuple[str, Any]:
+    names, limit = checked_keys(keys), validate.optional(validate.duration)(timeout, "timeout")
+    new = Step(str(name), "any", "waiting", keys=json.dumps(names, ensure_ascii=False))
+    return _wait(journal, journal.begin(name, "any") or new, limit)
+
+
+def checked_keys(given: object) -> list[str]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise InvalidInput(f"keys must be a list of keys, not {validate.show(given)}.", "keys")
+    names = [validate.name(key, "keys") for key in islice(given, MOST_KEYS + 1)]
+    if not 0 < len(names) <= MOST_KEYS:
+        raise InvalidInput(f"keys must hold 1 to {MOST_KEYS} keys.", "keys")
+    return list(dict.fromkeys(names))
+
+
+def _wait(journal: Journal, step: Step, limit: timedelta | None) -> tuple[str, Any]:
+    names = json.loads(step.keys) if step.keys else [step.key]
+    if step.state not in ENDED:
+        db, tenant = journal.db, journal.claim.tenant
+        now, resolved_at, key, value = journal.control.persist(lambda: stored_keys.first_of(db, tenant, names))
+        step = step if step.id or limit is None else step._replace(until=now + limit)
         # By when the key was resolved, not by when a worker got round to the event.
         if resolved_at and resolved_at <= (step.until or NEVER):
-            step = journal.store(step._replace(state="done", value=value))
+            step = step._replace(state="done", key=key, value=value)
         elif step.until and step.until <= now:
-            step = journal.store(step._replace(state="failed"))
+            step = step._replace(state="failed")
         else:
-            journal.store(step._replace(state="dirty"))
+            step = step._replace(state="waiting" if step.keys else "dirty")
+        step = _store_with_parts(journal, step, names) if step.keys else journal.store(step)
+        if step.state not in ENDED:
             raise journal.suspend(step.until or NEVER)
     if step.state == "failed":
-        raise WaitTimedOut(f"wait {step.name!r} timed out: the key {step.key!r} was not resolved in time")
-    return codec.decode(journal.value_of(step))
+        what = f"none of the keys {validate.show(names)} was" if step.keys else f"the key {step.key!r} was not"
+        raise WaitTimedOut(f"wait {step.name!r} timed out: {what} resolved in time")
+    return step.key, codec.decode(journal.value_of(step))
+
+
+def _store_with_parts(journal: Journal, step: Step, keys: list[str]) -> Step:
+    with journal.control.ours(), journal.db.transaction():
+        step = journal.store(step)
+        steps.set_parts(journal.db, journal.claim.id, step.id, () if step.state in ENDED else keys)
+    return step
+
+
+def on_cancel(journal: Journal, name: str, call: Call) -> None:
+    db, claim = journal.db, journal.claim
+    [new] = _publish.new_events(db, [checked_undo(call, claim.tenant)], _inherited(claim))
+    if journal.begin(name, "on_cancel") is None:
+        if not journal.control.persist(lambda: steps.watch(db, claim)):
+            raise journal.lost(name, "stored")
+        journal.store(Step(str(name), "on_cancel", "done", compensating.as_text(new)))
+
+
+def checked_undo(call: object, tenant: str) -> Call:
+    if not isinstance(call, Call):
+        raise InvalidInput(f"call must be an outbox.Call, or a task's prepare(), not {validate.show(call)}.", "call")
+    for option in ("key", "debounce", "ordering_key", "run_at", "delay", "expires"):
+        if call.options.get(option):
+            raise InvalidInput(f"A call to on_cancel has {option}. They run at once, in an order of their own.", option)
+    if "tenant" in call.options and tenant_names.checked(call.options["tenant"]) != tenant:
+        raise InvalidInput("A call to on_cancel has another tenant than its workflow.", "tenant")
+    return call
+
+
+def _inherited(claim: Claim) -> dict[str, Any]:
+    return {name: getattr(claim, name) for name in ("tenant", "project", "queue", "priority")}
 
 
 def gather(journal: Journal, name: str, calls: Iterable[Call], return_exceptions: bool) -> list[Any]:
@@ -101,8 +159,7 @@ def _children(journal: Journal, step: Step, calls: Iterable[Call]) -> Iterator[N
     if len(above) > MOST_DEPTH:
         raise InvalidInput(f"gather {step.name!r} would nest children more than {MOST_DEPTH} deep.", "calls")
     held = {(each.tenant, each.ordering_key) for each in above if each.ordering_key}
-    inherited = {name: getattr(claim, name) for name in ("tenant", "project", "queue", "priority")}
-    for new in _publish.new_events(db, calls, inherited, parent_id=claim.id, gather_id=step.id):
+    for new in _publish.new_events(db, calls, _inherited(claim), parent_id=claim.id, gather_id=step.id):
         if (new.tenant, new.ordering_key) in held:
             raise InvalidInput(
                 f"A call to gather has the ordering key {new.ordering_key!r}, and would wait for ever behind the "

@@ -14,11 +14,11 @@ from .._core.tenant_names import Tenant
 from ..exceptions import InvalidInput
 from ..store import database
 from ..store.queue.claim import Claim
-from ..store.workflows import keys
+from ..store.workflows.keys import first_of
 from ._call import Call
 from ._event import Event, running
 from ._failed import EventFailed, WaitTimedOut
-from ._waits import allowed, end_of_sleep, raise_first
+from ._waits import allowed, checked_keys, checked_undo, end_of_sleep, raise_first
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -53,11 +53,21 @@ class _StandIn(Event):
         end_of_sleep(duration_or_datetime)
 
     def wait_for(self, name: str, key: str, *, timeout: validate.Duration | None = None) -> Any:
+        return self.wait_for_any(name, [validate.name(key, "key")], timeout=timeout)[1]
+
+    def wait_for_any(
+        self, name: str, keys: Iterable[str], *, timeout: validate.Duration | None = None
+    ) -> tuple[str, Any]:
         validate.optional(validate.duration)(timeout, "timeout")
-        *_, value = keys.look_up(database(), self.tenant, validate.name(key, "key"))
+        *_, key, value = first_of(database(), self.tenant, names := checked_keys(keys))
         if value is None:
-            raise WaitTimedOut(f"wait {name!r} timed out: with no worker, the key {key!r} must be resolved beforehand")
-        return codec.decode(value)
+            wanted = " or ".join(map(repr, names))
+            raise WaitTimedOut(f"wait {name!r} timed out: with no worker, the key {wanted} must be resolved beforehand")
+        return key, codec.decode(value)
+
+    def on_cancel(self, name: str, call: Call) -> None:
+        validate.name(name, "name")
+        checked_undo(call, self.tenant)
 
     def gather(self, name: str, calls: Iterable[Call], *, return_exceptions: bool = False) -> list[Any]:
         results = list(map(self._run_child, allowed(validate.name(name, "name"), calls)))

@@ -108,7 +108,7 @@ class Runner(ABC):
     def _gives_up(self, event: "Event", error: BaseException) -> bool:
         if isinstance(error, Abort) or (isinstance(error, RetryLater) and self.obeys_retry_later):
             return False
-        return self.errors_allowed is not None and event.attempt >= self.errors_allowed
+        return self.errors_allowed is not None and event._failures_in_a_row() >= self.errors_allowed
 
     def _finish(self, result: "_Result", status: TaskResultStatus, value: object = None) -> None:
         # This time is only shown to receivers, and the database may be in a broken transaction.
@@ -141,7 +141,7 @@ def _is_stopped(event: "Event") -> bool:
 
 def _ends_the_event(event: "Event", error: BaseException) -> bool:
     handler = registry.handler_for(event.topic)
-    return handler is None or retries.delay(handler, event.attempt, error) is None
+    return handler is None or retries.delay(handler, event._failures_in_a_row(), error) is None
 
 
 async def _call(blocks: bool, function: Callable[..., _T], *args: Any) -> _T:

@@ -14,6 +14,7 @@ def test_no_page_asks_more_as_the_tables_grow(operator, populate, lenient_sim):
     rows = populate("first")
     lenient_sim.drain()
     urls = [*rows.lists, *rows.details, *rows.forms]
+    queries(operator, rows.details[0])  # Django caches the content type
     few = [len(queries(operator, url)) for url in urls]
     for number in range(5):
         populate(f"more-{number}")

@@ -65,3 +65,19 @@ def test_a_key_is_resolved_once_and_only_in_the_callers_tenant(sim, api, acme):
     sim.drain()
     assert [reloaded(event).result for event in events] == [{"by": "ada"}, 2, None]
     assert reloaded(events[2]).state == "pending"
+
+
+def test_an_event_shows_its_keys_and_its_on_cancel_calls(api, sim):
+    @outbox.handler("order")
+    def order(event):
+        event.on_cancel("release", outbox.Call("stock.release"))
+        event.wait_for_any("answer", ["paid", "cancelled"])
+
+    event = outbox.publish("order", tenant="acme")
+    sim.drain()
+
+    steps = api.get(f"events/{event.id}/").json()["steps"]
+    assert [(step["kind"], step["keys"], step["detail"]) for step in steps] == [
+        ("on_cancel", [], "stock.release"),
+        ("wait", ["paid", "cancelled"], ""),
+    ]

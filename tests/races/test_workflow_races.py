@@ -1,6 +1,7 @@
 """Both sides of each wait, in transactions that cannot see each other."""
 
 from datetime import timedelta
+from threading import Barrier
 
 import pytest
 from django.db import transaction
@@ -50,7 +51,7 @@ def waiter(timeout=None):
     return outbox.publish("wait")
 
 
-@pytest.mark.parametrize("moment", [(keys, "look_up"), (steps, "store"), (endings, "fail")], ids=lambda each: each[1])
+@pytest.mark.parametrize("moment", [(keys, "first_of"), (steps, "store"), (endings, "fail")], ids=lambda each: each[1])
 def test_a_resolve_that_commits_while_the_wait_is_being_stored(drain, elsewhere, monkeypatch, moment):
     event = waiter()
     # Another worker sees to the key before the wait can be seen, or while its event is still running.
@@ -158,3 +159,71 @@ def test_an_open_request_to_cancel_a_child_holds_up_no_worker(drain, while_open)
     drain()
 
     assert Cancellation.objects.get().event_id == child.id
+
+
+@pytest.mark.parametrize("commits_first", ["the earlier", "the later"])
+def test_two_keys_that_are_resolved_at_once_give_one_winner_on_every_replay(drain, while_open, commits_first):
+    winners = []
+
+    @outbox.handler("order")
+    def order(event):
+        winners.append(event.wait_for_any("answer", ["paid", "cancelled"])[0])
+        event.wait_for("end", "end")
+
+    event = outbox.publish("order")
+    drain()
+
+    def the_later():
+        outbox.resolve("cancelled")
+        if commits_first == "the later":
+            drain()
+
+    while_open(lambda: outbox.resolve("paid"), the_later)
+    drain()
+    outbox.resolve("end")
+    drain()
+
+    assert reloaded(event).state == "done"
+    assert winners == ["cancelled" if commits_first == "the later" else "paid"] * 2
+
+
+def test_keys_that_are_resolved_while_the_wait_for_any_is_being_stored(drain, elsewhere, monkeypatch):
+    outbox.handler("order", keep_result=True)(lambda event: event.wait_for_any("answer", ["paid", "cancelled"]))
+    event = outbox.publish("order")
+    after(monkeypatch, steps, "set_parts", lambda: elsewhere(lambda: (outbox.resolve("cancelled", 7), drain())))
+
+    drain()
+
+    assert reloaded(event).result == ["cancelled", 7]
+
+
+@pytest.mark.parametrize("round", range(4))
+@pytest.mark.parametrize("moment", ["before its last step", "as it returns", "as it is woken"])
+def test_a_cancellation_that_races_the_end_gives_the_result_or_the_calls(drain, in_thread, moment, round):
+    undone, together = [], Barrier(2, timeout=30)
+    outbox.handler("undo")(undone.append)
+
+    def meet(at):
+        if moment == at:
+            together.wait()
+
+    @outbox.handler("order", keep_result=True)
+    def order(event):
+        event.on_cancel("undo", Call("undo"))
+        event.wait_for("paid", "paid")
+        meet("before its last step")
+        event.step("ship", lambda: None)
+        meet("as it returns")
+        return "shipped"
+
+    event = outbox.publish("order")
+    drain()
+    outbox.resolve("paid")
+
+    with in_thread(lambda: (together.wait(), outbox.cancel(event.id, running=True), drain())):
+        meet("as it is woken")
+        drain()
+    drain()
+
+    event = reloaded(event)
+    assert (event.state, event.result, len(undone)) in [("done", "shipped", 0), ("cancelled", None, 1)]

@@ -35,7 +35,8 @@ def as_it_may_read_now(release, then, now):
     if "step_list" in then:  # a step of 0.1 had no time, and is given its event's
         times = {step["name"]: step["created_at"] for step in now["step_list"]}
         expected["step_list"] = [
-            step | {"created_at": step["created_at"] or times[step["name"]]} for step in then["step_list"]
+            step | {"created_at": step["created_at"] or times[step["name"]], "keys": [], "detail": ""}
+            for step in then["step_list"]
         ]
     if then["payload"] in release.batch_members and now["state"] == "running":
         expected["state"] = "running"

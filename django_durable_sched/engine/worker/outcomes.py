@@ -94,7 +94,7 @@ def _not_a_failure(handler: Handler, event: Event, error: BaseException) -> Outc
     if until := event._suspended_until(error):
         return Outcome("failed", put_off(event._claim, until, OutboxEvent.WaitsFor.WORKFLOW, event._kept()))
     if isinstance(error, Snooze):
-        return Outcome("failed", put_off(event._claim, error.after, OutboxEvent.WaitsFor.SNOOZE, event._kept()))
+        return Outcome("failed", put_off(_counted(event), error.after, OutboxEvent.WaitsFor.SNOOZE, event._kept()))
     if (refusal := refusal_behind(error)) and handler.max_attempts > 1:
         note_refusal(handler, refusal.alias)
         return Outcome("failed", _given_back(event, NO_CONNECTION), refusal.alias)
@@ -119,7 +119,11 @@ def excuse_for(handler: Handler, event: Event, error: BaseException) -> tuple[st
 
 
 def _given_back(event: Event, reason: str, delay: timedelta = timedelta(0)) -> Failure:
-    return Failure(event._claim, None, delay, bool(event._claim.isolated), reason, event._kept())
+    return Failure(_counted(event), None, delay, bool(event._claim.isolated), reason, event._kept())
+
+
+def _counted(event: Event) -> Claim:
+    return event._claim._replace(attempt=event._failures_in_a_row())
 
 
 def put_off(
@@ -178,13 +182,16 @@ def _cancelled(event: Event, error: BaseException) -> Outcome:
 
 def failure_of(handler: Handler, event: Event, error: BaseException, described: dict[str, str]) -> Failure:
     stopped, event._error = isinstance(error, HandlerStopped), error
-    retry_in = retries.delay(handler, event.attempt, error, raised=not stopped)
+    claim = _counted(event)
+    retry_in = retries.delay(handler, claim.attempt, error, raised=not stopped)
     # An attempt that got as far as raising an error has cleared its event of killing a worker.
     suspect, free = bool(event._claim.isolated) and stopped, isinstance(error, Unreachable)
-    return Failure(event._claim, described, retry_in, suspect, kept=event._kept(), free=free)
+    return Failure(claim, described, retry_in, suspect, kept=event._kept(), free=free)
 
 
 def _fail(db: Database, handler: Handler, event: Event, error: BaseException) -> Outcome:
+    if event._steps and isinstance(error, Exception):
+        persistently(db, event._steps.drop_unfixed_failures)
     described = tracebacks.describe(error)
     failure = failure_of(handler, event, error, described)
     if not (signals.event_failed.receivers or signals.event_dead.receivers):

@@ -65,12 +65,15 @@ def progress_text(progress: Mapping[str, Any] | None) -> str:
 
 def step_table(out: Output, steps: Sequence[outbox.Step]) -> None:
     out.table(
-        ["step", "kind", "state", "key", "until", "children"],
+        ["step", "kind", "state", "key", "until", "children", "detail"],
         (
-            [s.name, s.kind, s.state, s.key, s.until, f"{s.finished:,} of {s.total:,} finished" if s.total else ""]
+            [
+                *(s.name, s.kind, s.state, s.key or shortened(" or ".join(s.keys)), s.until),
+                *(f"{s.finished:,} of {s.total:,} finished" if s.total else "", shortened(s.detail)),
+            ]
             for s in steps
         ),
-        optional=["key", "until", "children"],
+        optional=["key", "until", "children", "detail"],
     )
 
 

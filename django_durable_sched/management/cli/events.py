@@ -184,7 +184,7 @@ def _show(event: OutboxEvent, out: Output) -> None:
             "Ordering key": event.ordering_key,
             "Job": event.job_name,
             "Parent": event.parent_id,
-            "Children": f"sched events --parent {event.id}" if event.gathers else "",
+            "Children": f"sched events --parent {event.id}" if any(step.total for step in steps) else "",
             "Period": event.period,
             "State": event.state,
             "Reason": event.reason,

@@ -21,7 +21,7 @@ _FAILED: Mapping[str, ColumnType] = {
     **dict.fromkeys(("reason", "output", "waits_for"), "text"),
     **dict.fromkeys(("isolated", "cancelled", "free", "called"), "bool"),
     "retry_at": "time",
-    "batch_limit": "int",
+    **dict.fromkeys(("batch_limit", "attempt"), "int"),
 }
 
 
@@ -35,6 +35,7 @@ class Kept(NamedTuple):
 
 
 class Failure(NamedTuple):
+    #: Its `attempt` is stored as the count of failures in a row.
     claim: Claim
     #: As `tracebacks.describe` gives it. None: it is only put off, and gets its attempt back.
     error: Mapping[str, str] | None
@@ -114,7 +115,8 @@ def fail(
         UPDATE {EVENT} SET reason = coalesce(held.asked, held.reason), {ISOLATED} = held.isolated,
             begun = CASE WHEN held.called THEN true ELSE begun END,
             errors = CASE WHEN held.error IS NULL THEN errors ELSE {errors} END,
-            attempts = CASE WHEN held.free AND NOT ({ends}) THEN attempts - 1 ELSE attempts END,
+            attempts = CASE WHEN {ends} THEN held.attempt WHEN held.waits_for = 'workflow' THEN 0
+                WHEN held.free THEN held.attempt - 1 ELSE held.attempt END,
             batch_limit = coalesce(held.batch_limit, {EVENT}.batch_limit),
             state = CASE WHEN held.cancelled OR held.asked IS NOT NULL THEN 'cancelled'
                 WHEN held.retry_at IS NULL THEN 'dead' ELSE 'pending' END,
@@ -181,6 +183,7 @@ def _row(failure: Failure, now: datetime) -> tuple[Any, ...]:
         called,
         now + retry_in if isinstance(retry_in, timedelta) else retry_in,
         batch_limit,
+        claim.attempt,
     )
 
 

@@ -9,6 +9,7 @@ from django.db.models import Max, Model, Q
 from ...models import Application, Job, OutboxEvent, ParkedNotification, PruneMark
 from ..dialects.base import Database, to_time
 from ..tables import DIRTY, EVENT, JOB, STEP
+from ..workflows.steps import has_later
 from . import references
 
 PRUNE_BATCH = 2000
@@ -32,8 +33,12 @@ class History(NamedTuple):
 def _events(state: str) -> History:
     # A fire stays while its period lasts in some zone.
     where = f"turn <> 1 AND {DIRTY} IS NULL AND (keep_until IS NULL OR keep_until <= %(now)s)"
-    # A child stays while its parent may read it, or may be retried.
-    where += f" AND coalesce((SELECT state FROM {EVENT} parent WHERE parent.id = {EVENT}.parent_id), 'done') = 'done'"
+    # A child stays while its parent may read it, or may retry it: until the outcome of its gather is fixed.
+    unfixed = f"step.state NOT IN ('done', 'published') AND (step.state <> 'failed' OR NOT {has_later('step')})"
+    where += f""" AND (gather_id IS NULL OR (
+        SELECT 1 FROM {STEP} step WHERE step.id = {EVENT}.gather_id AND {unfixed}
+            AND (SELECT state FROM {EVENT} parent WHERE parent.id = step.event_id) <> 'done'
+    ) IS NULL)"""
     proves = "CASE WHEN period <> '' THEN scheduled_for END"
     return History(OutboxEvent, "finished_at", f"state = '{state}'", where, proves, dead=state == "dead")
 

@@ -1,7 +1,7 @@
 """The keys that workflows wait for."""
 
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 
 from django.db.models import Exists, Min, OuterRef, Q
 
@@ -9,6 +9,8 @@ from ...models import OutboxEvent, Resolution, StepRow
 from ..batching import BATCH
 from ..dialects.base import Database, to_time
 from ..tables import DIRTY, RESOLUTION
+
+_FAR = timedelta(days=90)
 
 
 def resolve(db: Database, tenant: str, key: str, value: str) -> bool:
@@ -20,26 +22,32 @@ def resolve(db: Database, tenant: str, key: str, value: str) -> bool:
     return bool(db.execute(sql, tenant=tenant, key=key, value=value))
 
 
-def look_up(db: Database, tenant: str, key: str) -> tuple[datetime, datetime | None, str | None]:
-    """The time, and if the key is resolved, when it was and with what."""
+def first_of(db: Database, tenant: str, keys: Sequence[str]) -> tuple[datetime, datetime | None, str, str | None]:
+    """The time, and of the key that was resolved first, if any was: when, its name and its value."""
+    given = db.rows("given", {"wanted": ("text", keys)})
+    found = db.join_each(given.sql, RESOLUTION, "tenant = %(tenant)s AND key = wanted LIMIT 1")
     sql = f"""
-        SELECT {db.time(db.now_sql())}, {db.time("resolved_at")}, value
-        FROM (SELECT 1) AS always LEFT JOIN {RESOLUTION} ON tenant = %(tenant)s AND key = %(key)s
+        SELECT {db.time(db.now_sql())}, {db.time("resolved_at")}, key, value FROM (SELECT 1) AS always
+            LEFT JOIN {RESOLUTION} ON id = (SELECT e.id FROM {found} ORDER BY e.resolved_at, e.id LIMIT 1)
     """
-    [(now, resolved_at, value)] = db.query(sql, tenant=tenant, key=key)
-    return to_time(now), to_time(resolved_at), value
+    [(now, resolved_at, key, value)] = db.query(sql, **given.params, tenant=tenant)
+    return to_time(now), to_time(resolved_at), key or "", value
 
 
 def prune(db: Database, before: datetime) -> Iterator[int]:
     """Forget the keys that were resolved before a time, unless an older event of their tenant may yet wait for them.
 
-    Any unfinished event may turn out to be a workflow, and a dead one that has steps may be retried. Finding the
-    oldest reads all of those, so this is not for every minute.
+    Any unfinished event may turn out to be a workflow, and a dead one that has steps may be retried. But one that is
+    far from starting counts only if others of its topic have waited for keys. Finding the oldest reads all of those, so
+    this is not for every minute.
     """
     old = db.objects(Resolution).filter(resolved_at__lt=before, dirty=None)
     if not old.exists():
         return
     events = db.objects(OutboxEvent).filter(created_at__lt=before)
+    waits = db.objects(StepRow).filter(kind__in=("wait", "any"))
+    waiting_topics = list(waits.values_list("event__topic", flat=True).distinct())
+    events = events.filter(Q(run_at__lte=db.now() + _FAR) | Q(begun=True) | Q(topic__in=waiting_topics))
     needed_from: dict[str, datetime] = {}
     for may_wait in (  # one for each partial index
         Q(state="pending", turn=0),

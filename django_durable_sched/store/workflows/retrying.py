@@ -1,47 +1,69 @@
-"""An operator's retry, which for a workflow reaches the children that failed it."""
+"""An operator's retry, which for a workflow reaches the children that failed it, and the parents that it failed."""
 
-from contextlib import nullcontext
+from datetime import datetime
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Value, When
 
 from ...models import Cancellation, OutboxEvent, StepRow
 from ...models.workflow import ENDED
 from ..dialects.base import Database
 from ..queue.dirty import FLAGS
+from .compensating import COMPENSATED
+
+_FRESH = {"state": "pending", "attempts": 0, "reason": "", "isolated": False, "batch_limit": None, "begun": True}
 
 
 def revive(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
-    """Make finished events pending, with a fresh set of attempts, and so too the children that failed them.
-
-    Their errors and finished steps stay.
-    """
-    requests, gathers = db.objects(Cancellation), _unfixed_gathers(db, events)
-    fresh = {"state": "pending", "attempts": 0, "reason": "", "isolated": False, "batch_limit": None, "begun": True}
-    with db.transaction() if gathers else nullcontext():
-        # A request may have come too late for the run that it was meant for. It must not stop the next.
-        requests.filter(event_id__in=events.values("id")).delete()
-        revived = events.update(**fresh, started_at=None, finished_at=None, progress=None, **FLAGS | changes)
-        for step_id, parent_id in gathers.items():
-            step = db.objects(StepRow).filter(id=step_id)
-            step.update(state="woken", value=None)  # first: while we hold it, nobody else counts its children
-            theirs = db.objects(OutboxEvent).filter(parent_id=parent_id, gather_id=step_id)
-            requests.filter(event_id__in=theirs.filter(finished_at=None).values("id")).delete()
-            revive(
-                db,
-                theirs.exclude(state__in=("pending", "running", "done")),
-                run_at=db.now(),
-                counted=None,
-                dirty=None,
-            )
-            step.update(finished=theirs.filter(counted=True).count())
+    """Make finished events pending, with a fresh set of attempts. Their errors and finished steps stay."""
+    events = events.exclude(COMPENSATED)
+    of_workflows = events.filter(Q(gathers=True) | Q(parent_id__gt=0))
+    if not (gathered_by := set(of_workflows.values_list("gather_id", flat=True))):
+        return _restart(db, events, **changes)
+    now = db.now()
+    with db.transaction():
+        revived = _with_children(db, events, now, **changes)
+        _ancestors(db, gathered_by - {None}, now)
     return revived
 
 
-def _unfixed_gathers(db: Database, parents: QuerySet[OutboxEvent]) -> dict[int, int]:
-    """The gathers of some events whose outcome a retry may change: each step's id, with its event's."""
+def _restart(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
+    # A request may have come too late for the run that it was meant for. It must not stop the next.
+    db.objects(Cancellation).filter(event_id__in=events.values("id")).delete()
+    return events.update(**_FRESH, started_at=None, finished_at=None, progress=None, **FLAGS | changes)
+
+
+def _with_children(db: Database, events: QuerySet[OutboxEvent], now: datetime, **changes: Any) -> int:
+    parents = events.filter(gathers=True).values("id")
+    gathers = dict(_unfixed_gathers(db).filter(event__in=parents).values_list("id", "event_id"))
+    revived = _restart(db, events, **changes)
+    moment = Value(now, OutboxEvent._meta.get_field("run_at"))
+    # One that was cancelled before its time keeps that.
+    due = Case(When(started_at=None, run_at__gt=now, then=F("run_at")), default=moment)
+    for step_id, parent_id in gathers.items():
+        step = db.objects(StepRow).filter(id=step_id)
+        step.update(state="woken", value=None)  # first: while we hold it, nobody else counts its children
+        theirs = db.objects(OutboxEvent).filter(parent_id=parent_id, gather_id=step_id)
+        db.objects(Cancellation).filter(event_id__in=theirs.filter(finished_at=None).values("id")).delete()
+        failed = theirs.exclude(state__in=("pending", "running", "done")).exclude(COMPENSATED)
+        _with_children(db, failed, now, run_at=due, counted=None, dirty=None)
+        step.update(finished=theirs.filter(counted=True).count())
+    return revived
+
+
+def _ancestors(db: Database, step_ids: set[Any], now: datetime) -> None:
+    """Revive the workflows that died of these gathers. Their other children are left as they are."""
+    while step_ids:
+        failed = _unfixed_gathers(db).filter(id__in=step_ids, state="failed", event__state="dead")
+        gathers = dict(failed.values_list("id", "event_id"))
+        parents = db.objects(OutboxEvent).filter(id__in=gathers.values(), state="dead")
+        step_ids = set(parents.filter(parent_id__gt=0).values_list("gather_id", flat=True))
+        _restart(db, parents, run_at=now)
+        db.objects(StepRow).filter(id__in=gathers, state="failed").update(state="woken", value=None)
+
+
+def _unfixed_gathers(db: Database) -> QuerySet[StepRow]:
+    """The gathers whose outcome a retry may change."""
     steps = db.objects(StepRow)
-    later = steps.filter(event=OuterRef("event"), id__gt=OuterRef("id"))
-    unfixed = Q(~Exists(later), state="failed") | ~Q(state__in=ENDED)
-    found = steps.filter(unfixed, kind="gather", event__in=parents.filter(gathers=True).values("id"))
-    return dict(found.values_list("id", "event_id"))
+    later = steps.filter(event=OuterRef("event"), id__gt=OuterRef("id")).exclude(kind="failure")
+    return steps.filter(Q(~Exists(later), state="failed") | ~Q(state__in=ENDED), kind="gather")

@@ -17,7 +17,7 @@ from ..batching import BATCH
 from ..dialects.base import Database, columns_of
 from ..queue.dirty import DIRTY_EVENTS, DIRTY_KEYS, DIRTY_STEPS
 from ..tables import DIRTY, EVENT, RESOLUTION, STEP
-from . import children
+from . import children, compensating
 
 _MOST_WAITERS = 5000
 
@@ -64,6 +64,8 @@ def _from_events(db: Database) -> int:
     cancelled = {id for id, state, _, gathers, _ in rows if gathers and state == "cancelled"}
     stopped, all_stopped = children.cancel(db, cancelled) if cancelled else (0, True)
     kept = () if all_stopped else cancelled
+    if cancelled and all_stopped:  # not before, or the calls would be cancelled with the rest of the children
+        compensating.publish(db, cancelled)
     counts: Counter[int] = Counter()
     for _, state, step_id, _, counted in rows:
         if step_id:  # also if that is no change: it may have been retried, and have finished again, since the last pass

@@ -9,9 +9,10 @@ from django.db.models.deletion import Collector
 from django.test.utils import isolate_apps
 
 from django_durable_sched import jobs, outbox
+from django_durable_sched._core import registry
 from django_durable_sched.exceptions import InvalidInput
 from django_durable_sched.fields import sync_jobs
-from django_durable_sched.models import OutboxEvent
+from django_durable_sched.models import OutboxEvent, StepRow
 from django_durable_sched.schedules import Once
 from django_durable_sched.task_backend import task
 from tests.jobs.helpers import at, snapshot, statements
@@ -206,6 +207,28 @@ def test_a_new_tenant_moves_the_job_with_its_pause_and_what_is_pending(sim):
 
     assert [(job.id, job.tenant, job.status) for job in jobs.find()] == [(before.id, str(KEY), "paused")]
     assert OutboxEvent.objects.get(topic="work").tenant == str(KEY)
+
+
+@pytest.mark.parametrize("resolved", ["before", "after"])
+def test_a_run_that_waits_for_a_key_then_waits_for_the_new_tenants(sim, resolved):
+    registry.handlers.pop("work", None)
+    outbox.handler("work", keep_result=True)(lambda event: event.wait_for_any("answer", ["go"])[1])
+    digest = Digest.objects.create(morning=NINE)
+    sim.advance(hours=9)
+    if resolved == "before":
+        outbox.resolve("go", "new", tenant=str(KEY))
+        sim.advance()
+
+    digest.customer = Customer.objects.create(account=KEY)
+    digest.save()
+    if resolved == "after":
+        outbox.resolve("go", "old", tenant="")
+        assert sim.drain() == 0
+        outbox.resolve("go", "new", tenant=str(KEY))
+    sim.advance()
+
+    assert OutboxEvent.objects.get(topic="work").result == "new"
+    assert set(StepRow.objects.values_list("tenant", flat=True)) == {str(KEY)}
 
 
 class ReadsFromAReplica:

@@ -18,6 +18,7 @@ from ...._core.registry import Handler
 from ....outbox._event import Event
 from ....outbox.output import Tail
 from ....store import Database
+from ....store.workflows import steps
 from ...errors import HandlerStopped
 from ...processes import spawn
 from ...processes.backoff import persistently
@@ -171,7 +172,10 @@ class Subprocesses:
         if len(work.claims) > 1:  # it will be split, so no payload is needed
             event = batches.joined([Event(claim, None, control=work) for claim in work.claims])
         else:
-            event = attempt.event_of(db, work.claim, control=work)
+            claim = work.claim
+            if claim.attempt > 1 and persistently(db, lambda: steps.any_finished_by(db, claim)):
+                claim = claim._replace(attempt=1)
+            event = attempt.event_of(db, claim, control=work)
         if answer and (kept := answer.kept):
             event._progress, event._output = kept.progress, None if kept.output is None else Tail(kept.output)
         return attempt.conclude(db, handler, event, error)
