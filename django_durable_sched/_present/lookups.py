@@ -7,14 +7,14 @@ from django.db.models import BooleanField, Func, Lookup, Q, QuerySet
 
 from .._core import registry
 from ..models import OutboxEvent
+from ..models.workflow import compensated
 from ..store.batching import batches as batches  # for the ways in and out, which may not import `store`
-from ..store.workflows.compensating import COMPENSATED
 
 UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")
 #: The events that have failed, and wait for another attempt.
 RETRYING = Q(state="pending", attempts__gt=0, waits_for=None)
-NOT_UNDONE = ~COMPENSATED
+NOT_UNDONE = ~compensated()
 CAN_HURRY = RETRYING | Q(state="pending", waits_for=OutboxEvent.WaitsFor.WORKFLOW)
 #: The `run_at` of an event that waits with no time limit.
 NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)

@@ -1,7 +1,7 @@
 """What a workflow has done and is waiting for, and the keys that it may wait for."""
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from .event import OutboxEvent
 from .fields import NameField, UTCDateTimeField
@@ -50,6 +50,12 @@ class StepRow(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+def compensated() -> Q:
+    """The events whose `on_cancel` calls are published, or about to be. They must not go on."""
+    calls = StepRow.objects.filter(event=OuterRef("id"), kind="on_cancel")
+    return Q(Exists(calls), state="cancelled", gathers=True)
 
 
 class Resolution(models.Model):

@@ -3,8 +3,6 @@
 import json
 from collections.abc import Collection
 
-from django.db.models import Exists, OuterRef, Q
-
 from ..._core import uids
 from ...models import OutboxEvent, StepRow
 from ..batching import sized_batches
@@ -13,8 +11,6 @@ from ..queue import events
 from ..queue.events import NewEvent
 
 _STORED = ("topic", "payload", "project", "app", "queue", "priority", "context")
-#: The events whose calls are published, or are about to be. Their work is undone, so they must not go on.
-COMPENSATED = Q(Exists(StepRow.objects.filter(event=OuterRef("id"), kind="on_cancel")), state="cancelled", gathers=True)
 
 
 def as_text(call: NewEvent) -> str:

@@ -6,17 +6,16 @@ from typing import Any
 from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Value, When
 
 from ...models import Cancellation, OutboxEvent, StepRow
-from ...models.workflow import ENDED
+from ...models.workflow import ENDED, compensated
 from ..dialects.base import Database
 from ..queue.dirty import FLAGS
-from .compensating import COMPENSATED
 
 _FRESH = {"state": "pending", "attempts": 0, "reason": "", "isolated": False, "batch_limit": None, "begun": True}
 
 
 def revive(db: Database, events: QuerySet[OutboxEvent], **changes: Any) -> int:
     """Make finished events pending, with a fresh set of attempts. Their errors and finished steps stay."""
-    events = events.exclude(COMPENSATED)
+    events = events.exclude(compensated())
     of_workflows = events.filter(Q(gathers=True) | Q(parent_id__gt=0))
     if not (gathered_by := set(of_workflows.values_list("gather_id", flat=True))):
         return _restart(db, events, **changes)
@@ -45,7 +44,7 @@ def _with_children(db: Database, events: QuerySet[OutboxEvent], now: datetime, *
         step.update(state="woken", value=None)  # first: while we hold it, nobody else counts its children
         theirs = db.objects(OutboxEvent).filter(parent_id=parent_id, gather_id=step_id)
         db.objects(Cancellation).filter(event_id__in=theirs.filter(finished_at=None).values("id")).delete()
-        failed = theirs.exclude(state__in=("pending", "running", "done")).exclude(COMPENSATED)
+        failed = theirs.exclude(state__in=("pending", "running", "done")).exclude(compensated())
         _with_children(db, failed, now, run_at=due, counted=None, dirty=None)
         step.update(finished=theirs.filter(counted=True).count())
     return revived

@@ -150,8 +150,8 @@ class Finder:
         ]
         self._pages, self._sweep_owed = following or self._first_pages, bool(following)
         read = sum(map(len, swept))
-        # Lanes that are new to us are worth any time: they may be all the work that there is.
-        cost = ((0 if clock.simulated() else seconds) + read * _LANE_COST) * (1 - new / (read or 1))
+        # Lanes that are new to us are worth their usual time: they may be all the work that there is.
+        cost = max((0 if clock.simulated() else seconds) - 3 * new * _LANE_COST, 0) + (read - new) * _LANE_COST
         # It grows by steps, since one read may only have been slow because the database stalled.
         self._rest = 0 if cost < _CHEAP else min(cost / _SWEEP_SHARE, 2 * self._rest + 0.05, _LONGEST_REST)
         self._sweep_at = monotonic() + self._rest
