@@ -72,7 +72,7 @@ def sleepers(n):
         SLEEPERS,
         event.id,
     )
-    assert StepRow.objects.filter(kind="sleep").count() == SLEEPERS
+    assert StepRow.objects.filter(name="nap").count() == SLEEPERS
     ours.sql("VACUUM ANALYZE")
     drain("noop", n, "drain beside sleepers")
     idle.measure("idle beside sleepers", 10)
