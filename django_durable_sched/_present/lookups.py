@@ -14,7 +14,6 @@ UNFINISHED = ("pending", "running")
 RETRYABLE = ("dead", "cancelled", "missed", "skipped")
 #: The events that have failed, and wait for another attempt.
 RETRYING = Q(state="pending", attempts__gt=0, waits_for=None)
-NOT_UNDONE = ~compensated()
 CAN_HURRY = RETRYING | Q(state="pending", waits_for=OutboxEvent.WaitsFor.WORKFLOW)
 #: The `run_at` of an event that waits with no time limit.
 NEVER = datetime(9998, 1, 1, tzinfo=timezone.utc)
@@ -28,6 +27,11 @@ _ORDERED = Q(ordering_key__gt="", finished_at=None)
 def is_retrying(event: OutboxEvent) -> bool:
     """Whether `RETRYING` matches it."""
     return event.state == "pending" and event.attempts > 0 and event.waits_for is None
+
+
+def not_undone() -> Q:
+    """A function, since this module may be imported before the models are ready."""
+    return ~compensated()
 
 
 def is_not_undone(event: OutboxEvent) -> bool:

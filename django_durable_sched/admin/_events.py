@@ -48,7 +48,7 @@ _OPERATIONS = [
         ngettext_lazy("Retry %(count)d event", "Retry %(count)d events", "count"),
         ngettext_lazy("Queued %(count)d event again.", "Queued %(count)d events again.", "count"),
         states=RETRYABLE,
-        only=(lookups.NOT_UNDONE, lookups.is_not_undone),
+        only=(lookups.not_undone(), lookups.is_not_undone),
         end_state="pending",
         caution=_NOT_DUE,
     ),
