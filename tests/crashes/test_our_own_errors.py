@@ -42,7 +42,7 @@ def assert_no_harm(site, events):
     assert dict(zip(topics, ended(*events), strict=True)) == dict.fromkeys(topics, ("done", 1))
     assert not any(event.errors for event in events)
     assert Counter(topic for topic in notes("calls", site) if topic in STEPS) == Counter(STEPS)
-    written = ["child", "before-an-atomic-step", *(topic for topic in topics if topic in IN_A_TRANSACTION)]
+    written = ["child", *(topic for topic in topics if topic in ["before-an-atomic-step", *IN_A_TRANSACTION])]
     assert Counter(Ledger.objects.values_list("label", flat=True)) == Counter(written)
 
 
@@ -70,7 +70,8 @@ def test_when_every_connection_is_ended(site):
 @pytest.mark.once
 @pytest.mark.postgres
 def test_when_the_database_is_read_only_for_a_while(site):
-    scheduler, gate, events = at_the_gate(site, STEPS + BETWEEN_STEPS + IN_A_TRANSACTION)
+    # Not an atomic step that has yet to begin: the write that is refused would be the handler's own.
+    scheduler, gate, events = at_the_gate(site, [*STEPS, "before-a-gather", *IN_A_TRANSACTION])
     alter = f"ALTER DATABASE {connection.ops.quote_name(connection.settings_dict['NAME'])}"
 
     execute(f"{alter} SET default_transaction_read_only = on")

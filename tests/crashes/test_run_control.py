@@ -69,7 +69,7 @@ def test_a_handler_that_leaks_is_recycled_and_no_event_is_repeated(site, topic):
 def test_a_worker_runs_no_more_than_its_number_of_events(site):
     outbox.publish_many("count", range(250))
 
-    scheduler = site.start("runscheduler", "--max-events", 100)
+    scheduler = site.start("runscheduler", "--processes", 1, "--max-events", 100)
 
     wait_for_states(done=250)
     assert sorted(Counter(Ledger.objects.values_list("pid", flat=True)).values()) == [50, 100, 100]
